@@ -1,0 +1,90 @@
+// An attention op, read into one struct: what the verifier, the analyses and the lowerings consume.
+#ifndef ATTN_DIALECT_PROBLEM_H
+#define ATTN_DIALECT_PROBLEM_H
+
+#include "mlir-c/IR.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/// A size that is known only at run time. Equal to MLIR's `ShapedType::kDynamic`.
+#define DYNAMIC INT64_MIN
+
+/// Positions are i32 inside kernels. Lengths, and `n_ctx_q` times the query heads that share a KV
+/// head, stay within this limit, so that sums of two of them cannot overflow.
+#define MAX_LENGTH ((int64_t)1 << 29)
+#define MAX_HEAD_SIZE 1024
+#define MAX_SPLITS 1024
+
+typedef enum TensorLayout { LAYOUT_BHSD, LAYOUT_BSHD, LAYOUT_THD } TensorLayout;
+
+/// Which dimension of a tensor holds what; -1 where the tensor has no such dimension.
+/// In a paged cache `batch` counts pages and `position` is the place within a page.
+typedef struct Dimensions {
+  int batch, head, position, feature;
+} Dimensions;
+
+/// `attn.attention` or `attn.partial_attention`, on tensors or on memrefs.
+/// Values of absent clauses are null.
+typedef struct Problem {
+  MlirOperation op;
+  bool onMemrefs;
+  bool isPartial;
+  bool isSplitAutomatic; ///< The compiler chose `splitKv`, not the user.
+
+  MlirValue q, k, v;
+  MlirValue mask, bias;
+  MlirValue qLens, kvLens, kvStarts;
+  MlirValue cuSeqlensQ, cuSeqlensKv, blockTable;
+  MlirValue sinks, qScale, kScale, vScale;
+  MlirBlock score;
+
+  /// The op's results, or its `outs` on memrefs: (out), (out, lse), or for a partial attention
+  /// (outs, maxima, sums), each with one more leading dimension that counts splits.
+  MlirValue outputs[3];
+  int outputCount;
+
+  TensorLayout layout;
+  Dimensions queryDims; ///< Of q and out.
+  Dimensions keyDims;   ///< Of k and v.
+  Dimensions lseDims;
+
+  /// With `thd`, `nCtxQ` and `nCtxKv` count all tokens. With a block table, `nCtxKv` is
+  /// `maxPages * pageSize`. These five may be DYNAMIC.
+  int64_t batchSize, nCtxQ, nCtxKv, pageCount, maxPages;
+  int64_t nHead, nKvHead, dHead, dValue;
+  int64_t pageSize; ///< 0 without a block table.
+
+  double scale;   ///< With the default filled in, rounded to f32.
+  double softcap; ///< 0 when absent.
+  bool causal, bottomRight;
+  int64_t windowLeft, windowRight; ///< -1 when absent.
+  int64_t maxNCtxQ;                ///< -1 when absent.
+  int64_t splitKv;                 ///< 0 when absent.
+} Problem;
+
+/// `attn.combine`, on tensors or on memrefs.
+typedef struct Combination {
+  MlirOperation op;
+  bool onMemrefs;
+
+  /// With `sums` null, `outs` are normalised and `maxima` are LSEs. Otherwise `outs` are f32 sums
+  /// of `exp(s - maximum) * v` that nothing has divided yet.
+  MlirValue outs, maxima, sums;
+  MlirValue sinks;
+  /// An optional i1 promise: if true every row has a key in split 0, if false no row has any.
+  MlirValue hasKeys;
+
+  MlirValue outputs[2]; ///< (out) or (out, lse).
+  int outputCount;
+  Dimensions outDims, lseDims; ///< Of the outputs. The inputs have the split dimension in front.
+} Combination;
+
+bool isAttention(MlirOperation op); ///< Whole or partial.
+bool isCombine(MlirOperation op);
+
+/// These read ops that have passed verification.
+Problem readProblem(MlirOperation op);
+Combination readCombination(MlirOperation op);
+
+#endif
