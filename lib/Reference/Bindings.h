@@ -1,0 +1,22 @@
+// Ties the values of the IR to tensors on the host.
+#ifndef ATTN_REFERENCE_BINDINGS_H
+#define ATTN_REFERENCE_BINDINGS_H
+
+#include "Tensor/Tensor.h"
+#include "mlir-c/IR.h"
+
+/// `tensors[n]` is the data of `values[n]`. A scalar is a tensor of rank 0.
+typedef struct Bindings {
+  int count;
+  const MlirValue *values;
+  const Tensor *tensors;
+} Bindings;
+
+/// Null if the value is null or not bound.
+const Tensor *findBinding(const Bindings *bindings, MlirValue value);
+
+/// Reads a ranked tensor, a strided memref or a scalar type. `index` is i64.
+bool readTensorType(MlirType type, TensorType *result, AttnError *error);
+bool readElementType(MlirType type, ElementType *element);
+
+#endif

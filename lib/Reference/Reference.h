@@ -1,0 +1,38 @@
+// `ref`: what the attention ops compute, straight from their formula and in f64.
+#ifndef ATTN_REFERENCE_REFERENCE_H
+#define ATTN_REFERENCE_REFERENCE_H
+
+#include "Reference/Bindings.h"
+#include "Tensor/Compare.h"
+
+typedef struct ReferenceRequest {
+  /// Allowances cost as much again as the results. They hold for a device that was given the very
+  /// same operands.
+  bool wantsAllowances;
+  /// Optional: an i1 for each row of the first output, whose shape it has but for the last
+  /// dimension. Rows that are false are neither computed nor compared.
+  const Tensor *rows;
+} ReferenceRequest;
+
+/// New dense tensors of the outputs' types. On memrefs too: `outs` are not written.
+typedef struct Reference {
+  int outputCount;
+  Tensor outputs[3];
+  Allowance allowances[3];
+} Reference;
+
+/// Evaluates `attn.attention`, `attn.partial_attention` or `attn.combine`, after `validateOpData`.
+/// `bindings` holds the operands (`outs` are not needed) and the values from outside that the
+/// score region uses (scalar constants are not needed).
+///
+/// Where splits fall is a device's own choice, so partial results are fit only to be combined:
+/// here split 0 takes every key.
+bool computeReference(MlirOperation op, const Bindings *bindings, const ReferenceRequest *request,
+                      Reference *reference, AttnError *error);
+void freeReference(Reference *reference);
+
+/// Refuses host data that breaks the op's contract: dynamic sizes that disagree, and lengths,
+/// offsets or page numbers out of range. What involves a value that is not bound is not checked.
+bool validateOpData(MlirOperation op, const Bindings *bindings, AttnError *error);
+
+#endif

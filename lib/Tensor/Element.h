@@ -1,0 +1,47 @@
+// The element types of host tensors, and exact conversions to and from them.
+#ifndef ATTN_TENSOR_ELEMENT_H
+#define ATTN_TENSOR_ELEMENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum ElementType {
+  ELEMENT_F16,
+  ELEMENT_BF16,
+  ELEMENT_F32,
+  ELEMENT_F64,
+  ELEMENT_F8E4M3FN,
+  ELEMENT_F8E4M3FNUZ,
+  ELEMENT_I1, ///< One byte, 0 or 1.
+  ELEMENT_I8,
+  ELEMENT_I16,
+  ELEMENT_I32,
+  ELEMENT_I64,
+  ELEMENT_U8,
+  ELEMENT_U16,
+  ELEMENT_U32,
+  ELEMENT_U64,
+  ELEMENT_TYPE_COUNT
+} ElementType;
+
+const char *elementName(ElementType type); ///< As MLIR spells it.
+bool findElementType(const char *name, ElementType *type);
+int elementBytes(ElementType type);
+bool isFloatElement(ElementType type);
+
+/// Exact, but for integers past 2^53.
+double loadElement(ElementType type, const void *address);
+/// Floats round once, to nearest even; what overflows is infinite, or NaN in fp8. For an integer
+/// type the value must be in range.
+void storeElement(ElementType type, void *address, double value);
+
+/// For integer types. A ui64 past the range of i64 reads as the largest i64.
+int64_t loadInteger(ElementType type, const void *address);
+void storeInteger(ElementType type, void *address, int64_t value);
+bool integerFits(ElementType type, int64_t value);
+
+/// For float types: the nearest value of the type, and the distance between its values there.
+double roundToElement(ElementType type, double value);
+double unitInLastPlace(ElementType type, double value);
+
+#endif
