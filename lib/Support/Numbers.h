@@ -17,9 +17,7 @@ static inline int64_t roundUp(int64_t a, int64_t multiple) {
 static inline bool isPowerOfTwo(int64_t a) { return a > 0 && (a & (a - 1)) == 0; }
 
 /// The smallest n with 2^n >= a.
-static inline int log2Ceil(int64_t a) {
-  return a <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)a - 1);
-}
+static inline int log2Ceil(int64_t a) { return a <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)a - 1); }
 static inline int64_t powerOfTwoCeil(int64_t a) { return (int64_t)1 << log2Ceil(a); }
 
 /// The largest power of two, at most `limit`, that divides `a`.
