@@ -34,7 +34,7 @@ typedef struct Comparison {
 
   /// On failure, the first element that is out of bounds; if only the RMS is, the worst one.
   int rank;
-  int64_t badIndex[MAX_TENSOR_RANK];
+  int64_t badIndex[ATTN_MAX_RANK];
   double badValue, badExpected;
 } Comparison;
 

@@ -2,27 +2,12 @@
 #ifndef ATTN_TENSOR_ELEMENT_H
 #define ATTN_TENSOR_ELEMENT_H
 
+#include "attn/Tensor.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum ElementType {
-  ELEMENT_F16,
-  ELEMENT_BF16,
-  ELEMENT_F32,
-  ELEMENT_F64,
-  ELEMENT_F8E4M3FN,
-  ELEMENT_F8E4M3FNUZ,
-  ELEMENT_I1, ///< One byte, 0 or 1.
-  ELEMENT_I8,
-  ELEMENT_I16,
-  ELEMENT_I32,
-  ELEMENT_I64,
-  ELEMENT_U8,
-  ELEMENT_U16,
-  ELEMENT_U32,
-  ELEMENT_U64,
-  ELEMENT_TYPE_COUNT
-} ElementType;
+typedef AttnType ElementType;
 
 const char *elementName(ElementType type); ///< As MLIR spells it.
 bool findElementType(const char *name, ElementType *type);

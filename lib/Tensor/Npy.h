@@ -4,7 +4,7 @@
 
 #include "Tensor/Tensor.h"
 
-enum { MAX_NPY_HEADER_BYTES = 64 * 1024 };
+enum { MAX_NPY_HEADER_BYTES = 64 * 1024, MAX_NPY_STREAM_BYTES = 1 << 30 };
 
 /// Reads a file as a tensor of `type`; with a null `type`, as a dense tensor of the file's own.
 /// Where nothing needs converting the file is mapped, copy-on-write. Messages name the path.

@@ -7,29 +7,19 @@
 
 #include <stddef.h>
 
-enum { MAX_TENSOR_RANK = 8 };
 #define MAX_TENSOR_BYTES ((int64_t)1 << 40)
 /// In a TensorType, a size or a stride that is left open. Equal to MLIR's `ShapedType::kDynamic`.
 #define ANY_SIZE INT64_MIN
 
-/// Zero-initialised it holds nothing. To view someone else's memory, leave `storage` null.
-typedef struct Tensor {
-  ElementType element;
-  int rank;
-  int64_t shape[MAX_TENSOR_RANK];
-  int64_t strides[MAX_TENSOR_RANK]; ///< In elements.
-  void *data;
-  void *storage; ///< What `freeTensor` releases.
-  size_t mappedBytes;
-} Tensor;
+typedef AttnTensor Tensor;
 
 /// What a function asks of an argument. A scalar has rank 0.
 typedef struct TensorType {
   ElementType element;
   int rank;
-  int64_t shape[MAX_TENSOR_RANK];
+  int64_t shape[ATTN_MAX_RANK];
   bool isStrided; ///< If not, it is row-major and dense, and the rest is unused.
-  int64_t strides[MAX_TENSOR_RANK];
+  int64_t strides[ATTN_MAX_RANK];
   int64_t offset; ///< Of the first element from the start of its buffer.
 } TensorType;
 
@@ -66,13 +56,13 @@ bool nextIndex(int rank, const int64_t *shape, int64_t *index);
 
 void fillTensor(const Tensor *tensor, double value);
 
-/// Copies between tensors of one shape and any strides. Floats are rounded. Refused: a value that
-/// an integer or a mask cannot hold exactly.
+/// Copies between tensors of one shape and any strides. Floats are rounded, and any number but 0 is
+/// true. A value that an integer type cannot hold exactly is refused.
 bool copyTensor(const Tensor *from, const Tensor *to, AttnError *error);
 
 /// Text for messages, used as `shapeText(...).text`.
 typedef struct ShapeText {
-  char text[24 * MAX_TENSOR_RANK];
+  char text[24 * ATTN_MAX_RANK];
 } ShapeText;
 ShapeText shapeText(int rank, const int64_t *shape); ///< "[2, ?, 64]"; also for an index.
 
