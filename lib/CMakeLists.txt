@@ -1,2 +1,17 @@
+# Everything that needs MLIR is one library, since the glue and the C code call each other.
+# Directories add their files to it with target_sources.
+add_library(AttnCompiler STATIC)
+target_link_libraries(AttnCompiler PUBLIC AttnBase)
+
+# The C API's archives are named by file: their CMake targets would bring a second, static MLIR.
+foreach(part RegisterEverything Arith Bufferization ControlFlow Func GPU LLVM Linalg Math MemRef
+             NVVM ROCDL AMDGPU Affine SCF Tensor UB Vector Target IR)
+  target_link_libraries(AttnCompiler PUBLIC $<TARGET_FILE:MLIRCAPI${part}>)
+endforeach()
+target_link_libraries(AttnCompiler PUBLIC MLIR LLVM)
+
+add_subdirectory(Dialect)
+add_subdirectory(Glue)
 add_subdirectory(Support)
 add_subdirectory(Tensor)
+add_subdirectory(Transforms)

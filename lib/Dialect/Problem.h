@@ -5,6 +5,7 @@
 #include "mlir-c/IR.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /// A size that is known only at run time. Equal to MLIR's `ShapedType::kDynamic`.
@@ -77,6 +78,7 @@ typedef struct Combination {
 
   MlirValue outputs[2]; ///< (out) or (out, lse).
   int outputCount;
+  TensorLayout layout;
   Dimensions outDims, lseDims; ///< Of the outputs. The inputs have the split dimension in front.
 } Combination;
 
@@ -86,5 +88,20 @@ bool isCombine(MlirOperation op);
 /// These read ops that have passed verification.
 Problem readProblem(MlirOperation op);
 Combination readCombination(MlirOperation op);
+
+/// The tensor operands of an attention, in the op's order.
+typedef struct Clause {
+  const char *name;
+  size_t offset; ///< Of its value in a Problem.
+} Clause;
+enum { CLAUSE_COUNT = 15 };
+extern const Clause operandClauses[CLAUSE_COUNT];
+
+static inline MlirValue clauseValue(const Problem *problem, int clause) {
+  return *(const MlirValue *)((const char *)problem + operandClauses[clause].offset);
+}
+
+/// `1 / sqrt(d_head)`, rounded to f32.
+double defaultScale(int64_t dHead);
 
 #endif

@@ -1,5 +1,6 @@
 #include "Support/Diagnostics.h"
 
+#include "Glue/Glue.h"
 #include "mlir-c/Diagnostics.h"
 
 #include <stdarg.h>

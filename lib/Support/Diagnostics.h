@@ -14,8 +14,4 @@ void opRemark(MlirOperation op, const char *format, ...) __attribute__((format(p
 /// Reports the message alone and returns false.
 bool errorAt(MlirLocation location, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-// The C API emits only errors, so the glue supplies the other two.
-void attnEmitWarning(MlirLocation location, const char *message);
-void attnEmitRemark(MlirLocation location, const char *message);
-
 #endif

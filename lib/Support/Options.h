@@ -2,6 +2,7 @@
 #ifndef ATTN_SUPPORT_OPTIONS_H
 #define ATTN_SUPPORT_OPTIONS_H
 
+#include "Support/Arena.h"
 #include "attn/Error.h"
 #include "mlir-c/IR.h"
 
@@ -37,10 +38,31 @@ typedef struct Options {
   BinaryFormat format;
 } Options;
 
+/// A pass or a pipeline takes the options of a set of these groups.
+typedef enum OptionGroup {
+  OPTIONS_CHIP = 1 << 0,
+  OPTIONS_RAISE = 1 << 1,
+  OPTIONS_REMARKS = 1 << 2,
+  OPTIONS_BLOCKWISE = 1 << 3,
+  OPTIONS_DISTRIBUTION = 1 << 4,
+  OPTIONS_SERIALIZE = 1 << 5,
+  OPTIONS_ALL = (1 << 6) - 1,
+} OptionGroup;
+
 Options defaultOptions(void);
 
 /// Applies `name=value` pairs, separated by spaces, on top of `options`.
 bool parseOptions(MlirStringRef text, Options *options, AttnError *error);
+
+/// Likewise, but refuses the options outside `groups`.
+bool parseOptionsOf(unsigned groups, MlirStringRef text, Options *options, AttnError *error);
+
+/// The options within `groups` that differ from their defaults, as `parseOptions` reads them.
+const char *formatOptions(Arena *arena, unsigned groups, const Options *options);
+
+/// The option at `index` among those within `groups`. Returns false past the last.
+struct OptionSummary;
+bool summarizeOption(unsigned groups, int index, struct OptionSummary *summary);
 
 /// Applies the op's `attn.options` attribute on top of `options`. Reports a bad one at the op.
 bool applyOpOptions(MlirOperation op, Options *options);

@@ -1,0 +1,65 @@
+// The memref form of an attention or a combine, for one-shot-bufferize.
+#include "Dialect/BuildOps.h"
+#include "Dialect/Strides.h"
+#include "Glue/Glue.h"
+
+enum { MAX_RANK = 5 };
+
+static MlirValue allocate(Builder *b, MlirType like, Values dynamicSizes, unsigned alignment) {
+  int64_t shape[MAX_RANK];
+  int rank = (int)mlirShapedTypeGetRank(like);
+  for (int i = 0; i < rank; i++)
+    shape[i] = mlirShapedTypeGetDimSize(like, i);
+  MlirType type = mlirMemRefTypeContiguousGet(elementOf(like), rank, shape, mlirAttributeGetNull());
+  MlirAttribute aligned = alignment ? intAttribute(b, 64, alignment) : mlirAttributeGetNull();
+  return buildWith(b, "memref.alloc", type, dynamicSizes,
+                   ATTRIBUTES({"operandSegmentSizes", I32_ARRAY(b, dynamicSizes.count, 0)},
+                              {"alignment", aligned}));
+}
+
+static MlirValue copyToContiguous(Builder *b, MlirValue buffer, unsigned alignment) {
+  MlirValue sizes[MAX_RANK];
+  int count = 0;
+  for (int i = 0; i < rankOf(buffer); i++)
+    if (dimOf(buffer, i) == DYNAMIC)
+      sizes[count++] = buildSize(b, buffer, i);
+  MlirValue copy = allocate(b, typeOf(buffer), (Values){sizes, count}, alignment);
+  buildOp(b, (OpSpec){.name = "memref.copy", .operands = VALUES(buffer, copy)});
+  return copy;
+}
+
+static MlirValue allocateOutput(Builder *b, MlirOperation op, int output, unsigned alignment) {
+  MlirValue result = resultOf(op, output), sizes[MAX_RANK];
+  int count = 0;
+  for (int i = 0; i < rankOf(result); i++)
+    if (dimOf(result, i) == DYNAMIC)
+      sizes[count++] = buildOutputSize(b, op, output, i);
+  return allocate(b, typeOf(result), (Values){sizes, count}, alignment);
+}
+
+void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignment,
+                    MlirValue *results) {
+  Arena arena = {0};
+  Builder b = builderBefore(&arena, op);
+  // The op is about to be erased, so it can hold the buffers while it is read.
+  for (int i = 0; i < operandCount(op); i++) {
+    bool mustCopy = mlirTypeIsAMemRef(typeOf(buffers[i])) && !hasUnitInnerStride(buffers[i]);
+    mlirOperationSetOperand(op, i,
+                            mustCopy ? copyToContiguous(&b, buffers[i], alignment) : buffers[i]);
+  }
+  for (int i = 0; i < resultCount(op); i++)
+    results[i] = allocateOutput(&b, op, i, alignment);
+
+  if (isCombine(op)) {
+    Combination combination = readCombination(op);
+    for (int i = 0; i < resultCount(op); i++)
+      combination.outputs[i] = results[i];
+    buildCombine(&b, &combination, (Types){0});
+  } else {
+    Problem problem = readProblem(op);
+    for (int i = 0; i < resultCount(op); i++)
+      problem.outputs[i] = results[i];
+    buildAttention(&b, &problem, (Types){0});
+  }
+  arenaFree(&arena);
+}

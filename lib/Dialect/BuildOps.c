@@ -1,0 +1,119 @@
+#include "Dialect/BuildOps.h"
+
+#include "Support/Arithmetic.h"
+#include "mlir-c/Rewrite.h"
+
+static MlirAttribute attributeIf(bool condition, MlirAttribute attribute) {
+  return condition ? attribute : mlirAttributeGetNull();
+}
+
+static MlirAttribute countUnless(const Builder *b, int64_t count, int64_t absent) {
+  return attributeIf(count != absent, intAttribute(b, 64, count));
+}
+
+static MlirAttribute floatUnless(const Builder *b, double number, double absent) {
+  return attributeIf(number != absent, mlirFloatAttrDoubleGet(b->context, f32Type(b), number));
+}
+
+static MlirAttribute layoutAttribute(const Builder *b, TensorLayout layout) {
+  return attributeIf(layout != LAYOUT_BHSD, intAttribute(b, 32, layout));
+}
+
+static MlirAttribute optionsOf(MlirOperation op) {
+  return op.ptr ? attributeOf(op, "attn.options") : mlirAttributeGetNull();
+}
+
+/// For operands that may each be null, followed by `outs`.
+static MlirAttribute segmentSizes(const Builder *b, Values optional, Values outs) {
+  int32_t *sizes = ARENA_NEW(b->arena, int32_t, optional.count + 1);
+  for (int i = 0; i < optional.count; i++)
+    sizes[i] = isPresent(optional.items[i]);
+  sizes[optional.count] = outs.count;
+  return i32Array(b, optional.count + 1, sizes);
+}
+
+static void addScore(const Builder *b, MlirOperation op, MlirBlock score) {
+  MlirRegion source = mlirBlockGetParentRegion(score);
+  if (!source.ptr) {
+    mlirRegionAppendOwnedBlock(mlirOperationGetRegion(op, 0), score);
+    return;
+  }
+  // The C API clones a region only in front of a block.
+  MlirBlock placeholder = addBlock(b, op, 0, (Types){0}).block;
+  MlirRewriterBase rewriter = mlirIRRewriterCreate(b->context);
+  mlirRewriterBaseCloneRegionBefore(rewriter, source, placeholder);
+  mlirRewriterBaseEraseBlock(rewriter, placeholder);
+  mlirIRRewriterDestroy(rewriter);
+}
+
+MlirOperation buildAttention(Builder *b, const Problem *p, Types results) {
+  MlirValue clauses[CLAUSE_COUNT];
+  for (int i = 0; i < CLAUSE_COUNT; i++)
+    clauses[i] = clauseValue(p, i);
+  Values inputs = {clauses, CLAUSE_COUNT};
+  Values outs = {p->outputs, results.count ? 0 : p->outputCount};
+  bool hasDiagonal = p->causal || p->windowLeft >= 0 || p->windowRight >= 0 || p->score.ptr;
+  Attributes attributes = ATTRIBUTES(
+      {"operandSegmentSizes", segmentSizes(b, inputs, outs)},
+      {"layout", layoutAttribute(b, p->layout)},
+      {"scale", floatUnless(b, p->scale, defaultScale(dimOf(p->q, rankOf(p->q) - 1)))},
+      {"softcap", floatUnless(b, p->softcap, 0)},
+      {"causal", attributeIf(p->causal, unitAttribute(b))},
+      {"align", attributeIf(hasDiagonal, intAttribute(b, 32, p->bottomRight))},
+      {"window_left", countUnless(b, p->windowLeft, -1)},
+      {"window_right", countUnless(b, p->windowRight, -1)},
+      {"max_n_ctx_q", countUnless(b, p->maxNCtxQ, -1)}, {"split_kv", countUnless(b, p->splitKv, 0)},
+      {"automatic", attributeIf(p->isPartial && p->isSplitAutomatic, unitAttribute(b))},
+      {"attn.options", optionsOf(p->op)});
+  MlirOperation op =
+      buildOp(b, (OpSpec){.name = p->isPartial ? "attn.partial_attention" : "attn.attention",
+                          .operands = joinValues(b, inputs, outs),
+                          .results = results,
+                          .attributes = attributes,
+                          .regions = 1});
+  if (p->score.ptr)
+    addScore(b, op, p->score);
+  return op;
+}
+
+MlirOperation buildCombine(Builder *b, const Combination *c, Types results) {
+  Values inputs = VALUES(c->outs, c->maxima, c->sums, c->sinks, c->hasKeys);
+  Values outs = {c->outputs, results.count ? 0 : c->outputCount};
+  Attributes attributes =
+      ATTRIBUTES({"operandSegmentSizes", segmentSizes(b, inputs, outs)},
+                 {"layout", layoutAttribute(b, c->layout)}, {"attn.options", optionsOf(c->op)});
+  return buildOp(b, (OpSpec){.name = "attn.combine",
+                             .operands = joinValues(b, inputs, outs),
+                             .results = results,
+                             .attributes = attributes});
+}
+
+MlirValue buildLoadTile(Builder *b, MlirType type, MlirValue memref, Values places) {
+  return build(b, "attn.load_tile", type, joinValues(b, VALUES(memref), places));
+}
+
+void buildStoreTile(Builder *b, MlirValue value, MlirValue memref, Values places) {
+  Values operands = joinValues(b, VALUES(value, memref), places);
+  buildOp(b, (OpSpec){.name = "attn.store_tile", .operands = operands});
+}
+
+MlirValue buildSize(Builder *b, MlirValue array, int dimension) {
+  if (dimOf(array, dimension) != DYNAMIC)
+    return constIndex(b, dimOf(array, dimension));
+  const char *name = mlirTypeIsAMemRef(typeOf(array)) ? "memref.dim" : "tensor.dim";
+  return build(b, name, indexType(b), VALUES(array, constIndex(b, dimension)));
+}
+
+MlirValue buildOutputSize(Builder *b, MlirOperation op, int output, int dimension) {
+  if (isCombine(op))
+    return buildSize(b, operandOf(op, output), dimension + 1);
+  Problem p = readProblem(op);
+  if (p.isPartial && dimension == 0)
+    return constIndex(b, p.splitKv);
+  dimension -= p.isPartial;
+  if (output == 0)
+    return dimension == p.queryDims.feature ? constIndex(b, p.dValue) : buildSize(b, p.q, dimension);
+  if (dimension == p.lseDims.head)
+    return constIndex(b, p.nHead);
+  return buildSize(b, p.q, dimension == p.lseDims.batch ? p.queryDims.batch : p.queryDims.position);
+}

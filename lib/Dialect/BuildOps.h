@@ -1,0 +1,24 @@
+// Creating attn ops from the structs that they are read into.
+#ifndef ATTN_DIALECT_BUILDOPS_H
+#define ATTN_DIALECT_BUILDOPS_H
+
+#include "Dialect/Problem.h"
+#include "Support/Builder.h"
+
+/// Uses the problem's values, flags, layout and attributes; of its sizes, none. With no `results`
+/// it builds the memref form, on `problem->outputs`. A score block that is in a region is cloned,
+/// and one that is not is taken. `attn.options` is copied from `problem->op`, if there is one.
+MlirOperation buildAttention(Builder *b, const Problem *problem, Types results);
+MlirOperation buildCombine(Builder *b, const Combination *combination, Types results);
+
+/// `places` are the indices, and then the masks.
+MlirValue buildLoadTile(Builder *b, MlirType type, MlirValue memref, Values places);
+void buildStoreTile(Builder *b, MlirValue value, MlirValue memref, Values places);
+
+/// The size of a dimension of a tensor or memref, as an index.
+MlirValue buildSize(Builder *b, MlirValue array, int dimension);
+
+/// The size of a dimension of an attention's or a combine's output, from its operands.
+MlirValue buildOutputSize(Builder *b, MlirOperation op, int output, int dimension);
+
+#endif

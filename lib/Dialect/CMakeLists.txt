@@ -1,0 +1,1 @@
+target_sources(AttnCompiler PRIVATE Bufferize.c BuildOps.c Problem.c Strides.c Verify.c)

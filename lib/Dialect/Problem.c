@@ -1,0 +1,149 @@
+#include "Dialect/Problem.h"
+
+#include "Support/Ir.h"
+
+#include <math.h>
+
+const Clause operandClauses[CLAUSE_COUNT] = {
+    {"q", offsetof(Problem, q)},
+    {"k", offsetof(Problem, k)},
+    {"v", offsetof(Problem, v)},
+    {"mask", offsetof(Problem, mask)},
+    {"bias", offsetof(Problem, bias)},
+    {"q_lens", offsetof(Problem, qLens)},
+    {"kv_lens", offsetof(Problem, kvLens)},
+    {"kv_starts", offsetof(Problem, kvStarts)},
+    {"cu_seqlens_q", offsetof(Problem, cuSeqlensQ)},
+    {"cu_seqlens_kv", offsetof(Problem, cuSeqlensKv)},
+    {"block_table", offsetof(Problem, blockTable)},
+    {"sinks", offsetof(Problem, sinks)},
+    {"q_scale", offsetof(Problem, qScale)},
+    {"k_scale", offsetof(Problem, kScale)},
+    {"v_scale", offsetof(Problem, vScale)},
+};
+
+bool isAttention(MlirOperation op) {
+  return isOp(op, "attn.attention") || isOp(op, "attn.partial_attention");
+}
+
+bool isCombine(MlirOperation op) { return isOp(op, "attn.combine"); }
+
+double defaultScale(int64_t dHead) { return (float)(1 / sqrt((double)dHead)); }
+
+/// Walks the operands, a group at a time.
+typedef struct OperandReader {
+  MlirOperation op;
+  int group, operand;
+} OperandReader;
+
+static MlirValue nextOptional(OperandReader *reader) {
+  MlirAttribute sizes = attributeOf(reader->op, "operandSegmentSizes");
+  bool isGiven = mlirDenseI32ArrayGetElement(sizes, reader->group++) != 0;
+  return isGiven ? operandOf(reader->op, reader->operand++) : NO_VALUE;
+}
+
+/// The remaining operands are `outs`. Without any, the outputs are the results.
+static int readOutputs(const OperandReader *reader, MlirValue *outputs) {
+  int outs = operandCount(reader->op) - reader->operand;
+  for (int i = 0; i < outs; i++)
+    outputs[i] = operandOf(reader->op, reader->operand + i);
+  for (int i = 0; i < resultCount(reader->op); i++)
+    outputs[i] = resultOf(reader->op, i);
+  return outs + resultCount(reader->op);
+}
+
+static int64_t integerOr(MlirOperation op, const char *name, int64_t absent) {
+  MlirAttribute attribute = attributeOf(op, name);
+  return attribute.ptr ? mlirIntegerAttrGetValueInt(attribute) : absent;
+}
+
+static double floatOr(MlirOperation op, const char *name, double absent) {
+  MlirAttribute attribute = attributeOf(op, name);
+  return attribute.ptr ? mlirFloatAttrGetValueDouble(attribute) : absent;
+}
+
+static Dimensions dimensionsOf(TensorLayout layout, int rank) {
+  if (rank == 4)
+    return layout == LAYOUT_BHSD ? (Dimensions){0, 1, 2, 3} : (Dimensions){0, 2, 1, 3};
+  return layout == LAYOUT_THD ? (Dimensions){-1, 1, 0, 2} : (Dimensions){0, -1, 1, 2};
+}
+
+static Dimensions lseDimensionsOf(TensorLayout layout, int outRank) {
+  if (outRank == 4)
+    return (Dimensions){0, 1, 2, -1};
+  return layout == LAYOUT_THD ? (Dimensions){-1, 0, 1, -1} : (Dimensions){0, -1, 1, -1};
+}
+
+static int64_t headCount(MlirValue value, Dimensions dims) {
+  return dims.head < 0 ? 1 : dimOf(value, dims.head);
+}
+
+static void readPages(Problem *p) {
+  p->pageCount = dimOf(p->k, p->keyDims.batch);
+  p->pageSize = dimOf(p->k, p->keyDims.position);
+  p->maxPages = dimOf(p->blockTable, 1);
+  // The verifier calls this too, before it has held the sizes to their limits.
+  if (p->maxPages == DYNAMIC || p->pageSize == DYNAMIC)
+    p->nCtxKv = DYNAMIC;
+  else if (__builtin_mul_overflow(p->maxPages, p->pageSize, &p->nCtxKv))
+    p->nCtxKv = INT64_MAX;
+}
+
+static void readSizes(Problem *p) {
+  p->queryDims = dimensionsOf(p->layout, rankOf(p->q));
+  p->keyDims = dimensionsOf(p->layout, rankOf(p->k));
+  p->lseDims = lseDimensionsOf(p->layout, rankOf(p->q));
+  if (p->layout == LAYOUT_THD) {
+    int64_t offsets = dimOf(p->cuSeqlensQ, 0);
+    p->batchSize = offsets == DYNAMIC ? DYNAMIC : offsets - 1;
+  } else {
+    p->batchSize = dimOf(p->q, p->queryDims.batch);
+  }
+  p->nHead = headCount(p->q, p->queryDims);
+  p->nKvHead = headCount(p->k, p->keyDims);
+  p->nCtxQ = dimOf(p->q, p->queryDims.position);
+  p->nCtxKv = dimOf(p->k, p->keyDims.position);
+  p->dHead = dimOf(p->q, p->queryDims.feature);
+  p->dValue = dimOf(p->v, p->keyDims.feature);
+  if (isPresent(p->blockTable))
+    readPages(p);
+}
+
+Problem readProblem(MlirOperation op) {
+  Problem p = {.op = op,
+               .onMemrefs = resultCount(op) == 0,
+               .isPartial = isOp(op, "attn.partial_attention"),
+               .isSplitAutomatic = hasAttribute(op, "automatic"),
+               .score = bodyOf(op, 0),
+               .layout = (TensorLayout)integerOr(op, "layout", LAYOUT_BHSD),
+               .softcap = floatOr(op, "softcap", 0),
+               .causal = hasAttribute(op, "causal"),
+               .bottomRight = integerOr(op, "align", 0) == 1,
+               .windowLeft = integerOr(op, "window_left", -1),
+               .windowRight = integerOr(op, "window_right", -1),
+               .maxNCtxQ = integerOr(op, "max_n_ctx_q", -1),
+               .splitKv = integerOr(op, "split_kv", 0)};
+  OperandReader reader = {.op = op};
+  for (int i = 0; i < CLAUSE_COUNT; i++)
+    *(MlirValue *)((char *)&p + operandClauses[i].offset) = nextOptional(&reader);
+  p.outputCount = readOutputs(&reader, p.outputs);
+  readSizes(&p);
+  p.scale = floatOr(op, "scale", defaultScale(p.dHead));
+  return p;
+}
+
+Combination readCombination(MlirOperation op) {
+  Combination c = {.op = op,
+                   .onMemrefs = resultCount(op) == 0,
+                   .layout = (TensorLayout)integerOr(op, "layout", LAYOUT_BHSD)};
+  OperandReader reader = {.op = op};
+  c.outs = nextOptional(&reader);
+  c.maxima = nextOptional(&reader);
+  c.sums = nextOptional(&reader);
+  c.sinks = nextOptional(&reader);
+  c.hasKeys = nextOptional(&reader);
+  c.outputCount = readOutputs(&reader, c.outputs);
+  c.outDims = dimensionsOf(c.layout, rankOf(c.outs) - 1);
+  c.lseDims = lseDimensionsOf(c.layout, rankOf(c.outs) - 1);
+  return c;
+}

@@ -1,0 +1,140 @@
+// Defines the dialect, which the C API cannot do. Its rules are in lib/Dialect.
+#include "Glue/Glue.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/CAPI/IR.h"
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+#include "attn/AttnDialect.h.inc"
+#include "attn/AttnEnums.h.inc"
+#define GET_OP_CLASSES
+#include "attn/AttnOps.h.inc"
+
+using namespace mlir;
+using namespace mlir::bufferization;
+
+namespace {
+
+using Effects = SmallVectorImpl<MemoryEffects::EffectInstance>;
+using Operands = SmallVectorImpl<OpAsmParser::UnresolvedOperand>;
+
+LogicalResult verifyInC(Operation *op) { return success(verifyAttnOp(wrap(op))); }
+
+void addEffects(Operation *op, size_t outputCount, Effects &effects) {
+  for (OpOperand &operand : op->getOpOperands().drop_back(outputCount))
+    if (isa<MemRefType>(operand.get().getType()))
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+  for (OpOperand &operand : op->getOpOperands().take_back(outputCount))
+    effects.emplace_back(MemoryEffects::Write::get(), &operand);
+}
+
+ParseResult parseScore(OpAsmParser &parser, Region &score) {
+  if (!score.empty() || failed(parser.parseOptionalKeyword("score")))
+    return success();
+  SMLoc start = parser.getCurrentLocation();
+  if (parser.parseRegion(score))
+    return failure();
+  return score.empty() ? parser.emitError(start, "the score region is empty") : ParseResult();
+}
+
+void printScore(OpAsmPrinter &printer, Operation *, Region &score) {
+  if (score.empty())
+    return;
+  printer << " score ";
+  printer.printRegion(score);
+}
+
+ParseResult parseScoreBeforeTypes(OpAsmParser &parser, Region &score) {
+  return parseScore(parser, score);
+}
+void printScoreBeforeTypes(OpAsmPrinter &, Operation *, Region &) {}
+
+ParseResult parseOutsAfterTypes(OpAsmParser &parser, Operands &outs, SmallVectorImpl<Type> &types) {
+  if (!outs.empty() || failed(parser.parseOptionalKeyword("outs")))
+    return success();
+  return failure(parser.parseLParen() || parser.parseOperandList(outs) ||
+                 parser.parseColonTypeList(types) || parser.parseRParen());
+}
+void printOutsAfterTypes(OpAsmPrinter &, Operation *, OperandRange, TypeRange) {}
+
+/// `[%index, ...] where(%mask, ...)`
+ParseResult parsePlaces(OpAsmParser &parser, Operands &places) {
+  if (parser.parseOperandList(places, OpAsmParser::Delimiter::Square))
+    return failure();
+  if (failed(parser.parseOptionalKeyword("where")))
+    return success();
+  return parser.parseOperandList(places, OpAsmParser::Delimiter::Paren);
+}
+
+template <typename TileOp> void printPlaces(OpAsmPrinter &printer, TileOp op, OperandRange places) {
+  size_t rank = op.getMemref().getType().getRank();
+  printer << '[' << places.take_front(rank) << ']';
+  if (places.size() > rank)
+    printer << " where(" << places.drop_front(rank) << ')';
+}
+
+/// Operands are only read, and each result is a new buffer.
+template <typename Op>
+struct Bufferization : BufferizableOpInterface::ExternalModel<Bufferization<Op>, Op> {
+  bool bufferizesToAllocation(Operation *, Value) const { return true; }
+  bool bufferizesToMemoryRead(Operation *, OpOperand &, const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &, const AnalysisState &) const {
+    return false;
+  }
+  AliasingValueList getAliasingValues(Operation *, OpOperand &, const AnalysisState &) const {
+    return {};
+  }
+
+  FailureOr<BufferLikeType> getBufferType(Operation *, Value result, const BufferizationOptions &,
+                                          const BufferizationState &, SmallVector<Value> &) const {
+    auto tensor = cast<TensorType>(result.getType());
+    return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(tensor));
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options, BufferizationState &state) const {
+    SmallVector<MlirValue> buffers, results(op->getNumResults());
+    for (Value operand : op->getOperands()) {
+      FailureOr<Value> buffer = operand;
+      if (isa<TensorType>(operand.getType()))
+        buffer = getBuffer(rewriter, operand, options, state);
+      if (failed(buffer))
+        return failure();
+      buffers.push_back(wrap(*buffer));
+    }
+    buildOnBuffers(wrap(op), buffers.data(), options.bufferAlignment, results.data());
+    SmallVector<Value> values;
+    replaceOpWithBufferizedValues(rewriter, op, unwrapList(results.size(), results.data(), values));
+    return success();
+  }
+};
+
+struct Inliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final { return true; }
+};
+
+} // namespace
+
+#include "attn/AttnDialect.cpp.inc"
+#include "attn/AttnEnums.cpp.inc"
+#define GET_OP_CLASSES
+#include "attn/AttnOps.cpp.inc"
+
+void attn::AttnDialect::initialize() {
+  addOperations<AttentionOp, PartialAttentionOp, CombineOp, YieldOp, LoadTileOp, StoreTileOp,
+                AnyOp>();
+  addInterfaces<Inliner>();
+  AttentionOp::attachInterface<Bufferization<AttentionOp>>(*getContext());
+  PartialAttentionOp::attachInterface<Bufferization<PartialAttentionOp>>(*getContext());
+  CombineOp::attachInterface<Bufferization<CombineOp>>(*getContext());
+}
+
+void insertAttnDialect(MlirDialectRegistry registry) {
+  unwrap(registry)->insert<attn::AttnDialect>();
+}

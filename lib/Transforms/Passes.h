@@ -1,0 +1,38 @@
+// The passes and pipelines. Passes.c has a row for each, which is all that registers it.
+#ifndef ATTN_TRANSFORMS_PASSES_H
+#define ATTN_TRANSFORMS_PASSES_H
+
+#include "Glue/Glue.h"
+#include "Support/Options.h"
+
+typedef struct PassRow {
+  const char *name, *help;
+  unsigned options;     ///< A set of OptionGroup.
+  const char *dialects; ///< Those whose ops, types or attributes it creates, separated by spaces.
+  bool runsOnAnyOp;     ///< Otherwise on a `builtin.module`.
+
+  // A row has one of these three.
+  bool (*run)(MlirOperation module, const Options *options);
+  /// For a pass that runs other passes on ops that it picks.
+  bool (*drive)(MlirOperation module, const Options *options, const PipelineRunner *runner);
+  /// A pipeline, ending in null. A step is textual pipeline, or the name of one of our passes or
+  /// pipelines, which is then given the options that it takes.
+  const char *const *steps;
+} PassRow;
+
+extern const PassRow passRows[];
+extern const int passRowCount;
+
+/// Makes upstream's dialects, extensions, passes and LLVM translations known to the context, and
+/// ours. Dialects load when they are first used.
+void registerEverything(MlirContext context);
+
+/// Appends one of our passes or pipelines. It takes those of `options` that it has.
+bool addPasses(MlirOpPassManager manager, const char *name, const Options *options,
+               AttnError *error);
+
+// Each pass reports its failure at an op, and returns false.
+
+bool expandMath(MlirOperation root, const Options *options);
+
+#endif

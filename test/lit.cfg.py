@@ -1,0 +1,36 @@
+"""Configures lit. The build directory's lit.site.cfg.py fills in the paths and loads this."""
+
+import os
+
+import lit.formats
+
+config = globals()["config"]
+
+config.name = "attn"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = os.path.join(config.attn_build_dir, "test")
+
+config.environment["PATH"] = os.pathsep.join(
+    [os.path.join(config.attn_build_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+)
+for name in ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
+
+# A plugin built with AddressSanitizer loads only into a process that starts with its runtime.
+preload = f"env LD_PRELOAD={config.sanitizer_runtime} " if config.sanitizer_runtime else ""
+library_dir = os.path.join(config.attn_build_dir, "lib")
+plugin = os.path.join(library_dir, "libAttnPlugin.so")
+config.substitutions += [
+    (
+        "%plugin-opt",
+        f"{preload}mlir-opt --load-dialect-plugin={plugin} --load-pass-plugin={plugin}",
+    ),
+    ("%preload", preload),
+    ("%attn-lib", library_dir),
+    ("%llvm-lib", config.llvm_library_dir),
+    ("%python", config.python),
+]
