@@ -21,3 +21,4 @@ include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(test)

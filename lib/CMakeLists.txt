@@ -5,7 +5,7 @@ target_link_libraries(AttnCompiler PUBLIC AttnBase)
 
 # The C API's archives are named by file: their CMake targets would bring a second, static MLIR.
 foreach(part RegisterEverything Arith Bufferization ControlFlow Func GPU LLVM Linalg Math MemRef
-             NVVM ROCDL AMDGPU Affine SCF Tensor UB Vector Target IR)
+             NVVM ROCDL AMDGPU Affine SCF Tensor UB Vector Target Transforms IR)
   target_link_libraries(AttnCompiler PUBLIC $<TARGET_FILE:MLIRCAPI${part}>)
 endforeach()
 target_link_libraries(AttnCompiler PUBLIC MLIR LLVM)

@@ -57,7 +57,7 @@ class AttributeClause<string name> {
 
 class Attn_AttentionBase<string mnemonic, dag moreArguments, list<string> moreClauses>
     : Attn_ArrayOp<mnemonic, [RecursiveMemoryEffects]> {
-  // lib/Dialect/Clauses.c lists the operands in this order.
+  // lib/Dialect/Problem.c lists the operands in this order.
   let arguments = !con((ins
     Attn_Array:$q, Attn_Array:$k, Attn_Array:$v,
     Optional<Attn_Array>:$mask, Optional<Attn_Array>:$bias,

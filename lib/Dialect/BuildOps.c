@@ -112,7 +112,8 @@ MlirValue buildOutputSize(Builder *b, MlirOperation op, int output, int dimensio
     return constIndex(b, p.splitKv);
   dimension -= p.isPartial;
   if (output == 0)
-    return dimension == p.queryDims.feature ? constIndex(b, p.dValue) : buildSize(b, p.q, dimension);
+    return dimension == p.queryDims.feature ? constIndex(b, p.dValue)
+                                            : buildSize(b, p.q, dimension);
   if (dimension == p.lseDims.head)
     return constIndex(b, p.nHead);
   return buildSize(b, p.q, dimension == p.lseDims.batch ? p.queryDims.batch : p.queryDims.position);

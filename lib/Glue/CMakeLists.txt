@@ -20,6 +20,12 @@ attn_generate(AttnOps.h.inc op-decls)
 attn_generate(AttnOps.cpp.inc op-defs)
 target_include_directories(AttnGlue SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
 
+get_target_property(archive MLIRFuncDialect LOCATION)
+file(STRINGS ${archive} clang_mark REGEX "IsTerminator<Empty>" LIMIT_COUNT 1)
+string(COMPARE NOTEQUAL "${clang_mark}" "" built_by_clang)
+set_source_files_properties(Dialect.cpp PROPERTIES COMPILE_DEFINITIONS
+                            ATTN_MLIR_BUILT_BY_CLANG=${built_by_clang})
+
 # No time is spent in the glue, but most of the build's would be, optimising MLIR's templates.
 add_library(AttnGlueFlags INTERFACE)
 target_compile_options(AttnGlueFlags INTERFACE -O0 -fvisibility-inlines-hidden

@@ -1,5 +1,6 @@
 // Defines the dialect, which the C API cannot do. Its rules are in lib/Dialect.
 #include "Glue/Glue.h"
+#include "Glue/TraitIds.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/CAPI/IR.h"
