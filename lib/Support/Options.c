@@ -65,8 +65,9 @@ static const OptionRow rows[] = {
      SWITCH},
     {"longest-first", OPTIONS_DISTRIBUTION, AT(longestFirst),
      "Launch the row tiles with the most keys first", SWITCH},
-    {"format", OPTIONS_SERIALIZE, AT(format), "What the gpu.binary holds",
-     CHOICE("binary|asm|llvm", "binary")},
+    {"format", OPTIONS_SERIALIZE, AT(format),
+     "What the gpu.binary holds; mlir keeps the gpu.module",
+     CHOICE("binary|asm|llvm|mlir", "binary")},
 };
 
 static bool equals(MlirStringRef text, const char *word) {

@@ -10,7 +10,7 @@
 
 typedef enum GuardMode { GUARDS_AUTO, GUARDS_ALWAYS, GUARDS_NEVER } GuardMode;
 typedef enum ExpForm { EXP_AUTO, EXP_EXACT, EXP_FUSED } ExpForm;
-typedef enum BinaryFormat { FORMAT_BINARY, FORMAT_ASM, FORMAT_LLVM } BinaryFormat;
+typedef enum BinaryFormat { FORMAT_BINARY, FORMAT_ASM, FORMAT_LLVM, FORMAT_MLIR } BinaryFormat;
 
 /// A number that the user left to the compiler.
 enum { OPTION_AUTO = -1 };
