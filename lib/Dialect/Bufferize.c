@@ -3,11 +3,9 @@
 #include "Dialect/Strides.h"
 #include "Glue/Glue.h"
 
-enum { MAX_RANK = 5 };
-
 static MlirValue allocate(Builder *b, MlirType like, Values dynamicSizes, unsigned alignment) {
-  int64_t shape[MAX_RANK];
   int rank = (int)mlirShapedTypeGetRank(like);
+  int64_t *shape = ARENA_NEW(b->arena, int64_t, rank);
   for (int i = 0; i < rank; i++)
     shape[i] = mlirShapedTypeGetDimSize(like, i);
   MlirType type = mlirMemRefTypeContiguousGet(elementOf(like), rank, shape, mlirAttributeGetNull());
@@ -17,8 +15,11 @@ static MlirValue allocate(Builder *b, MlirType like, Values dynamicSizes, unsign
                               {"alignment", aligned}));
 }
 
-static MlirValue copyToContiguous(Builder *b, MlirValue buffer, unsigned alignment) {
-  MlirValue sizes[MAX_RANK];
+/// The buffer itself, unless its innermost elements lie apart: then a copy.
+static MlirValue withUnitInnerStride(Builder *b, MlirValue buffer, unsigned alignment) {
+  if (!mlirTypeIsAMemRef(typeOf(buffer)) || hasUnitInnerStride(buffer))
+    return buffer;
+  MlirValue *sizes = ARENA_NEW(b->arena, MlirValue, rankOf(buffer));
   int count = 0;
   for (int i = 0; i < rankOf(buffer); i++)
     if (dimOf(buffer, i) == DYNAMIC)
@@ -29,7 +30,8 @@ static MlirValue copyToContiguous(Builder *b, MlirValue buffer, unsigned alignme
 }
 
 static MlirValue allocateOutput(Builder *b, MlirOperation op, int output, unsigned alignment) {
-  MlirValue result = resultOf(op, output), sizes[MAX_RANK];
+  MlirValue result = resultOf(op, output);
+  MlirValue *sizes = ARENA_NEW(b->arena, MlirValue, rankOf(result));
   int count = 0;
   for (int i = 0; i < rankOf(result); i++)
     if (dimOf(result, i) == DYNAMIC)
@@ -37,15 +39,19 @@ static MlirValue allocateOutput(Builder *b, MlirOperation op, int output, unsign
   return allocate(b, typeOf(result), (Values){sizes, count}, alignment);
 }
 
+static bool isLoad(MlirOperation op) { return isOp(op, "memref.load"); }
+
 void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignment,
                     MlirValue *results) {
   Arena arena = {0};
   Builder b = builderBefore(&arena, op);
   // The op is about to be erased, so it can hold the buffers while it is read.
-  for (int i = 0; i < operandCount(op); i++) {
-    bool mustCopy = mlirTypeIsAMemRef(typeOf(buffers[i])) && !hasUnitInnerStride(buffers[i]);
-    mlirOperationSetOperand(op, i,
-                            mustCopy ? copyToContiguous(&b, buffers[i], alignment) : buffers[i]);
+  for (int i = 0; i < operandCount(op); i++)
+    mlirOperationSetOperand(op, i, withUnitInnerStride(&b, buffers[i], alignment));
+  Ops loads = collectOps(&arena, op, isLoad);
+  for (int i = 0; i < loads.count; i++) {
+    MlirValue table = withUnitInnerStride(&b, operandOf(loads.items[i], 0), alignment);
+    mlirOperationSetOperand(loads.items[i], 0, table);
   }
   for (int i = 0; i < resultCount(op); i++)
     results[i] = allocateOutput(&b, op, i, alignment);

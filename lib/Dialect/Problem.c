@@ -109,7 +109,7 @@ static void readSizes(Problem *p) {
     readPages(p);
 }
 
-Problem readProblem(MlirOperation op) {
+Problem readClauses(MlirOperation op) {
   Problem p = {.op = op,
                .onMemrefs = resultCount(op) == 0,
                .isPartial = isOp(op, "attn.partial_attention"),
@@ -127,6 +127,11 @@ Problem readProblem(MlirOperation op) {
   for (int i = 0; i < CLAUSE_COUNT; i++)
     *(MlirValue *)((char *)&p + operandClauses[i].offset) = nextOptional(&reader);
   p.outputCount = readOutputs(&reader, p.outputs);
+  return p;
+}
+
+Problem readProblem(MlirOperation op) {
+  Problem p = readClauses(op);
   readSizes(&p);
   p.scale = floatOr(op, "scale", defaultScale(p.dHead));
   return p;

@@ -89,6 +89,9 @@ bool isCombine(MlirOperation op);
 Problem readProblem(MlirOperation op);
 Combination readCombination(MlirOperation op);
 
+/// The first half of `readProblem`, for the verifier: no sizes or dimensions, and no `scale`.
+Problem readClauses(MlirOperation op);
+
 /// The tensor operands of an attention, in the op's order.
 typedef struct Clause {
   const char *name;

@@ -1,7 +1,181 @@
+#include "Dialect/Verify.h"
+
+#include "Dialect/Strides.h"
 #include "Glue/Glue.h"
+#include "Support/Numbers.h"
 #include "Support/Options.h"
 
+#include <inttypes.h>
+
+static bool isSignless(MlirType type, int bits) {
+  return mlirTypeIsAInteger(type) && mlirIntegerTypeIsSignless(type) && bitsOf(type) == bits;
+}
+
+bool isElementIn(MlirType type, unsigned elements) {
+  return ((elements & ELEMENTS_I1) && isSignless(type, 1)) ||
+         ((elements & ELEMENTS_I32) && isSignless(type, 32)) ||
+         ((elements & ELEMENTS_HALF) && (mlirTypeIsAF16(type) || mlirTypeIsABF16(type))) ||
+         ((elements & ELEMENTS_F32) && mlirTypeIsAF32(type)) ||
+         ((elements & ELEMENTS_FP8) &&
+          (mlirTypeIsAFloat8E4M3FN(type) || mlirTypeIsAFloat8E4M3FNUZ(type)));
+}
+
+static const char *elementsText(unsigned elements) {
+  switch (elements) {
+  case ELEMENTS_I1:
+    return "i1";
+  case ELEMENTS_I32:
+    return "i32";
+  case ELEMENTS_F32:
+    return "f32";
+  case ELEMENTS_FLOAT:
+    return "f16, bf16 or f32";
+  default:
+    return "f16, bf16, f32, f8E4M3FN or f8E4M3FNUZ";
+  }
+}
+
+bool verifyArray(const Verifier *v, const char *name, MlirValue array, unsigned elements) {
+  if (!isPresent(array))
+    return true;
+  MlirType type = typeOf(array);
+  if (elements && !isElementIn(elementOf(type), elements))
+    return opError(v->op, "%s has element type %s, expected %s", name,
+                   typeText(v->arena, elementOf(type)), elementsText(elements));
+  if (mlirTypeIsARankedTensor(type))
+    return !mlirRankedTensorTypeGetEncoding(type).ptr ||
+           opError(v->op, "%s has a tensor encoding, but only dense tensors are supported", name);
+  int64_t stride;
+  if (!readInnerStride(type, &stride))
+    return opError(v->op, "%s has a layout that is not strided", name);
+  return stride == 1 || stride == DYNAMIC ||
+         opError(v->op, "%s has an innermost stride of %" PRId64 ", expected 1", name, stride);
+}
+
+/// Closes the gaps, and returns the rank.
+static int compact(Shape *shape) {
+  Shape dense = {0};
+  int rank = 0;
+  for (int i = 0; i < COUNT_OF(shape->sizes); i++)
+    if (shape->sizes[i])
+      dense.sizes[rank++] = shape->sizes[i];
+  *shape = dense;
+  return rank;
+}
+
+static const char *shapeText(const Verifier *v, Shape shape) {
+  const char *text = "";
+  for (int i = 0, rank = compact(&shape); i < rank; i++)
+    text = arenaFormat(v->arena, "%s%s%s", text, i ? ", " : "", shape.sizes[i]->name);
+  return text;
+}
+
+static const char *sizeText(const Verifier *v, int64_t size) {
+  return size == DYNAMIC ? "?" : arenaFormat(v->arena, "%" PRId64, size);
+}
+
+static bool refuseSize(const Verifier *v, const char *name, int64_t found, const Size *size,
+                       const char *hint) {
+  return opError(v->op, "%s of %s (%s) differs from %s of %s (%s)%s", size->name, name,
+                 sizeText(v, found), size->name, size->source, sizeText(v, size->value), hint);
+}
+
+static bool agree(const Verifier *v, const char *name, int64_t found, Size *size,
+                  const char *hint) {
+  if (size->value == DYNAMIC && found != DYNAMIC)
+    *size = (Size){size->name, name, found};
+  return found == DYNAMIC || found == size->value || refuseSize(v, name, found, size, hint);
+}
+
+bool verifyShape(const Verifier *v, const char *name, MlirValue array, Shape shape) {
+  if (!isPresent(array))
+    return true;
+  int rank = compact(&shape);
+  if (rankOf(array) != rank)
+    return opError(v->op, "%s has rank %d, expected %d: [%s]", name, rankOf(array), rank,
+                   shapeText(v, shape));
+  for (int i = 0; i < rank; i++)
+    if (!agree(v, name, dimOf(array, i), shape.sizes[i], ""))
+      return false;
+  return true;
+}
+
+bool verifyBroadcast(const Verifier *v, const char *name, MlirValue array, Shape shape) {
+  if (!isPresent(array))
+    return true;
+  int rank = compact(&shape), missing = rank - rankOf(array);
+  if (missing < 0)
+    return opError(v->op, "%s has rank %d, expected at most %d: it broadcasts to [%s]", name,
+                   rankOf(array), rank, shapeText(v, shape));
+  const char *hint =
+      arenaFormat(v->arena, " and is not 1: it broadcasts to [%s]", shapeText(v, shape));
+  for (int i = 0; i < rankOf(array); i++)
+    if (dimOf(array, i) != 1 && !agree(v, name, dimOf(array, i), shape.sizes[missing + i], hint))
+      return false;
+  return true;
+}
+
+bool verifyOutput(const Verifier *v, const char *name, MlirValue output, Shape shape, Shape exact) {
+  if (!verifyShape(v, name, output, shape))
+    return false;
+  if (!isPresent(output) || mlirTypeIsAMemRef(typeOf(output)))
+    return true;
+  for (int i = 0, rank = compact(&exact); i < rank; i++)
+    if (dimOf(output, i) != exact.sizes[i]->value)
+      return refuseSize(v, name, dimOf(output, i), exact.sizes[i], "");
+  return true;
+}
+
+bool verifyRange(const Verifier *v, Size size, int64_t low, int64_t high) {
+  return size.value == DYNAMIC || (size.value >= low && size.value <= high) ||
+         opError(v->op, "%s (%" PRId64 ") is outside the limits, %" PRId64 " to %" PRId64,
+                 size.name, size.value, low, high);
+}
+
+bool verifyStaticRange(const Verifier *v, Size size, int64_t low, int64_t high) {
+  if (size.value == DYNAMIC)
+    return opError(v->op, "%s of %s is dynamic, but must be static", size.name, size.source);
+  return verifyRange(v, size, low, high);
+}
+
+bool verifyForm(const Verifier *v, int least, int most) {
+  MlirAttribute groups = attributeOf(v->op, "operandSegmentSizes");
+  int outs = mlirDenseI32ArrayGetElement(groups, mlirDenseArrayGetNumElements(groups) - 1);
+  if (outs && resultCount(v->op))
+    return opError(v->op, "has both results and outs(...)");
+  int count = outs + resultCount(v->op);
+  if (count < least || count > most)
+    return opError(v->op, "has %d outputs, expected %s", count,
+                   least == most ? "3: outs, maxima and sums" : "1 or 2: out, and optionally lse");
+  for (int i = 0; i < operandCount(v->op); i++) {
+    MlirType type = typeOf(operandOf(v->op, i));
+    if (outs ? mlirTypeIsATensor(type) : mlirTypeIsAMemRef(type))
+      return opError(v->op, "takes tensors and has results, or memrefs and outs(...); got %s",
+                     typeText(v->arena, type));
+  }
+  return true;
+}
+
+Shape arrange(Size *split, Dimensions dims, Size *batch, Size *head, Size *position,
+              Size *feature) {
+  Shape shape = {{split}};
+  const int places[] = {dims.batch, dims.head, dims.position, dims.feature};
+  Size *const sizes[] = {batch, head, position, feature};
+  for (int i = 0; i < COUNT_OF(places); i++)
+    if (places[i] >= 0)
+      shape.sizes[places[i] + 1] = sizes[i];
+  return shape;
+}
+
 bool verifyAttnOp(MlirOperation op) {
+  Arena arena = {0};
+  Verifier v = {op, &arena};
   Options options = defaultOptions();
-  return applyOpOptions(op, &options);
+  bool isValid = applyOpOptions(op, &options);
+  if (isAttention(op))
+    isValid = isValid && verifyAttention(&v);
+  else
+    isValid = isValid && (isCombine(op) ? verifyCombine(&v) : verifyTileOp(&v));
+  arenaFree(&arena);
+  return isValid;
 }

@@ -1,0 +1,63 @@
+// The rules that several of the verifiers share. Each function reports at the op, and returns
+// false, if its rule is broken.
+#ifndef ATTN_DIALECT_VERIFY_H
+#define ATTN_DIALECT_VERIFY_H
+
+#include "Dialect/Problem.h"
+#include "Support/Diagnostics.h"
+#include "Support/Ir.h"
+
+typedef struct Verifier {
+  MlirOperation op;
+  Arena *arena;
+} Verifier;
+
+/// A dimension by its name, and the operand that its value came from.
+typedef struct Size {
+  const char *name, *source;
+  int64_t value;
+} Size;
+
+/// The dimensions that a tensor should have. Those that it lacks are null, and are skipped.
+typedef struct Shape {
+  Size *sizes[5];
+} Shape;
+
+typedef enum ElementSet {
+  ELEMENTS_I1 = 1 << 0,
+  ELEMENTS_I32 = 1 << 1,
+  ELEMENTS_HALF = 1 << 2,
+  ELEMENTS_F32 = 1 << 3,
+  ELEMENTS_FP8 = 1 << 4,
+  ELEMENTS_FLOAT = ELEMENTS_HALF | ELEMENTS_F32,
+} ElementSet;
+
+bool isElementIn(MlirType type, unsigned elements);
+
+// The four below accept an absent value.
+
+/// Its element type is in the set, and it is a plain tensor or a memref that kernels can address.
+bool verifyArray(const Verifier *v, const char *name, MlirValue array, unsigned elements);
+/// A dynamic size agrees with any other. A Size that was dynamic takes the array's value.
+bool verifyShape(const Verifier *v, const char *name, MlirValue array, Shape shape);
+/// By NumPy's rules.
+bool verifyBroadcast(const Verifier *v, const char *name, MlirValue array, Shape shape);
+/// A result is dynamic just where `exact` is. One of `outs` agrees with `shape`.
+bool verifyOutput(const Verifier *v, const char *name, MlirValue output, Shape shape, Shape exact);
+
+/// `size` is dynamic or within the bounds.
+bool verifyRange(const Verifier *v, Size size, int64_t low, int64_t high);
+bool verifyStaticRange(const Verifier *v, Size size, int64_t low, int64_t high);
+
+/// Tensors and results, or memrefs and `outs`; from `least` to `most` outputs.
+bool verifyForm(const Verifier *v, int least, int most);
+
+/// Puts `batch`, `head`, `position` and `feature` where `dims` says, behind `split`.
+Shape arrange(Size *split, Dimensions dims, Size *batch, Size *head, Size *position, Size *feature);
+
+bool verifyAttention(const Verifier *v);
+bool verifyScore(const Verifier *v, MlirBlock score);
+bool verifyCombine(const Verifier *v);
+bool verifyTileOp(const Verifier *v);
+
+#endif

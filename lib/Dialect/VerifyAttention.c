@@ -1,0 +1,281 @@
+// The rules of attn.attention and attn.partial_attention, in the order in which they are checked.
+#include "Dialect/Verify.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+// Which clauses go together
+
+static bool verifyAbsent(const Verifier *v, bool isGiven, const char *name, const char *reason) {
+  return !isGiven || opError(v->op, "%s %s", name, reason);
+}
+
+static bool verifyPackedClauses(const Verifier *v, const Problem *p) {
+  const char *excluded = "does not combine with layout(thd)";
+  if (!isPresent(p->cuSeqlensQ))
+    return opError(v->op, "layout(thd) needs cu_seqlens_q");
+  if (!isPresent(p->cuSeqlensKv) && !isPresent(p->blockTable))
+    return opError(v->op, "layout(thd) needs cu_seqlens_kv, or block_table and kv_lens");
+  return verifyAbsent(v, isPresent(p->cuSeqlensKv) && isPresent(p->blockTable), "cu_seqlens_kv",
+                      "does not combine with block_table: kv_lens replaces it") &&
+         verifyAbsent(v, isPresent(p->mask), "mask", excluded) &&
+         verifyAbsent(v, isPresent(p->bias), "bias", excluded) &&
+         verifyAbsent(v, isPresent(p->qLens), "q_lens", excluded);
+}
+
+static bool verifyClauses(const Verifier *v, const Problem *p) {
+  if (p->isPartial && !hasAttribute(v->op, "split_kv"))
+    return opError(v->op, "needs split_kv");
+  if (!verifyAbsent(v, p->isPartial && isPresent(p->sinks), "sinks",
+                    "belongs on attn.combine, which counts it once") ||
+      !verifyAbsent(v, isPresent(p->blockTable) && !isPresent(p->kvLens), "block_table",
+                    "needs kv_lens"))
+    return false;
+  if (p->layout == LAYOUT_THD)
+    return verifyPackedClauses(v, p);
+  const char *needed = "needs layout(thd)";
+  return verifyAbsent(v, isPresent(p->cuSeqlensQ), "cu_seqlens_q", needed) &&
+         verifyAbsent(v, isPresent(p->cuSeqlensKv), "cu_seqlens_kv", needed) &&
+         verifyAbsent(v, hasAttribute(v->op, "max_n_ctx_q"), "max_n_ctx_q", needed);
+}
+
+// Attributes
+
+static bool verifyWindow(const Verifier *v, const char *name, int64_t keys) {
+  return keys >= 0 || !hasAttribute(v->op, name) ||
+         opError(v->op, "%s (%" PRId64 ") is negative; for no limit, leave the clause out", name,
+                 keys);
+}
+
+static bool verifyCount(const Verifier *v, const char *name, int64_t count, int64_t most,
+                        const char *hint) {
+  return (count >= 1 && count <= most) || !hasAttribute(v->op, name) ||
+         opError(v->op, "%s (%" PRId64 ") is outside the limits, 1 to %" PRId64 "; %s", name, count,
+                 most, hint);
+}
+
+static bool verifyAttributes(const Verifier *v, const Problem *p) {
+  if (!isfinite(p->scale) && hasAttribute(v->op, "scale"))
+    return opError(v->op, "scale (%g) is not a finite f32", p->scale);
+  if (!(p->softcap > 0 && isfinite(p->softcap)) && hasAttribute(v->op, "softcap"))
+    return opError(v->op,
+                   "softcap (%g) is not a finite f32 above 0; for no cap, leave the clause out",
+                   p->softcap);
+  return verifyWindow(v, "window_left", p->windowLeft) &&
+         verifyWindow(v, "window_right", p->windowRight) &&
+         verifyCount(v, "split_kv", p->splitKv, MAX_SPLITS,
+                     "to let the compiler choose, leave the clause out") &&
+         verifyCount(v, "max_n_ctx_q", p->maxNCtxQ, MAX_LENGTH,
+                     "for no bound, leave the clause out");
+}
+
+// Types and ranks
+
+static bool verifyInputTypes(const Verifier *v, const Problem *p) {
+  unsigned elements = ELEMENTS_FLOAT | ELEMENTS_FP8;
+  if (!verifyArray(v, "q", p->q, elements) || !verifyArray(v, "k", p->k, elements) ||
+      !verifyArray(v, "v", p->v, elements))
+    return false;
+  MlirType query = elementTypeOf(p->q), key = elementTypeOf(p->k), value = elementTypeOf(p->v);
+  if (!mlirTypeEqual(key, value))
+    return opError(v->op, "element type of v (%s) differs from that of k (%s)",
+                   typeText(v->arena, value), typeText(v->arena, key));
+  return mlirTypeEqual(query, key) || (isFp8(key) && !isFp8(query)) ||
+         opError(v->op,
+                 "element type of k (%s) differs from that of q (%s); only an fp8 k and v under "
+                 "a wider q may",
+                 typeText(v->arena, key), typeText(v->arena, query));
+}
+
+static bool verifyClauseTypes(const Verifier *v, const Problem *p) {
+  static const unsigned elements[CLAUSE_COUNT] = {0,
+                                                  0,
+                                                  0,
+                                                  ELEMENTS_I1,
+                                                  ELEMENTS_FLOAT,
+                                                  ELEMENTS_I32,
+                                                  ELEMENTS_I32,
+                                                  ELEMENTS_I32,
+                                                  ELEMENTS_I32,
+                                                  ELEMENTS_I32,
+                                                  ELEMENTS_I32,
+                                                  ELEMENTS_F32,
+                                                  ELEMENTS_F32,
+                                                  ELEMENTS_F32,
+                                                  ELEMENTS_F32};
+  if (isPresent(p->mask) && mlirTypeIsAFloat(elementTypeOf(p->mask)))
+    return opError(v->op, "mask has element type %s, expected i1; an additive mask is a bias",
+                   typeText(v->arena, elementTypeOf(p->mask)));
+  for (int i = 0; i < CLAUSE_COUNT; i++)
+    if (!verifyArray(v, operandClauses[i].name, clauseValue(p, i), elements[i]))
+      return false;
+  return true;
+}
+
+static bool verifyRank(const Verifier *v, const char *name, MlirValue array, int rank,
+                       const char *reason) {
+  return !isPresent(array) || rankOf(array) == rank ||
+         opError(v->op, "%s has rank %d, expected %d: %s", name, rankOf(array), rank, reason);
+}
+
+/// Those that `readProblem` relies on.
+static bool verifyRanks(const Verifier *v, const Problem *p) {
+  static const char *const layouts[] = {
+      "layout(bhsd) is [batch_size, n_head, n_ctx, d_head], or [batch, n_ctx, d_head]",
+      "layout(bshd) is [batch_size, n_ctx, n_head, d_head]",
+      "layout(thd) is [tokens, n_head, d_head]"};
+  bool isPacked = p->layout == LAYOUT_THD;
+  int rank = isPacked || (p->layout == LAYOUT_BHSD && rankOf(p->q) == 3) ? 3 : 4;
+  bool isCache = isPacked && isPresent(p->blockTable);
+  const char *reason = isCache ? "[pages, page_size, n_kv_head, d_head]" : "that of q";
+  return verifyRank(v, "q", p->q, rank, layouts[p->layout]) &&
+         verifyRank(v, "k", p->k, isCache ? 4 : rank, reason) &&
+         verifyRank(v, "v", p->v, isCache ? 4 : rank, reason) &&
+         verifyRank(v, "cu_seqlens_q", p->cuSeqlensQ, 1, "[batch_size + 1]") &&
+         verifyRank(v, "block_table", p->blockTable, 2, "[batch_size, max_pages]");
+}
+
+// Sizes
+
+typedef struct Sizes {
+  Size splits, batch, nHead, nKvHead, nCtxQ, nCtxKv, dHead, dValue, pages, pageSize, maxPages;
+} Sizes;
+
+static Sizes sizesOf(const Problem *p) {
+  bool isPaged = isPresent(p->blockTable);
+  return (Sizes){
+      .splits = {"the split count", "split_kv", p->splitKv},
+      .batch = {"batch_size", p->layout == LAYOUT_THD ? "cu_seqlens_q" : "q", p->batchSize},
+      .nHead = {"n_head", "q", p->nHead},
+      .nKvHead = {"n_kv_head", "k", p->nKvHead},
+      .nCtxQ = {"n_ctx_q", "q", p->nCtxQ},
+      .nCtxKv = {"n_ctx_kv", isPaged ? "the paged cache" : "k", p->nCtxKv},
+      .dHead = {"d_head", "q", p->dHead},
+      .dValue = {"d_value", "v", p->dValue},
+      .pages = {"pages", "k", p->pageCount},
+      .pageSize = {"page_size", "k", p->pageSize},
+      .maxPages = {"max_pages", "block_table", p->maxPages}};
+}
+
+static bool verifyHeads(const Verifier *v, const Problem *p, const Sizes *s) {
+  if (!verifyStaticRange(v, s->dHead, 1, MAX_HEAD_SIZE) ||
+      !verifyStaticRange(v, s->dValue, 1, MAX_HEAD_SIZE) ||
+      !verifyStaticRange(v, s->nHead, 1, MAX_LENGTH) ||
+      !verifyStaticRange(v, s->nKvHead, 1, MAX_LENGTH))
+    return false;
+  return p->nHead % p->nKvHead == 0 ||
+         opError(v->op, "n_head (%" PRId64 ") is not a multiple of n_kv_head (%" PRId64 ")",
+                 p->nHead, p->nKvHead);
+}
+
+static bool verifyLengths(const Verifier *v, const Problem *p, const Sizes *s) {
+  if (p->batchSize == -1)
+    return opError(v->op, "cu_seqlens_q has 0 elements, expected batch_size + 1");
+  if (isPresent(p->blockTable) && (!verifyStaticRange(v, s->pageSize, 1, MAX_LENGTH) ||
+                                   !verifyRange(v, s->pages, 0, INT32_MAX)))
+    return false;
+  if (!verifyRange(v, s->batch, 0, MAX_LENGTH) || !verifyRange(v, s->nCtxQ, 0, MAX_LENGTH) ||
+      !verifyRange(v, s->nCtxKv, 0, MAX_LENGTH))
+    return false;
+  int64_t rows = p->nCtxQ == DYNAMIC ? DYNAMIC : p->nCtxQ * (p->nHead / p->nKvHead);
+  return verifyRange(v, (Size){"n_ctx_q * n_head / n_kv_head", "q", rows}, 0, MAX_LENGTH);
+}
+
+static bool verifyKeysAndValues(const Verifier *v, const Problem *p, Sizes *s) {
+  bool isPaged = isPresent(p->blockTable);
+  Size *outer = isPaged ? &s->pages : &s->batch, *length = isPaged ? &s->pageSize : &s->nCtxKv;
+  return verifyShape(v, "k", p->k,
+                     arrange(NULL, p->keyDims, outer, &s->nKvHead, length, &s->dHead)) &&
+         verifyShape(v, "v", p->v,
+                     arrange(NULL, p->keyDims, outer, &s->nKvHead, length, &s->dValue));
+}
+
+static bool verifyOffsets(const Verifier *v, const Problem *p) {
+  if (!isPresent(p->cuSeqlensKv))
+    return true;
+  Size count = {"batch_size + 1", "cu_seqlens_q", dimOf(p->cuSeqlensQ, 0)};
+  return verifyShape(v, "cu_seqlens_kv", p->cuSeqlensKv, (Shape){{&count}}) &&
+         verifyRange(v, count, 1, MAX_LENGTH + 1);
+}
+
+static bool verifyClauseShapes(const Verifier *v, const Problem *p, Sizes *s) {
+  Shape batch = {{&s->batch}}, kvHeads = {{&s->batch, &s->nKvHead}};
+  Shape scores = {{&s->batch, p->queryDims.head < 0 ? NULL : &s->nHead, &s->nCtxQ, &s->nCtxKv}};
+  return verifyOffsets(v, p) && verifyShape(v, "q_lens", p->qLens, batch) &&
+         verifyShape(v, "kv_lens", p->kvLens, batch) &&
+         verifyShape(v, "kv_starts", p->kvStarts, batch) &&
+         verifyShape(v, "block_table", p->blockTable, (Shape){{&s->batch, &s->maxPages}}) &&
+         verifyShape(v, "sinks", p->sinks, (Shape){{&s->nHead}}) &&
+         verifyBroadcast(v, "mask", p->mask, scores) &&
+         verifyBroadcast(v, "bias", p->bias, scores) &&
+         verifyBroadcast(v, "q_scale", p->qScale, (Shape){{&s->batch, &s->nHead}}) &&
+         verifyBroadcast(v, "k_scale", p->kScale, kvHeads) &&
+         verifyBroadcast(v, "v_scale", p->vScale, kvHeads);
+}
+
+static Shape outputShape(const Problem *p, Sizes *s, int output) {
+  return arrange(p->isPartial ? &s->splits : NULL, output ? p->lseDims : p->queryDims, &s->batch,
+                 &s->nHead, &s->nCtxQ, &s->dValue);
+}
+
+static bool verifyOutputs(const Verifier *v, const Problem *p, Sizes *s) {
+  static const char *const names[2][3] = {{"out", "lse"}, {"outs", "maxima", "sums"}};
+  Sizes exact = sizesOf(p);
+  for (int i = 0; i < p->outputCount; i++) {
+    const char *name = names[p->isPartial][i];
+    if (!verifyArray(v, name, p->outputs[i], i || p->isPartial ? ELEMENTS_F32 : ELEMENTS_FLOAT) ||
+        !verifyOutput(v, name, p->outputs[i], outputShape(p, s, i), outputShape(p, &exact, i)))
+      return false;
+  }
+  return true;
+}
+
+// The diagonal
+
+/// What depends on where the diagonal is, or null.
+static const char *userOfDiagonal(const Problem *p) {
+  if (p->causal)
+    return "causal";
+  if (p->windowLeft >= 0 || p->windowRight >= 0)
+    return p->windowLeft >= 0 ? "window_left" : "window_right";
+  return p->score.ptr && isUsed(mlirBlockGetArgument(p->score, 5)) ? "a score that uses %p" : NULL;
+}
+
+/// Why the two alignments may differ, or null.
+static const char *whyAlignmentMatters(const Verifier *v, const Problem *p) {
+  if (p->layout == LAYOUT_THD)
+    return "layout(thd) sets the lengths";
+  if (isPresent(p->qLens) || isPresent(p->kvLens))
+    return isPresent(p->qLens) ? "q_lens changes a length" : "kv_lens changes a length";
+  if (p->nCtxQ == DYNAMIC || p->nCtxKv == DYNAMIC)
+    return p->nCtxQ == DYNAMIC ? "n_ctx_q is dynamic" : "n_ctx_kv is dynamic";
+  if (p->nCtxQ == p->nCtxKv)
+    return NULL;
+  return arenaFormat(v->arena, "n_ctx_q (%" PRId64 ") differs from n_ctx_kv (%" PRId64 ")",
+                     p->nCtxQ, p->nCtxKv);
+}
+
+static bool verifyAlignment(const Verifier *v, const Problem *p) {
+  const char *user = userOfDiagonal(p), *reason = whyAlignmentMatters(v, p);
+  return !user || !reason || hasAttribute(v->op, "align") ||
+         opError(v->op,
+                 "%s needs align(top_left) or align(bottom_right), because %s; PyTorch means "
+                 "top_left and FlashAttention bottom_right",
+                 user, reason);
+}
+
+bool verifyAttention(const Verifier *v) {
+  bool isPartial = isOp(v->op, "attn.partial_attention");
+  if (!verifyForm(v, isPartial ? 3 : 1, isPartial ? 3 : 2))
+    return false;
+  Problem p = readClauses(v->op);
+  if (!verifyClauses(v, &p) || !verifyInputTypes(v, &p) || !verifyClauseTypes(v, &p) ||
+      !verifyRanks(v, &p))
+    return false;
+  p = readProblem(v->op);
+  Sizes sizes = sizesOf(&p);
+  return verifyAttributes(v, &p) && verifyHeads(v, &p, &sizes) && verifyLengths(v, &p, &sizes) &&
+         verifyKeysAndValues(v, &p, &sizes) && verifyClauseShapes(v, &p, &sizes) &&
+         verifyOutputs(v, &p, &sizes) && (!p.score.ptr || verifyScore(v, p.score)) &&
+         verifyAlignment(v, &p);
+}
