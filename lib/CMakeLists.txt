@@ -12,6 +12,7 @@ target_link_libraries(AttnCompiler PUBLIC MLIR LLVM)
 
 add_subdirectory(Dialect)
 add_subdirectory(Glue)
+add_subdirectory(Reference)
 add_subdirectory(Support)
 add_subdirectory(Tensor)
 add_subdirectory(Transforms)

@@ -31,6 +31,10 @@ bool computeReference(MlirOperation op, const Bindings *bindings, const Referenc
                       Reference *reference, AttnError *error);
 void freeReference(Reference *reference);
 
+/// For a device that ran only some workgroups: makes `rows` for a ReferenceRequest from the rows of
+/// `out` that are not all NaN, evenly thinned to at most `limit`. Fails if there are none.
+bool selectWrittenRows(const Tensor *out, int64_t limit, Tensor *rows, AttnError *error);
+
 /// Refuses host data that breaks the op's contract: dynamic sizes that disagree, and lengths,
 /// offsets or page numbers out of range. What involves a value that is not bound is not checked.
 bool validateOpData(MlirOperation op, const Bindings *bindings, AttnError *error);

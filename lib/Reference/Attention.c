@@ -1,0 +1,175 @@
+// Deals an attention's rows out to threads.
+#include "Reference/Attention.h"
+
+#include "Reference/Outputs.h"
+#include "Reference/Row.h"
+#include "Support/Error.h"
+#include "Support/Ir.h"
+#include "Support/Numbers.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { ROWS_PER_TASK = 64, MAX_THREADS = 16 };
+
+/// Consecutive positions of one sequence, for all query heads of one KV head.
+typedef struct Task {
+  Sequence sequence;
+  int64_t rows; ///< The sequence's, padding included.
+  int64_t kvHead, firstRow;
+} Task;
+
+typedef struct Job {
+  Operands operands;
+  ScoreProgram *score;
+  const Tensor *chosenRows;
+  Tensor outputs[3], bounds[2]; ///< Views; of split 0 in a partial attention.
+
+  pthread_mutex_t lock; ///< Guards the rest.
+  Task next;
+  double squares[2];
+  bool isOutOfMemory;
+} Job;
+
+/// With `thd`, one more sequence holds the tokens past the last one, as padding.
+static int64_t sequenceCount(const Operands *operands) {
+  return operands->sizes[SIZE_BATCH] + (operands->problem.layout == LAYOUT_THD);
+}
+
+static Task firstTask(const Operands *operands, int64_t batch) {
+  Task task = {.sequence = {.batch = batch}};
+  int64_t rows = operands->sizes[SIZE_N_CTX_Q];
+  if (batch < operands->sizes[SIZE_BATCH]) {
+    task.sequence = readSequence(operands, batch);
+    task.rows = operands->problem.layout == LAYOUT_THD ? task.sequence.queries : rows;
+  } else if (batch < sequenceCount(operands)) {
+    task.sequence.qToken = entryOf(operands, ROLE_CU_SEQLENS_Q, batch);
+    task.rows = rows - task.sequence.qToken;
+  }
+  return task;
+}
+
+static bool takeTask(Job *job, Task *task) {
+  Task *next = &job->next;
+  pthread_mutex_lock(&job->lock);
+  *task = *next;
+  bool hasTask = !job->isOutOfMemory && next->sequence.batch < sequenceCount(&job->operands);
+  next->firstRow += ROWS_PER_TASK;
+  if (hasTask && next->firstRow >= next->rows) {
+    next->firstRow = 0;
+    if (++next->kvHead == job->operands.problem.nKvHead)
+      *next = firstTask(&job->operands, next->sequence.batch + 1);
+  }
+  pthread_mutex_unlock(&job->lock);
+  return hasTask;
+}
+
+static Tensor lseAt(const Job *job, const Tensor *tensor, Place place) {
+  Dimensions dims = job->operands.problem.lseDims;
+  return scalarView(ATTN_F32, tensor->data ? addressOf(tensor, dims, place) : NULL);
+}
+
+static bool runTask(const Job *job, const Task *task, RowEvaluator *evaluator, double *squares) {
+  const Problem *problem = &job->operands.problem;
+  int64_t group = problem->nHead / problem->nKvHead;
+  for (int64_t head = task->kvHead * group; head < (task->kvHead + 1) * group; ++head)
+    for (int64_t i = task->firstRow; i < minOf(task->firstRow + ROWS_PER_TASK, task->rows); ++i) {
+      Place place = queryPlace(&task->sequence, head, i);
+      if (job->chosenRows && !*(char *)addressOf(job->chosenRows, problem->queryDims, place))
+        continue;
+      RowResults results = {.out = rowAt(&job->outputs[0], problem->queryDims, place),
+                            .lse = lseAt(job, &job->outputs[1], place),
+                            .sum = lseAt(job, &job->outputs[2], place),
+                            .lseBound = lseAt(job, &job->bounds[1], place),
+                            .outSquares = &squares[0],
+                            .lseSquares = &squares[1]};
+      if (job->bounds[0].data)
+        results.outBounds = rowAt(&job->bounds[0], problem->queryDims, place);
+      if (!evaluateRow(evaluator, &task->sequence, head, i, &results))
+        return false;
+    }
+  return true;
+}
+
+static void *work(void *argument) {
+  Job *job = argument;
+  RowEvaluator evaluator = {
+      .operands = &job->operands, .score = job->score, .wantsErrors = job->bounds[0].data != NULL};
+  double squares[2] = {0};
+  bool hasMemory = true;
+  for (Task task; hasMemory && takeTask(job, &task);)
+    hasMemory = runTask(job, &task, &evaluator, squares);
+  freeRowEvaluator(&evaluator);
+  pthread_mutex_lock(&job->lock);
+  job->squares[0] += squares[0];
+  job->squares[1] += squares[1];
+  job->isOutOfMemory |= !hasMemory;
+  pthread_mutex_unlock(&job->lock);
+  return NULL;
+}
+
+static void runOnThreads(Job *job) {
+  pthread_t threads[MAX_THREADS];
+  int started = 0;
+  job->next = firstTask(&job->operands, 0);
+  while (started + 1 < minOf(sysconf(_SC_NPROCESSORS_ONLN), MAX_THREADS) &&
+         pthread_create(&threads[started], NULL, work, job) == 0)
+    ++started;
+  (void)work(job);
+  while (started > 0)
+    pthread_join(threads[--started], NULL);
+}
+
+static Tensor firstSplit(Tensor tensor) {
+  --tensor.rank;
+  memmove(tensor.shape, tensor.shape + 1, sizeof(int64_t) * (size_t)tensor.rank);
+  memmove(tensor.strides, tensor.strides + 1, sizeof(int64_t) * (size_t)tensor.rank);
+  return tensor;
+}
+
+static bool addOutputs(Job *job, const ReferenceRequest *request, Reference *reference,
+                       AttnError *error) {
+  const Operands *operands = &job->operands;
+  bool isPartial = operands->problem.isPartial;
+  for (int n = 0; n < operands->problem.outputCount; ++n) {
+    MlirValue value = operands->values[ROLE_OUT + n];
+    int64_t shape[ATTN_MAX_RANK];
+    for (int d = 0; d < rankOf(value); ++d) {
+      NamedSize named = nameDimension(operands, (Role)(ROLE_OUT + n), d);
+      shape[d] = named.isNamed ? operands->sizes[named.name] : dimOf(value, d);
+    }
+    if (!addOutput(reference, value, shape, request, error))
+      return false;
+    job->outputs[n] = isPartial ? firstSplit(reference->outputs[n]) : reference->outputs[n];
+    if (!isPartial)
+      job->bounds[n] = reference->allowances[n].bounds;
+  }
+  job->chosenRows = isPartial ? NULL : request->rows;
+  return true;
+}
+
+bool computeAttention(MlirOperation op, const Bindings *bindings, const ReferenceRequest *request,
+                      Reference *reference, AttnError *error) {
+  Job job = {.lock = PTHREAD_MUTEX_INITIALIZER};
+  if (!bindOperands(op, bindings, &job.operands, error))
+    return false;
+  for (Role role = ROLE_Q; role < ROLE_OUT; ++role)
+    if (isPresent(job.operands.values[role]) && !job.operands.tensors[role])
+      return fail(error, "the reference has no data for %s", roleName(role));
+  if (!addOutputs(&job, request, reference, error))
+    return false;
+
+  Arena arena = {0};
+  MlirBlock score = job.operands.problem.score;
+  job.score = score.ptr ? compileScore(&arena, score, bindings, error) : NULL;
+  bool isReady = job.score || !score.ptr;
+  if (isReady)
+    runOnThreads(&job);
+  arenaFree(&arena);
+  pthread_mutex_destroy(&job.lock);
+  reference->allowances[0].squares = job.squares[0];
+  reference->allowances[1].squares = job.squares[1];
+  return isReady && (!job.isOutOfMemory || fail(error, "out of memory in the reference"));
+}

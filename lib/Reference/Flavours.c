@@ -1,0 +1,132 @@
+// Turns plain random q, k and v into data that breaks careless kernels.
+#include "Reference/Draft.h"
+#include "Support/Numbers.h"
+
+#include <math.h>
+
+/// Halves a value that the type cannot hold until it can.
+static void storeFinite(const Tensor *tensor, const int64_t *index, double value) {
+  while (isfinite(value) && !isfinite(roundToElement(tensor->element, value)))
+    value /= 2;
+  storeAt(tensor, index, value);
+}
+
+/// Points a late key along one query, whose running maximum then jumps by 6 to 60.
+static void addSpike(Draft *draft, const Sequence *sequence, int64_t head) {
+  const Operands *operands = &draft->operands;
+  const Problem *problem = &operands->problem;
+  int64_t i = randomBetween(&draft->random, sequence->queries / 2, sequence->queries - 1);
+  KeyRange keys = keysOfRow(operands, sequence, i);
+  if (keys.begin == keys.end)
+    return;
+  int64_t j = randomBetween(&draft->random, (keys.begin + keys.end - 1) / 2, keys.end - 1);
+  Tensor query =
+      rowAt(operands->tensors[ROLE_Q], problem->queryDims, queryPlace(sequence, head, i));
+  Tensor key = rowAt(draft->made[ROLE_K], problem->keyDims,
+                     keyPlace(operands, sequence, head / (problem->nHead / problem->nKvHead), j));
+  double score = 0;
+  for (int64_t c = 0; c < problem->dHead; ++c)
+    score += problem->scale * loadAt(&query, &c) * loadAt(&query, &c);
+  double gain = copysign(fmin(randomUniform(&draft->random, 8, 60) / fabs(score), 64), score);
+  for (int64_t c = 0; c < problem->dHead; ++c)
+    storeFinite(&key, &c, gain * loadAt(&query, &c));
+}
+
+static void addSpikes(Draft *draft) {
+  const Operands *operands = &draft->operands;
+  for (int64_t b = 0; b < operands->sizes[SIZE_BATCH]; ++b) {
+    Sequence sequence = readSequence(operands, b);
+    for (int64_t n = 0; sequence.queries > 0 && n < 2 * operands->problem.nHead; ++n)
+      addSpike(draft, &sequence, n / 2);
+  }
+}
+
+/// Either spreads all scores, or moves each row's scores far up or down together.
+static void enlarge(Draft *draft, Role role, bool movesTogether) {
+  const Tensor *tensor = draft->made[role];
+  if (!tensor)
+    return;
+  int largest = elementBytes(tensor->element) == 1 ? 5 : tensor->element == ATTN_F16 ? 13 : 17;
+  // Half the time they stay small enough for several keys to matter.
+  int limit = randomChance(&draft->random, 50) ? 3 : largest;
+  double factor = ldexp(1, (int)randomBetween(&draft->random, 1, limit) + 2 * movesTogether);
+  int64_t index[ATTN_MAX_RANK] = {0};
+  for (bool more = elementCount(tensor) > 0; more;
+       more = nextIndex(tensor->rank, tensor->shape, index)) {
+    double value = loadAt(tensor, index);
+    if (!movesTogether)
+      storeFinite(tensor, index, value * factor);
+    else if (index[tensor->rank - 1] == 0)
+      storeFinite(tensor, index, role == ROLE_Q ? copysign(factor, value) : factor);
+  }
+}
+
+static int64_t sizeOr1(const Tensor *tensor, int dimension) {
+  return dimension < 0 ? 1 : tensor->shape[dimension];
+}
+
+/// `isLive` has an i1 for each batch entry (or page) and position.
+static void markLive(const Operands *operands, Role role, const Tensor *isLive) {
+  for (int64_t b = 0; b < operands->sizes[SIZE_BATCH]; ++b) {
+    Sequence sequence = readSequence(operands, b);
+    KeyRange live = role == ROLE_Q ? (KeyRange){0, sequence.queries} : sequence.liveKeys;
+    for (int64_t n = live.begin; n < live.end; ++n) {
+      Place place =
+          role == ROLE_Q ? queryPlace(&sequence, 0, n) : keyPlace(operands, &sequence, 0, n);
+      storeAt(isLive, (int64_t[]){isLive->shape[0] > 1 ? place.batch : 0, place.position}, 1);
+    }
+  }
+}
+
+static bool poisonPadding(Draft *draft, Role role, AttnError *error) {
+  const Tensor *tensor = draft->made[role];
+  if (!tensor || draft->isShared[role])
+    return true;
+  const Problem *problem = &draft->operands.problem;
+  Dimensions dims = role == ROLE_Q ? problem->queryDims : problem->keyDims;
+  int64_t shape[] = {sizeOr1(tensor, dims.batch), tensor->shape[dims.position]}, index[2] = {0};
+  Tensor isLive;
+  if (!allocateTensor(ATTN_I1, 2, shape, &isLive, error))
+    return false;
+  markLive(&draft->operands, role, &isLive);
+  for (bool more = elementCount(&isLive) > 0; more; more = nextIndex(2, shape, index))
+    for (int64_t head = 0; loadAt(&isLive, index) == 0 && head < sizeOr1(tensor, dims.head);
+         ++head) {
+      Tensor row = rowAt(tensor, dims, (Place){index[0], head, index[1]});
+      fillTensor(&row, NAN);
+    }
+  freeTensor(&isLive);
+  return true;
+}
+
+static void poisonTable(Draft *draft, const Tensor *table) {
+  static const double wild[] = {-1, -1, INT32_MAX, INT32_MIN, 1 << 24};
+  int64_t pageSize = draft->operands.problem.pageSize;
+  for (int64_t b = 0; b < table->shape[0]; ++b) {
+    KeyRange live = readSequence(&draft->operands, b).liveKeys;
+    for (int64_t n = 0; n < table->shape[1]; ++n)
+      if (maxOf(live.begin, n * pageSize) >= minOf(live.end, (n + 1) * pageSize))
+        storeAt(table, (int64_t[]){b, n},
+                wild[randomBetween(&draft->random, 0, COUNT_OF(wild) - 1)]);
+  }
+}
+
+bool applyFlavours(Draft *draft, AttnError *error) {
+  const Operands *operands = &draft->operands;
+  bool findsKeys = hasSequences(operands) &&
+                   (!operands->problem.pageSize || operands->tensors[ROLE_BLOCK_TABLE]);
+  if (draft->flavours & DATA_SPIKES && findsKeys && operands->tensors[ROLE_Q] &&
+      draft->made[ROLE_K])
+    addSpikes(draft);
+  if (draft->flavours & DATA_LARGE_LOGITS) {
+    bool movesTogether = randomChance(&draft->random, 50);
+    enlarge(draft, ROLE_Q, movesTogether);
+    enlarge(draft, ROLE_K, movesTogether);
+  }
+  if (!(draft->flavours & DATA_NAN_PADDING) || !findsKeys)
+    return true;
+  if (draft->made[ROLE_BLOCK_TABLE] && !draft->isShared[ROLE_BLOCK_TABLE])
+    poisonTable(draft, draft->made[ROLE_BLOCK_TABLE]);
+  return poisonPadding(draft, ROLE_Q, error) && poisonPadding(draft, ROLE_K, error) &&
+         poisonPadding(draft, ROLE_V, error);
+}

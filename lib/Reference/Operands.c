@@ -1,0 +1,223 @@
+#include "Reference/Operands.h"
+
+#include "Support/Error.h"
+#include "Support/Ir.h"
+#include "Support/Numbers.h"
+
+#include <inttypes.h>
+
+_Static_assert((int)ROLE_OUT == (int)CLAUSE_COUNT, "a role for each clause");
+
+const char *roleName(Role role) {
+  static const char *const outputs[] = {"out", "lse", "sums"};
+  return role < ROLE_OUT ? operandClauses[role].name : outputs[role - ROLE_OUT];
+}
+
+const char *sizeName(SizeName name) {
+  static const char *const names[SIZE_NAME_COUNT] = {"batch_size", "n_ctx_q", "n_ctx_kv", "pages",
+                                                     "max_pages"};
+  return names[name];
+}
+
+static NamedSize namedIf(bool condition, SizeName name) {
+  return (NamedSize){.isNamed = condition, .name = name};
+}
+
+static NamedSize nameInRows(Dimensions dims, int dimension, SizeName length) {
+  if (dimension < 0)
+    return namedIf(false, length);
+  return dimension == dims.batch ? namedIf(true, SIZE_BATCH)
+                                 : namedIf(dimension == dims.position, length);
+}
+
+NamedSize nameDimension(const Operands *operands, Role role, int dimension) {
+  const Problem *problem = &operands->problem;
+  MlirValue value = operands->values[role];
+  int fromEnd = rankOf(value) - 1 - dimension;
+  bool broadcasts = dimOf(value, dimension) == 1;
+  switch (role) {
+  case ROLE_Q:
+    return nameInRows(problem->queryDims, dimension, SIZE_N_CTX_Q);
+  case ROLE_K:
+  case ROLE_V:
+    return problem->pageSize ? namedIf(dimension == problem->keyDims.batch, SIZE_PAGES)
+                             : nameInRows(problem->keyDims, dimension, SIZE_N_CTX_KV);
+  case ROLE_MASK:
+  case ROLE_BIAS:
+    if (fromEnd < 2)
+      return namedIf(!broadcasts, fromEnd == 0 ? SIZE_N_CTX_KV : SIZE_N_CTX_Q);
+    return namedIf(!broadcasts && fromEnd == rankOf(problem->q) - 1, SIZE_BATCH);
+  case ROLE_CU_SEQLENS_Q:
+  case ROLE_CU_SEQLENS_KV:
+    return (NamedSize){.isNamed = true, .name = SIZE_BATCH, .extra = 1};
+  case ROLE_BLOCK_TABLE:
+    return namedIf(true, dimension == 0 ? SIZE_BATCH : SIZE_MAX_PAGES);
+  case ROLE_SINKS:
+  case ROLE_Q_SCALE:
+  case ROLE_K_SCALE:
+  case ROLE_V_SCALE:
+    return namedIf(!broadcasts && fromEnd == 1, SIZE_BATCH);
+  case ROLE_OUT:
+    return nameInRows(problem->queryDims, dimension - problem->isPartial, SIZE_N_CTX_Q);
+  case ROLE_LSE:
+  case ROLE_SUMS:
+    return nameInRows(problem->lseDims, dimension - problem->isPartial, SIZE_N_CTX_Q);
+  default:
+    return namedIf(true, SIZE_BATCH);
+  }
+}
+
+bool checkBinding(const char *name, MlirValue value, const Tensor *tensor, AttnError *error) {
+  TensorType type;
+  if (!readTensorType(typeOf(value), &type, error))
+    return false;
+  if (tensor->element != type.element || !shapeMatches(tensor, type.rank, type.shape))
+    return fail(error, "%s is %s of %s, but the op takes %s of %s", name,
+                shapeText(tensor->rank, tensor->shape).text, elementName(tensor->element),
+                shapeText(type.rank, type.shape).text, elementName(type.element));
+  return true;
+}
+
+/// `sources` remembers which operand told each size.
+static bool learnSizes(Operands *operands, Role role, Role *sources, AttnError *error) {
+  MlirValue value = operands->values[role];
+  const Tensor *tensor = operands->tensors[role];
+  if (tensor && !checkBinding(roleName(role), value, tensor, error))
+    return false;
+  for (int d = 0; d < rankOf(value); ++d) {
+    NamedSize named = nameDimension(operands, role, d);
+    int64_t size = tensor ? tensor->shape[d] : dimOf(value, d),
+            *known = &operands->sizes[named.name];
+    if (!named.isNamed || size == ANY_SIZE)
+      continue;
+    if (size < named.extra)
+      return fail(error, "%s is empty, but needs batch_size + 1 offsets", roleName(role));
+    size -= named.extra;
+    if (*known == ANY_SIZE) {
+      *known = size;
+      sources[named.name] = role;
+    } else if (*known != size) {
+      return fail(error, "%s is %" PRId64 " in %s, but %" PRId64 " in %s", sizeName(named.name),
+                  *known, roleName(sources[named.name]), size, roleName(role));
+    }
+  }
+  return true;
+}
+
+/// A paged cache has no dimension for its keys, but a mask or a bias does.
+static bool tieKeysToPages(Operands *operands, AttnError *error) {
+  int64_t *keys = &operands->sizes[SIZE_N_CTX_KV], *pages = &operands->sizes[SIZE_MAX_PAGES];
+  int64_t pageSize = operands->problem.pageSize, capacity = 0;
+  if (*pages == ANY_SIZE && *keys != ANY_SIZE)
+    *pages = ceilDiv(*keys, pageSize);
+  if (*pages == ANY_SIZE)
+    return true;
+  if (__builtin_mul_overflow(*pages, pageSize, &capacity))
+    capacity = INT64_MAX;
+  if (*keys != ANY_SIZE && *keys != capacity)
+    return fail(error,
+                "n_ctx_kv is %" PRId64 " in the mask or bias, but the block table's %" PRId64
+                " pages of %" PRId64 " hold %" PRId64,
+                *keys, *pages, pageSize, capacity);
+  *keys = capacity;
+  return true;
+}
+
+bool bindOperands(MlirOperation op, const Bindings *bindings, Operands *operands,
+                  AttnError *error) {
+  Problem problem = readProblem(op);
+  *operands =
+      (Operands){.problem = problem, .sizes = {ANY_SIZE, ANY_SIZE, ANY_SIZE, ANY_SIZE, ANY_SIZE}};
+  for (int n = 0; n < CLAUSE_COUNT; ++n)
+    operands->values[n] = clauseValue(&problem, n);
+  for (int n = 0; n < problem.outputCount; ++n)
+    operands->values[ROLE_OUT + n] = problem.outputs[n];
+  Role sources[SIZE_NAME_COUNT] = {ROLE_Q};
+  for (Role role = ROLE_Q; role < ROLE_COUNT; ++role) {
+    operands->tensors[role] = findBinding(bindings, operands->values[role]);
+    if (isPresent(operands->values[role]) && !learnSizes(operands, role, sources, error))
+      return false;
+  }
+  return !problem.pageSize || tieKeysToPages(operands, error);
+}
+
+bool hasSequences(const Operands *operands) {
+  for (Role role = ROLE_Q_LENS; role <= ROLE_CU_SEQLENS_KV; ++role)
+    if (isPresent(operands->values[role]) && !operands->tensors[role])
+      return false;
+  const int64_t *sizes = operands->sizes;
+  return sizes[SIZE_BATCH] != ANY_SIZE && sizes[SIZE_N_CTX_Q] != ANY_SIZE &&
+         sizes[SIZE_N_CTX_KV] != ANY_SIZE;
+}
+
+static int64_t entryOr(const Operands *operands, Role role, int64_t batch, int64_t absent) {
+  return operands->tensors[role] ? entryOf(operands, role, batch) : absent;
+}
+
+int64_t keyCapacity(const Operands *operands, int64_t batch) {
+  return entryOr(operands, ROLE_CU_SEQLENS_KV, batch + 1, operands->sizes[SIZE_N_CTX_KV]) -
+         entryOr(operands, ROLE_CU_SEQLENS_KV, batch, 0);
+}
+
+KeyRange keysOfRow(const Operands *operands, const Sequence *sequence, int64_t i) {
+  const Problem *problem = &operands->problem;
+  const int64_t widest = (int64_t)1 << 40; // Past any length, and far from overflow.
+  int64_t p = i + sequence->diagonal;
+  KeyRange keys = sequence->keys;
+  if (problem->windowLeft >= 0)
+    keys.begin = maxOf(keys.begin, p - minOf(problem->windowLeft, widest));
+  if (problem->windowRight >= 0)
+    keys.end = minOf(keys.end, p + minOf(problem->windowRight, widest) + 1);
+  if (problem->causal)
+    keys.end = minOf(keys.end, p + 1);
+  keys.end = maxOf(keys.begin, keys.end);
+  return keys;
+}
+
+Sequence readSequence(const Operands *operands, int64_t batch) {
+  Sequence sequence = {.batch = batch,
+                       .qToken = entryOr(operands, ROLE_CU_SEQLENS_Q, batch, 0),
+                       .keyToken = entryOr(operands, ROLE_CU_SEQLENS_KV, batch, 0)};
+  int64_t rows = entryOr(operands, ROLE_CU_SEQLENS_Q, batch + 1, operands->sizes[SIZE_N_CTX_Q]);
+  int64_t length = entryOr(operands, ROLE_KV_LENS, batch, keyCapacity(operands, batch));
+  sequence.queries = entryOr(operands, ROLE_Q_LENS, batch, rows - sequence.qToken);
+  sequence.keys = (KeyRange){minOf(entryOr(operands, ROLE_KV_STARTS, batch, 0), length), length};
+  sequence.diagonal = operands->problem.bottomRight ? length - sequence.queries : 0;
+  // Rows' ranges only move right, and overlap or touch.
+  if (sequence.queries > 0) {
+    KeyRange last = keysOfRow(operands, &sequence, sequence.queries - 1);
+    int64_t begin = keysOfRow(operands, &sequence, 0).begin;
+    sequence.liveKeys = (KeyRange){begin, maxOf(begin, minOf(last.end, length))};
+  }
+  return sequence;
+}
+
+Place queryPlace(const Sequence *sequence, int64_t head, int64_t i) {
+  return (Place){sequence->batch, head, sequence->qToken + i};
+}
+
+Place keyPlace(const Operands *operands, const Sequence *sequence, int64_t kvHead, int64_t j) {
+  int64_t pageSize = operands->problem.pageSize;
+  if (!pageSize)
+    return (Place){sequence->batch, kvHead, sequence->keyToken + j};
+  int64_t entry[] = {sequence->batch, j / pageSize};
+  return (Place){(int64_t)loadAt(operands->tensors[ROLE_BLOCK_TABLE], entry), kvHead, j % pageSize};
+}
+
+void *addressOf(const Tensor *tensor, Dimensions dims, Place place) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  if (dims.batch >= 0)
+    index[dims.batch] = place.batch;
+  if (dims.head >= 0)
+    index[dims.head] = place.head;
+  index[dims.position] = place.position;
+  return elementAt(tensor, index);
+}
+
+Tensor rowAt(const Tensor *tensor, Dimensions dims, Place place) {
+  return (Tensor){.element = tensor->element,
+                  .rank = 1,
+                  .shape = {tensor->shape[dims.feature]},
+                  .strides = {tensor->strides[dims.feature]},
+                  .data = addressOf(tensor, dims, place)};
+}

@@ -1,0 +1,90 @@
+// An attention op together with its data: sizes, sequences, and where their rows lie.
+#ifndef ATTN_REFERENCE_OPERANDS_H
+#define ATTN_REFERENCE_OPERANDS_H
+
+#include "Dialect/Problem.h"
+#include "Reference/Bindings.h"
+#include "Reference/Inputs.h"
+
+/// In the order of `operandClauses`.
+typedef enum Role {
+  ROLE_Q,
+  ROLE_K,
+  ROLE_V,
+  ROLE_MASK,
+  ROLE_BIAS,
+  ROLE_Q_LENS,
+  ROLE_KV_LENS,
+  ROLE_KV_STARTS,
+  ROLE_CU_SEQLENS_Q,
+  ROLE_CU_SEQLENS_KV,
+  ROLE_BLOCK_TABLE,
+  ROLE_SINKS,
+  ROLE_Q_SCALE,
+  ROLE_K_SCALE,
+  ROLE_V_SCALE,
+  ROLE_OUT, ///< From here on, the outputs.
+  ROLE_LSE, ///< The maxima of a partial attention.
+  ROLE_SUMS,
+  ROLE_COUNT
+} Role;
+
+const char *roleName(Role role);
+const char *sizeName(SizeName name);
+
+typedef struct Operands {
+  Problem problem;
+  MlirValue values[ROLE_COUNT];      ///< Null for absent clauses.
+  const Tensor *tensors[ROLE_COUNT]; ///< Null also where the value is not bound.
+  /// From the types and the tensors; ANY_SIZE where neither tells, or the op has no such size.
+  int64_t sizes[SIZE_NAME_COUNT];
+} Operands;
+
+/// Fails if a tensor does not fit its value's type, or two disagree on a size.
+bool bindOperands(MlirOperation op, const Bindings *bindings, Operands *operands, AttnError *error);
+bool checkBinding(const char *name, MlirValue value, const Tensor *tensor, AttnError *error);
+
+/// A dimension that may be dynamic has the size `name`, plus `extra`.
+typedef struct NamedSize {
+  bool isNamed;
+  SizeName name;
+  int extra;
+} NamedSize;
+NamedSize nameDimension(const Operands *operands, Role role, int dimension);
+
+/// Whether every operand that shapes the sequences is bound, and their sizes are known.
+bool hasSequences(const Operands *operands);
+/// The most keys that sequence `batch` can have.
+int64_t keyCapacity(const Operands *operands, int64_t batch);
+static inline int64_t entryOf(const Operands *operands, Role role, int64_t batch) {
+  return (int64_t)loadAt(operands->tensors[role], &batch);
+}
+
+typedef struct KeyRange {
+  int64_t begin, end; ///< `end` is never less than `begin`.
+} KeyRange;
+
+typedef struct Sequence {
+  int64_t batch;
+  int64_t queries;          ///< Lq.
+  KeyRange keys;            ///< From kv_starts to Lk.
+  int64_t diagonal;         ///< p - i.
+  int64_t qToken, keyToken; ///< Where it starts, if packed.
+  KeyRange liveKeys;        ///< All other keys are padding.
+} Sequence;
+
+Sequence readSequence(const Operands *operands, int64_t batch);
+/// What causal, the windows and the padding leave of the keys for row `i`.
+KeyRange keysOfRow(const Operands *operands, const Sequence *sequence, int64_t i);
+
+/// A row of q, k, v or out, or an element of lse. Parts that a tensor lacks are ignored.
+typedef struct Place {
+  int64_t batch, head, position;
+} Place;
+Place queryPlace(const Sequence *sequence, int64_t head, int64_t i);
+Place keyPlace(const Operands *operands, const Sequence *sequence, int64_t kvHead, int64_t j);
+void *addressOf(const Tensor *tensor, Dimensions dims, Place place);
+/// The features at a place, as a tensor of rank 1.
+Tensor rowAt(const Tensor *tensor, Dimensions dims, Place place);
+
+#endif

@@ -1,0 +1,137 @@
+#include "Reference/Score.h"
+
+#include "Reference/Operands.h"
+#include "Support/Error.h"
+#include "Support/Ir.h"
+#include "Support/Numbers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Step {
+  ScalarOp op;
+  const Tensor *table; ///< If not null, the step reads it in place of `op`.
+  int operandCount, operands[ATTN_MAX_RANK], result;
+} Step;
+
+/// Every value has a register, the block's arguments first.
+struct ScoreProgram {
+  Step *steps;
+  int stepCount;
+  MlirValue *values;
+  Register *initial; ///< Holds the constants and the scalars from outside.
+  int registerCount, argumentCount, yielded;
+};
+
+static int addRegister(ScoreProgram *program, MlirValue value) {
+  program->values[program->registerCount] = value;
+  return program->registerCount++;
+}
+
+static Register loadRegister(const Tensor *tensor, const int64_t *index) {
+  if (isFloatElement(tensor->element))
+    return (Register){.real = loadAt(tensor, index)};
+  return wrapInteger(tensor->element,
+                     (uint64_t)loadInteger(tensor->element, elementAt(tensor, index)));
+}
+
+static bool readOuterScalar(MlirValue value, const Bindings *bindings, Register *scalar,
+                            AttnError *error) {
+  const Tensor *tensor = findBinding(bindings, value);
+  ElementType type;
+  if (!readElementType(typeOf(value), &type))
+    return fail(error, "the score region uses a value of a type that the reference lacks");
+  if (tensor && !checkBinding("a scalar of the score region", value, tensor, error))
+    return false;
+  if (tensor)
+    *scalar = loadRegister(tensor, tensor->shape);
+  else if (matchInteger(value, &scalar->integer))
+    *scalar = wrapInteger(type, (uint64_t)scalar->integer);
+  else if (!matchFloat(value, &scalar->real))
+    return fail(error, "the reference has no data for a scalar that the score region uses");
+  return true;
+}
+
+/// A value that no step gives is a constant, or comes from outside.
+static bool findRegister(ScoreProgram *program, MlirValue value, const Bindings *bindings,
+                         int *found, AttnError *error) {
+  for (*found = program->registerCount - 1; *found >= 0; --*found)
+    if (isSame(program->values[*found], value))
+      return true;
+  *found = addRegister(program, value);
+  return readOuterScalar(value, bindings, &program->initial[*found], error);
+}
+
+/// An op takes a step for each of its results.
+static bool compileStep(ScoreProgram *program, MlirOperation op, int result,
+                        const Bindings *bindings, AttnError *error) {
+  Step *step = &program->steps[program->stepCount++];
+  if (isOp(op, "tensor.extract") || isOp(op, "memref.load")) {
+    step->table = findBinding(bindings, operandOf(op, 0));
+    if (!step->table)
+      return fail(error, "the reference has no data for a tensor that the score region reads");
+    if (!checkBinding("a tensor of the score region", operandOf(op, 0), step->table, error))
+      return false;
+  } else if (!readScalarOp(op, result, &step->op)) {
+    return fail(error, "the reference cannot evaluate '%s' in a score region", nameOf(op));
+  }
+  for (int n = step->table ? 1 : 0; n < operandCount(op); ++n)
+    if (!findRegister(program, operandOf(op, n), bindings, &step->operands[step->operandCount++],
+                      error))
+      return false;
+  step->result = addRegister(program, resultOf(op, result));
+  return true;
+}
+
+ScoreProgram *compileScore(Arena *arena, MlirBlock block, const Bindings *bindings,
+                           AttnError *error) {
+  ScoreProgram *program = ARENA_NEW(arena, ScoreProgram, 1);
+  program->argumentCount = (int)mlirBlockGetNumArguments(block);
+  int ops = 0, values = program->argumentCount;
+  FOR_EACH_OP(op, block) {
+    ops += resultCount(op);
+    values += operandCount(op) + resultCount(op);
+  }
+  program->steps = ARENA_NEW(arena, Step, ops);
+  program->values = ARENA_NEW(arena, MlirValue, values);
+  program->initial = ARENA_NEW(arena, Register, values);
+  for (int n = 0; n < program->argumentCount; ++n)
+    (void)addRegister(program, mlirBlockGetArgument(block, n));
+  FOR_EACH_OP(op, block) {
+    for (int n = 0; n < resultCount(op) && !isOp(op, "arith.constant"); ++n)
+      if (!compileStep(program, op, n, bindings, error))
+        return NULL;
+  }
+  MlirValue yielded = operandOf(mlirBlockGetTerminator(block), 0);
+  return findRegister(program, yielded, bindings, &program->yielded, error) ? program : NULL;
+}
+
+Register *createRegisters(const ScoreProgram *program) {
+  size_t bytes = sizeof(Register) * (size_t)program->registerCount;
+  Register *registers = malloc(bytes);
+  return registers ? memcpy(registers, program->initial, bytes) : NULL;
+}
+
+static Register readTable(const Step *step, const Register *operands) {
+  const Tensor *table = step->table;
+  int64_t index[ATTN_MAX_RANK];
+  for (int d = 0; d < table->rank; ++d)
+    index[d] = maxOf(0, minOf(operands[d].integer, table->shape[d] - 1));
+  return elementCount(table) > 0 ? loadRegister(table, index) : (Register){0};
+}
+
+double runScore(const ScoreProgram *program, Register *registers, float score,
+                const ScorePosition *at, double skew) {
+  const int64_t positions[] = {at->b, at->h, at->i, at->j, at->p};
+  registers[0].real = score;
+  for (int n = 0; n < minOf(program->argumentCount - 1, COUNT_OF(positions)); ++n)
+    registers[n + 1].integer = positions[n];
+  for (const Step *step = program->steps; step < program->steps + program->stepCount; ++step) {
+    Register operands[ATTN_MAX_RANK] = {0};
+    for (int n = 0; n < step->operandCount; ++n)
+      operands[n] = registers[step->operands[n]];
+    registers[step->result] =
+        step->table ? readTable(step, operands) : applyScalarOp(&step->op, operands, skew);
+  }
+  return registers[program->yielded].real;
+}

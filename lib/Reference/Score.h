@@ -1,0 +1,26 @@
+// An interpreter for the score region.
+#ifndef ATTN_REFERENCE_SCORE_H
+#define ATTN_REFERENCE_SCORE_H
+
+#include "Reference/Bindings.h"
+#include "Reference/ScalarOps.h"
+#include "Support/Arena.h"
+
+typedef struct ScoreProgram ScoreProgram;
+
+typedef struct ScorePosition {
+  int64_t b, h, i, j, p;
+} ScorePosition;
+
+/// Null if the region holds an op that is not known, or uses an outer value that has no data.
+ScoreProgram *compileScore(Arena *arena, MlirBlock block, const Bindings *bindings,
+                           AttnError *error);
+
+/// Each thread needs its own, and frees them. Null when memory runs out.
+Register *createRegisters(const ScoreProgram *program);
+
+/// The result of each function that hardware only approximates is moved by the fraction `skew`.
+double runScore(const ScoreProgram *program, Register *registers, float score,
+                const ScorePosition *at, double skew);
+
+#endif
