@@ -10,9 +10,11 @@ foreach(part RegisterEverything Arith Bufferization ControlFlow Func GPU LLVM Li
 endforeach()
 target_link_libraries(AttnCompiler PUBLIC MLIR LLVM)
 
+add_subdirectory(Analysis)
 add_subdirectory(Dialect)
 add_subdirectory(Glue)
 add_subdirectory(Reference)
 add_subdirectory(Support)
+add_subdirectory(Target)
 add_subdirectory(Tensor)
 add_subdirectory(Transforms)

@@ -87,14 +87,18 @@ MlirValue build(Builder *b, const char *name, MlirType type, Values operands) {
   return buildWith(b, name, type, operands, (Attributes){0});
 }
 
-MlirValue buildLike(Builder *b, MlirOperation op, MlirType type, Values operands) {
+MlirOperation buildOpLike(Builder *b, MlirOperation op, Types results, Values operands) {
   int count = (int)mlirOperationGetNumAttributes(op);
   Attribute *attributes = ARENA_NEW(b->arena, Attribute, count);
   for (int i = 0; i < count; i++) {
     MlirNamedAttribute named = mlirOperationGetAttribute(op, i);
     attributes[i] = (Attribute){mlirIdentifierStr(named.name).data, named.attribute};
   }
-  return buildWith(b, nameOf(op), type, operands, (Attributes){attributes, count});
+  return buildOp(b, (OpSpec){nameOf(op), operands, results, .attributes = {attributes, count}});
+}
+
+MlirValue buildLike(Builder *b, MlirOperation op, MlirType type, Values operands) {
+  return resultOf(buildOpLike(b, op, TYPES(type), operands), 0);
 }
 
 Builder addBlock(const Builder *b, MlirOperation op, int region, Types arguments) {

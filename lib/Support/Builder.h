@@ -66,7 +66,8 @@ MlirOperation buildOp(Builder *b, OpSpec spec);
 MlirValue build(Builder *b, const char *name, MlirType type, Values operands);
 MlirValue buildWith(Builder *b, const char *name, MlirType type, Values operands,
                     Attributes attributes);
-/// An op with the name and attributes of `op`, which has one result and no regions.
+/// An op with the name and attributes of `op`, which has no regions.
+MlirOperation buildOpLike(Builder *b, MlirOperation op, Types results, Values operands);
 MlirValue buildLike(Builder *b, MlirOperation op, MlirType type, Values operands);
 /// Appends a block to a region of `op`, and returns a builder at its end.
 Builder addBlock(const Builder *b, MlirOperation op, int region, Types arguments);

@@ -9,6 +9,20 @@ bool isInDialect(MlirOperation op, const char *dialect) {
   return op.ptr && strncmp(nameOf(op), dialect, length) == 0 && nameOf(op)[length] == '.';
 }
 
+bool haveSameNameAndAttributes(MlirOperation a, MlirOperation b) {
+  intptr_t count = mlirOperationGetNumAttributes(a);
+  if (!isOp(a, nameOf(b)) || count != mlirOperationGetNumAttributes(b))
+    return false;
+  for (intptr_t i = 0; i < count; i++) {
+    MlirNamedAttribute left = mlirOperationGetAttribute(a, i);
+    MlirNamedAttribute right = mlirOperationGetAttribute(b, i);
+    if (!mlirIdentifierEqual(left.name, right.name) ||
+        !mlirAttributeEqual(left.attribute, right.attribute))
+      return false;
+  }
+  return true;
+}
+
 bool isWithin(MlirOperation op, MlirOperation ancestor) {
   while (op.ptr && op.ptr != ancestor.ptr)
     op = mlirOperationGetParentOperation(op);

@@ -58,6 +58,7 @@ static inline MlirBlock bodyOf(MlirOperation op, int region) {
 bool isOp(MlirOperation op, const char *name);
 bool isInDialect(MlirOperation op, const char *dialect);
 
+bool haveSameNameAndAttributes(MlirOperation a, MlirOperation b);
 /// Whether `op` is `ancestor` or is nested in it.
 bool isWithin(MlirOperation op, MlirOperation ancestor);
 /// The nearest op around `op` with this name, or null.

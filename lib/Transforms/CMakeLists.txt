@@ -1,1 +1,3 @@
-target_sources(AttnCompiler PRIVATE ExpandMath.c Passes.c Registration.c)
+target_sources(AttnCompiler PRIVATE Buffers.c ExpandMath.c Passes.c Registration.c SplitKv.c)
+
+add_subdirectory(Blockwise)

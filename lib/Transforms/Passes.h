@@ -33,6 +33,8 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 
 // Each pass reports its failure at an op, and returns false.
 
+bool splitKv(MlirOperation module, const Options *options);
+bool toBlockwise(MlirOperation module, const Options *options);
 bool expandMath(MlirOperation root, const Options *options);
 
 #endif

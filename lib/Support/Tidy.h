@@ -1,0 +1,11 @@
+#ifndef ATTN_SUPPORT_TIDY_H
+#define ATTN_SUPPORT_TIDY_H
+
+#include "Support/Ir.h"
+
+/// Merges repeated ops and erases unused ones, among the pure ops from `first` up to but not
+/// including `end`, and in their regions. Upstream's passes take only whole functions, and would
+/// rewrite the user's other ops too.
+void tidyOps(Arena *arena, MlirOperation first, MlirOperation end);
+
+#endif

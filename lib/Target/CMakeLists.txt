@@ -1,0 +1,1 @@
+target_sources(AttnCompiler PRIVATE Chip.c Schedule.c Tiling.c)

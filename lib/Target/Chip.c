@@ -1,0 +1,152 @@
+#include "Target/Chip.h"
+
+#include "Support/Error.h"
+#include "Support/Numbers.h"
+#include "mlir-c/BuiltinTypes.h"
+
+#include <string.h>
+
+static const MatrixShape mfma32 = {FAMILY_MFMA, 32, 32, 0x1f, "rrgrr", false};
+static const MatrixShape mfma16 = {FAMILY_MFMA, 16, 16, 0x0f, "rrgg", false};
+static const MatrixShape wmmaRdna3 = {FAMILY_WMMA, 16, 16, 0x0f, "grrr", true};
+static const MatrixShape wmmaRdna4 = {FAMILY_WMMA, 16, 16, 0x0f, "rrrg", false};
+/// Not an instruction: scalar FMAs, laid out like one, for f32 where no instruction takes it.
+static const MatrixShape fmas = {FAMILY_FMA, 16, 16, 0x0f, "rrrg", true};
+
+static const MatrixOp cdna2Ops[] = {
+    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, 64},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 32},
+    {"rocdl.mfma.f32.32x32x8bf16.1k", OPERAND_BF16, &mfma32, 8, 64},
+    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, 32},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
+    {0},
+};
+
+static const MatrixOp cdna3Ops[] = {
+    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, 32},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 16},
+    {"rocdl.mfma.f32.32x32x8bf16.1k", OPERAND_BF16, &mfma32, 8, 32},
+    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, 16},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
+    {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8_FNUZ, &mfma32, 16, 32},
+    {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8_FNUZ, &mfma16, 32, 16},
+    {0},
+};
+
+static const MatrixOp cdna4Ops[] = {
+    {"rocdl.mfma.f32.32x32x16.f16", OPERAND_F16, &mfma32, 16, 32},
+    {"rocdl.mfma.f32.16x16x32.f16", OPERAND_F16, &mfma16, 32, 16},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 16},
+    {"rocdl.mfma.f32.32x32x16.bf16", OPERAND_BF16, &mfma32, 16, 32},
+    {"rocdl.mfma.f32.16x16x32.bf16", OPERAND_BF16, &mfma16, 32, 16},
+    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, 16},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
+    {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8, &mfma32, 16, 32},
+    {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8, &mfma16, 32, 16},
+    {0},
+};
+
+static const MatrixOp rdna3Ops[] = {
+    {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna3, 16, 32},
+    {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna3, 16, 32},
+    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {0},
+};
+
+static const MatrixOp rdna4Ops[] = {
+    {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna4, 16, 16},
+    {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna4, 16, 16},
+    {"rocdl.wmma.f32.16x16x16.fp8_fp8", OPERAND_FP8, &wmmaRdna4, 16, 8},
+    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {0},
+};
+
+#define CDNA                                                                                       \
+  .vendor = VENDOR_AMD, .waveSize = 64, .simdRegisters = 512, .waveRegisters = 512,                \
+  .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,                         \
+  .overlapsMatrixAndVector = true
+
+// A unit is a workgroup processor.
+#define RDNA                                                                                       \
+  .vendor = VENDOR_AMD, .waveSize = 32, .chiplets = 1, .simdRegisters = 1536,                      \
+  .waveRegisters = 256, .ldsBytes = KIB(64), .unitLdsBytes = KIB(128), .ldsReadBanks = 32,         \
+  .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true, .hasRowExchange = true
+
+// clang-format off
+const Chip chips[] = {
+    {.name = "gfx90a", CDNA, .units = 110, .chiplets = 1, .matrixOps = cdna2Ops,
+     .ldsBytes = KIB(64), .unitLdsBytes = KIB(64), .ldsReadBanks = 32, .wideReadLanes = {1, 2, 20},
+     .tileRows = 128, .tileKeys = 64},
+    {.name = "gfx942", CDNA, .units = 304, .chiplets = 8, .matrixOps = cdna3Ops,
+     .ldsBytes = KIB(64), .unitLdsBytes = KIB(64), .ldsReadBanks = 32, .wideReadLanes = {1, 2, 20},
+     .fp8 = OPERAND_FP8_FNUZ,
+     .tileRows = 128, .tileKeys = 64},
+    {.name = "gfx950", CDNA, .units = 256, .chiplets = 8, .matrixOps = cdna4Ops,
+     .ldsBytes = KIB(160), .unitLdsBytes = KIB(160), .ldsReadBanks = 64,
+     .wideReadLanes = {1, 2, 12, 20}, .transposingReadLanes = 4,
+     .fp8 = OPERAND_FP8, .hasBf16Conversion = true,
+     .tileRows = 128, .tileKeys = 64},
+    {.name = "gfx1100", RDNA, .units = 48, .matrixOps = rdna3Ops,
+     .tileRows = 128, .tileKeys = 64},
+    {.name = "gfx1201", RDNA, .units = 32, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8,
+     .tileRows = 128, .tileKeys = 64},
+};
+// clang-format on
+
+const int chipCount = COUNT_OF(chips);
+
+const Chip *findChip(const char *targetId, AttnError *error) {
+  size_t length = strcspn(targetId, ":");
+  for (int i = 0; i < chipCount; i++)
+    if (strlen(chips[i].name) == length && strncmp(chips[i].name, targetId, length) == 0)
+      return &chips[i];
+  if (!error)
+    return NULL;
+  if (*targetId)
+    fail(error, "unknown chip '%s'; the known chips are %s", targetId, chips[0].name);
+  else
+    fail(error, "no chip was given; the known chips are %s", chips[0].name);
+  for (int i = 1; i < chipCount; i++)
+    fail(error, "%s, %s", error->message, chips[i].name);
+  return NULL;
+}
+
+Operand operandOfType(MlirType element) {
+  if (mlirTypeIsAF16(element))
+    return OPERAND_F16;
+  if (mlirTypeIsABF16(element))
+    return OPERAND_BF16;
+  if (mlirTypeIsAF32(element))
+    return OPERAND_F32;
+  if (mlirTypeIsAFloat8E4M3FN(element))
+    return OPERAND_FP8;
+  return mlirTypeIsAFloat8E4M3FNUZ(element) ? OPERAND_FP8_FNUZ : OPERAND_NONE;
+}
+
+int operandBytes(Operand operand) {
+  if (operand == OPERAND_F32)
+    return 4;
+  return operand == OPERAND_F16 || operand == OPERAND_BF16 ? 2 : 1;
+}
+
+bool multiplies(const Chip *chip, Operand operand) {
+  for (const MatrixOp *op = chip->matrixOps; op->name; op++)
+    if (op->operand == operand)
+      return true;
+  return false;
+}
+
+LdsPhase ldsPhase(const Chip *chip, int bytes, bool isWrite) {
+  LdsPhase phase = {.banks = isWrite || bytes < 8 ? chip->ldsWriteBanks : chip->ldsReadBanks};
+  if (!isWrite && bytes == 16 && chip->wideReadLanes[0]) {
+    memcpy(phase.lanes, chip->wideReadLanes, sizeof chip->wideReadLanes);
+    return phase;
+  }
+  int lanes = phase.banks * 4 / (int)maxOf(bytes, 4);
+  for (int bit = 0; bit < COUNT_OF(phase.lanes) && 1 << bit < lanes; bit++)
+    phase.lanes[bit] = 1 << bit;
+  return phase;
+}

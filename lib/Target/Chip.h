@@ -1,0 +1,86 @@
+// A chip is a row of data. Code asks what a chip has, never what it is called.
+#ifndef ATTN_TARGET_CHIP_H
+#define ATTN_TARGET_CHIP_H
+
+#include "attn/Error.h"
+#include "mlir-c/IR.h"
+
+#include <stdbool.h>
+
+typedef enum Vendor { VENDOR_AMD, VENDOR_NVIDIA } Vendor;
+
+/// What matrix instructions multiply.
+typedef enum Operand {
+  OPERAND_NONE,
+  OPERAND_F16,
+  OPERAND_BF16,
+  OPERAND_F32,
+  OPERAND_FP8,      ///< f8E4M3FN
+  OPERAND_FP8_FNUZ, ///< f8E4M3FNUZ
+} Operand;
+
+typedef enum MatrixFamily { FAMILY_MFMA, FAMILY_WMMA, FAMILY_FMA, FAMILY_MMA } MatrixFamily;
+
+/// How a matrix instruction lies in a wave. A lane's number has two parts. Its *line* picks a row
+/// of the accumulator and of the row operand (Q or P), and a column of the column operand (K or V).
+/// Its *group* picks among the accumulator's columns, and among the operands' depth.
+/// On AMD chips the row operand is the instruction's B: the product is computed transposed.
+typedef struct MatrixShape {
+  MatrixFamily family;
+  int rows, columns;
+  unsigned lineBits; ///< Of the lane's number. The others are the group.
+  /// From the lowest bit of an accumulator column up: `r` comes from the register, `g` the group.
+  const char *columnBits;
+  bool groupsShareDepth; ///< Each group holds all of the depth, not its own part.
+} MatrixShape;
+
+typedef struct MatrixOp {
+  const char *name;
+  Operand operand;
+  const MatrixShape *shape;
+  int depth;
+  int cycles;
+} MatrixOp;
+
+/// The lanes that LDS serves together are those that xor-ing these lane numbers reaches.
+typedef struct LdsPhase {
+  int banks;
+  int lanes[5];
+} LdsPhase;
+
+typedef struct Chip {
+  const char *name;
+  Vendor vendor;
+  int waveSize;
+  int units, chiplets; ///< Compute units, each of four SIMDs, in the chip's largest product.
+  int simdRegisters;   ///< 32-bit registers a lane, shared by the waves on one SIMD.
+  int waveRegisters;   ///< The most that one wave can have.
+  int ldsBytes;        ///< The most that one workgroup can have.
+  int unitLdsBytes;
+  int ldsReadBanks, ldsWriteBanks;
+  int wideReadLanes[4];      ///< The LdsPhase of a 16-byte read, if its lanes are not consecutive.
+  const MatrixOp *matrixOps; ///< Ends with a null name.
+  Operand fp8;               ///< The format that its conversions handle.
+  int transposingReadLanes;  ///< Consecutive 16-bit elements that one lane hands out; 0 for none.
+  bool hasBf16Conversion, hasRowExchange, hasBufferLoads, hasUnalignedAccess;
+  bool overlapsMatrixAndVector;
+  int tileRows, tileKeys; ///< The largest tile that is chosen by default.
+} Chip;
+
+extern const Chip chips[];
+extern const int chipCount;
+
+/// Accepts a name or a target ID such as `gfx942:sramecc+:xnack-`. Null, with the known names in
+/// the error, if there is no such chip.
+const Chip *findChip(const char *targetId, AttnError *error);
+
+Operand operandOfType(MlirType element);
+int operandBytes(Operand operand);
+bool multiplies(const Chip *chip, Operand operand);
+LdsPhase ldsPhase(const Chip *chip, int bytes, bool isWrite);
+
+static inline int lineCount(const MatrixShape *shape) {
+  return 1 << __builtin_popcount(shape->lineBits);
+}
+
+#endif

@@ -1,0 +1,217 @@
+#include "Target/Schedule.h"
+
+#include "Support/Error.h"
+#include "Support/Numbers.h"
+
+#include <math.h>
+
+enum {
+  SIMDS = 4,
+  MAX_THREADS = 1024,
+  MAX_WAVES = 16,
+  SLICE_BYTES = KIB(16),
+  SLICE_REGISTERS = 16,
+  EXCHANGE_BYTES = KIB(16),
+  /// Addresses, statistics and the operands in flight from LDS.
+  SPARE_REGISTERS = 56,
+};
+
+/// How far a candidate got. The refusal that got furthest is the one worth reporting.
+typedef enum Progress { NO_INSTRUCTION, INDIVISIBLE, TOO_LARGE, FITS } Progress;
+
+typedef struct Candidate {
+  const Chip *chip;
+  TileShape tile;
+  Schedule schedule;
+  int threads, registers, ldsBytes;
+  AttnError *why;
+} Candidate;
+
+static bool divides(Candidate *c, const char *what, int size, int waves, int multiple) {
+  return size % (waves * multiple) == 0 ||
+         fail(c->why, "%s (%d) is not a multiple of %d wave%s times the instruction's %d", what,
+              size, waves, waves == 1 ? "" : "s", multiple);
+}
+
+static int widthMultiple(const Schedule *s, ProductRole role) {
+  return role == SCORE_PRODUCT ? s->op->depth : s->op->shape->columns;
+}
+
+static bool tileDivides(Candidate *c) {
+  const Schedule *s = &c->schedule;
+  const MatrixShape *shape = s->op->shape;
+  return divides(c, "tile-rows", c->tile.rows, s->rowWaves, shape->rows) &&
+         divides(c, "tile-keys", c->tile.keys, s->keyWaves,
+                 (int)maxOf(shape->columns, s->op->depth)) &&
+         divides(c, "the padded d_head", c->tile.widths[SCORE_PRODUCT], s->dimWaves,
+                 widthMultiple(s, SCORE_PRODUCT)) &&
+         divides(c, "the padded d_value", c->tile.widths[VALUE_PRODUCT], s->dimWaves,
+                 widthMultiple(s, VALUE_PRODUCT));
+}
+
+static int sliceBytes(const Candidate *c, ProductRole role) {
+  return c->tile.keys * c->tile.widths[role] / c->schedule.slices[role] *
+         operandBytes(c->tile.operand);
+}
+
+/// The fewest slices that are small enough; failing that, the most that all threads can share.
+static bool chooseSlices(Candidate *c, ProductRole role) {
+  Schedule *s = &c->schedule;
+  int width = c->tile.widths[role];
+  int64_t limit = minOf(SLICE_BYTES, (int64_t)c->threads * SLICE_REGISTERS * 4);
+  for (int slices = 1; slices <= width; slices++) {
+    if (width % (slices * s->dimWaves * widthMultiple(s, role)) != 0 ||
+        c->tile.keys * (width / slices) % c->threads != 0)
+      continue;
+    s->slices[role] = slices;
+    if (sliceBytes(c, role) <= limit)
+      break;
+  }
+  return s->slices[role] > 0 || fail(c->why, "%d threads cannot share a block of %d by %d evenly",
+                                     c->threads, c->tile.keys, width);
+}
+
+static int laneElements(const Candidate *c, int columns, int columnWaves) {
+  return c->tile.rows / c->schedule.rowWaves * (columns / columnWaves) / c->chip->waveSize;
+}
+
+static int estimateRegisters(const Candidate *c) {
+  const Schedule *s = &c->schedule;
+  int copies = s->op->shape->groupsShareDepth ? 2 : 1;
+  int bytes = operandBytes(c->tile.operand);
+  int queries = laneElements(c, c->tile.widths[SCORE_PRODUCT], s->dimWaves) * copies * bytes / 4;
+  int out = laneElements(c, c->tile.widths[VALUE_PRODUCT], s->dimWaves);
+  int scores = laneElements(c, c->tile.keys, s->keyWaves);
+  int weights = scores * copies * bytes / 4;
+  int64_t slice = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
+  int64_t inFlight = maxOf(maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]), 1);
+  int staged = (int)(slice * inFlight / c->threads / 4);
+  return queries + out + scores + weights + staged + SPARE_REGISTERS;
+}
+
+static bool fitsChip(Candidate *c) {
+  Schedule *s = &c->schedule;
+  const Chip *chip = c->chip;
+  int steps = s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
+  int deepest = (int)maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]);
+  if (deepest > steps)
+    return fail(c->why, "a prefetch of %d steps is longer than a block, which takes %d", deepest,
+                steps);
+  if (s->dimWaves > 1 || s->keyWaves > 1) {
+    int wanted = s->dimWaves > 1 ? laneElements(c, c->tile.keys, s->keyWaves) : 8;
+    s->exchangeRegisters = (int)minOf(powerOfTwoCeil(wanted), EXCHANGE_BYTES / 4 / c->threads);
+  }
+  c->ldsBytes = 2 * (int)maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT)) +
+                s->exchangeRegisters * 4 * c->threads;
+  if (c->ldsBytes > chip->ldsBytes)
+    return fail(c->why, "it needs %d bytes of LDS, and a workgroup has %d", c->ldsBytes,
+                chip->ldsBytes);
+  c->registers = estimateRegisters(c);
+  int available =
+      (int)minOf(chip->waveRegisters, chip->simdRegisters / ceilDiv(waveCount(s), SIMDS));
+  return c->registers <= available ||
+         fail(c->why, "it needs about %d registers a lane, and each of %d wave%s has %d",
+              c->registers, waveCount(s), waveCount(s) == 1 ? "" : "s", available);
+}
+
+/// The cycles that a compute unit spends on one block, from the three things that can bound it.
+static void estimateCycles(Candidate *c) {
+  const double valuCyclesPerScore = 0.5;
+  const double barrierCycles = 40;
+  Schedule *s = &c->schedule;
+  const MatrixShape *shape = s->op->shape;
+  double scores = (double)c->tile.rows * c->tile.keys;
+  double width = c->tile.widths[SCORE_PRODUCT] + c->tile.widths[VALUE_PRODUCT];
+  double matrix = scores * width / (shape->rows * shape->columns * s->op->depth) * s->op->cycles;
+  double vector = scores * s->dimWaves * valuCyclesPerScore;
+  double blockBytes = c->tile.keys * width * operandBytes(c->tile.operand);
+  double reads = s->rowWaves * (shape->groupsShareDepth ? 2 : 1);
+  double exchanged = s->dimWaves > 1 ? scores * 4 * s->dimWaves * (s->dimWaves + 2) : 0;
+  double lds = (blockBytes * (reads + 2) + exchanged) / (c->chip->ldsReadBanks * 4);
+  int barriers =
+      s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT] + (s->dimWaves > 1) + (s->keyWaves > 1);
+
+  int workgroups = (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
+                              c->chip->simdRegisters / c->registers * SIMDS / waveCount(s));
+  double resident = (double)workgroups * waveCount(s) / SIMDS;
+  s->wavesPerSimd = (int)minOf(maxOf((int64_t)resident, 1), 2);
+  double busy = c->chip->overlapsMatrixAndVector ? fmax(matrix, vector) : matrix + vector;
+  double bound = fmax(busy / SIMDS, lds);
+  double serial = (matrix + vector) / SIMDS + lds + barriers * barrierCycles;
+  s->cycles =
+      resident < 1 ? serial / resident : bound + (serial - bound) / (resident * sqrt(workgroups));
+}
+
+static Progress tryCandidate(Candidate *c) {
+  c->threads = waveCount(&c->schedule) * c->chip->waveSize;
+  if (!tileDivides(c) || !chooseSlices(c, SCORE_PRODUCT) || !chooseSlices(c, VALUE_PRODUCT))
+    return INDIVISIBLE;
+  if (!fitsChip(c))
+    return TOO_LARGE;
+  estimateCycles(c);
+  return FITS;
+}
+
+static bool allows(int option, int value) { return option == OPTION_AUTO || option == value; }
+static int optionOr(int option, int fallback) { return option == OPTION_AUTO ? fallback : option; }
+
+typedef struct Search {
+  const Chip *chip;
+  TileShape tile;
+  const Options *options;
+  Progress progress;
+  Schedule best;
+  AttnError *why;
+} Search;
+
+static void consider(Search *search, Schedule schedule) {
+  const Options *options = search->options;
+  if (!allows(options->waves, waveCount(&schedule)) ||
+      !allows(options->keyWaves, schedule.keyWaves) ||
+      !allows(options->dimWaves, schedule.dimWaves) ||
+      waveCount(&schedule) * search->chip->waveSize > MAX_THREADS)
+    return;
+  schedule.prefetch[SCORE_PRODUCT] = optionOr(options->kPrefetch, 1);
+  schedule.prefetch[VALUE_PRODUCT] = optionOr(options->vPrefetch, 1);
+  AttnError why;
+  Candidate c = {search->chip, search->tile, schedule, .why = search->why ? &why : NULL};
+  Progress progress = tryCandidate(&c);
+  if (progress == FITS && (search->progress < FITS || c.schedule.cycles < search->best.cycles))
+    search->best = c.schedule;
+  if (progress != FITS && progress >= search->progress && search->why &&
+      (progress > search->progress || progress == TOO_LARGE))
+    *search->why = why;
+  if (progress > search->progress)
+    search->progress = progress;
+}
+
+bool planSchedule(const Chip *chip, TileShape tile, const Options *options, Schedule *schedule,
+                  AttnError *error) {
+  Search search = {chip, tile, options, NO_INSTRUCTION, .why = error};
+  bool hasInstruction = false;
+  for (const MatrixOp *op = chip->matrixOps; op->name; op++) {
+    if (op->operand != tile.operand || !allows(options->matrixSize, op->shape->rows))
+      continue;
+    hasInstruction = true;
+    for (int dims = 1; dims <= MAX_WAVES; dims *= 2)
+      for (int keys = 1; dims * keys <= MAX_WAVES; keys *= 2)
+        for (int rows = 1; dims * keys * rows <= MAX_WAVES; rows *= 2)
+          consider(&search,
+                   (Schedule){.op = op, .rowWaves = rows, .keyWaves = keys, .dimWaves = dims});
+  }
+  *schedule = search.best;
+  if (search.progress == FITS)
+    return true;
+  if (!hasInstruction && options->matrixSize != OPTION_AUTO)
+    return fail(error, "%s has no %d-wide matrix instruction for this type", chip->name,
+                options->matrixSize);
+  if (!hasInstruction)
+    return fail(error, "%s has no matrix instruction for this type", chip->name);
+  if (search.progress == NO_INSTRUCTION)
+    return fail(error,
+                "waves, key-waves and dim-waves must be powers of two, and waves (at most %d) a "
+                "multiple of the product of the other two",
+                MAX_WAVES);
+  return error && fail(error, "a tile of %d rows by %d keys cannot run on %s: %s", tile.rows,
+                       tile.keys, chip->name, error->message);
+}

@@ -1,0 +1,37 @@
+// How a workgroup shares the two products of a tile: the instruction, the waves and the slices.
+#ifndef ATTN_TARGET_SCHEDULE_H
+#define ATTN_TARGET_SCHEDULE_H
+
+#include "Support/Options.h"
+#include "Target/Chip.h"
+
+/// The first product contracts over the head and gives scores; the second contracts over keys.
+typedef enum ProductRole { SCORE_PRODUCT, VALUE_PRODUCT, PRODUCT_COUNT } ProductRole;
+
+typedef struct TileShape {
+  int rows, keys;
+  int widths[PRODUCT_COUNT]; ///< Of the blocks of k and v.
+  Operand operand;
+} TileShape;
+
+typedef struct Schedule {
+  const MatrixOp *op;
+  int rowWaves, keyWaves, dimWaves;
+  /// A block of k or v passes through LDS in this many slices of its width.
+  int slices[PRODUCT_COUNT];
+  /// A slice is loaded into registers this many steps before it is written to LDS.
+  int prefetch[PRODUCT_COUNT];
+  int exchangeRegisters; ///< What a lane passes through LDS at a time to reduce across waves.
+  int wavesPerSimd;      ///< The occupancy that the register allocator is asked to keep.
+  double cycles;         ///< A rough cost for one block, which only ranks schedules.
+} Schedule;
+
+static inline int waveCount(const Schedule *schedule) {
+  return schedule->rowWaves * schedule->keyWaves * schedule->dimWaves;
+}
+
+/// The cheapest schedule that divides the tile, fits the chip and obeys the options.
+bool planSchedule(const Chip *chip, TileShape tile, const Options *options, Schedule *schedule,
+                  AttnError *error);
+
+#endif

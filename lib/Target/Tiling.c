@@ -1,0 +1,116 @@
+#include "Target/Tiling.h"
+
+#include "Analysis/Guards.h"
+#include "Support/Ir.h"
+#include "Support/Numbers.h"
+
+enum { MIN_TILE = 16, MIN_PADDING = 32, MAX_PADDING = 256, NEUTRAL_ROWS = 64, NEUTRAL_KEYS = 32 };
+
+/// The rows that one KV head serves in one sequence, at most.
+static int64_t rowsPerHead(const Problem *problem) {
+  int64_t positions = problem->nCtxQ == DYNAMIC ? MAX_LENGTH : problem->nCtxQ;
+  if (problem->maxNCtxQ >= 0)
+    positions = minOf(positions, problem->maxNCtxQ);
+  return maxOf(positions, 1) * (problem->nHead / problem->nKvHead);
+}
+
+/// The keys that one tile visits, at most.
+static int64_t keysPerTile(const Problem *problem, int tileRows) {
+  int64_t keys = problem->nCtxKv == DYNAMIC ? MAX_LENGTH : maxOf(problem->nCtxKv, 1);
+  if (reachLeft(problem) >= 0 && reachRight(problem) >= 0)
+    keys = minOf(keys, reachLeft(problem) + reachRight(problem) + tileRows);
+  return keys;
+}
+
+/// f16 holds every fp8 value exactly.
+static MlirType operandTypeFor(const Problem *problem, const Chip *chip) {
+  MlirType type = elementTypeOf(problem->q);
+  if (isFp8(type) && !(chip && multiplies(chip, operandOfType(type))))
+    return mlirF16TypeGet(mlirTypeGetContext(type));
+  return type;
+}
+
+/// The cycles for one block, on the chip or on the slowest chip; negative if it cannot run.
+static double blockCycles(const Chip *chip, TileShape tile, const Options *options,
+                          AttnError *error) {
+  double cycles = 0;
+  for (const Chip *each = chips; each < chips + chipCount; each++) {
+    Schedule schedule;
+    if (chip && each != chip)
+      continue;
+    if (!planSchedule(each, tile, options, &schedule, error))
+      return -1;
+    cycles = schedule.cycles > cycles ? schedule.cycles : cycles;
+  }
+  return cycles;
+}
+
+static TileShape padTile(const Problem *problem, Operand operand, int rows, int keys, int padding) {
+  return (TileShape){
+      .rows = rows,
+      .keys = keys,
+      .widths = {(int)roundUp(problem->dHead, padding), (int)roundUp(problem->dValue, padding)},
+      .operand = operand};
+}
+
+/// A size that the options fix, or the powers of two from the default down.
+typedef struct Sizes {
+  int largest, smallest;
+} Sizes;
+
+static Sizes candidateSizes(int option, int preferred) {
+  return option == OPTION_AUTO ? (Sizes){preferred, MIN_TILE} : (Sizes){option, option};
+}
+
+static bool searchTiles(const Problem *problem, const Chip *chip, const Options *options,
+                        Operand operand, Sizes rowSizes, Sizes keySizes, TileShape *best) {
+  double bestCycles = -1;
+  for (int rows = rowSizes.largest; rows >= rowSizes.smallest; rows /= 2)
+    for (int keys = keySizes.largest; keys >= keySizes.smallest; keys /= 2)
+      for (int padding = MIN_PADDING; padding <= MAX_PADDING; padding *= 2) {
+        TileShape tile = padTile(problem, operand, rows, keys, padding);
+        double cycles = blockCycles(chip, tile, options, NULL) *
+                        (double)ceilDiv(rowsPerHead(problem), rows) *
+                        (double)ceilDiv(keysPerTile(problem, MIN_TILE), keys);
+        if (cycles >= 0 && (bestCycles < 0 || cycles < bestCycles)) {
+          bestCycles = cycles;
+          *best = tile;
+        }
+      }
+  return bestCycles >= 0;
+}
+
+bool chooseTiling(const Problem *problem, const Chip *chip, const Options *options, Tiling *tiling,
+                  AttnError *error) {
+  MlirType operandType = operandTypeFor(problem, chip);
+  Operand operand = operandOfType(operandType);
+  Sizes rows = candidateSizes(options->tileRows, chip ? chip->tileRows : NEUTRAL_ROWS);
+  Sizes keys = candidateSizes(options->tileKeys, chip ? chip->tileKeys : NEUTRAL_KEYS);
+  TileShape tile = padTile(problem, operand, rows.largest, keys.largest, MIN_PADDING);
+  bool isFound = searchTiles(problem, chip, options, operand, rows, keys, &tile);
+  if (!isFound && chip) {
+    // The options may ask for more waves than the default tile can feed.
+    rows.largest *= options->tileRows == OPTION_AUTO ? 4 : 1;
+    keys.largest *= options->tileKeys == OPTION_AUTO ? 4 : 1;
+    if (!searchTiles(problem, chip, options, operand, rows, keys, &tile))
+      return blockCycles(chip, tile, options, error) >= 0;
+  }
+  *tiling = (Tiling){tile.rows, tile.keys, tile.widths[SCORE_PRODUCT], tile.widths[VALUE_PRODUCT],
+                     operandType};
+  return true;
+}
+
+int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling) {
+  enum { WORKGROUPS_PER_UNIT = 2, ASSUMED_BATCH = 4, MAX_AUTOMATIC_SPLITS = 128, KEYS_PER_ROW = 4 };
+  int64_t rows = rowsPerHead(problem);
+  int64_t keys = keysPerTile(problem, tiling->rows);
+  int64_t positions = rows / (problem->nHead / problem->nKvHead);
+  if (keys < KEYS_PER_ROW * positions)
+    return 1;
+  int64_t batch = problem->batchSize == DYNAMIC ? ASSUMED_BATCH : maxOf(problem->batchSize, 1);
+  double workgroups =
+      (double)batch * (double)problem->nKvHead * (double)ceilDiv(rows, tiling->rows);
+  int64_t splits = (int64_t)(WORKGROUPS_PER_UNIT * chip->units / workgroups);
+  splits = minOf(splits, minOf(keys / MIN_SPLIT_KEYS, MAX_AUTOMATIC_SPLITS));
+  return (int)maxOf(splits, 1);
+}

@@ -1,0 +1,24 @@
+// The choices that blockwise IR fixes: tile sizes, the operands' type and the number of splits.
+#ifndef ATTN_TARGET_TILING_H
+#define ATTN_TARGET_TILING_H
+
+#include "Dialect/Problem.h"
+#include "Target/Schedule.h"
+
+/// An automatic split is not given fewer keys than this: its partial result would cost too much.
+enum { MIN_SPLIT_KEYS = 256 };
+
+typedef struct Tiling {
+  int rows, keys;
+  int headWidth, valueWidth; ///< `d_head` and `d_value`, padded.
+  MlirType operandType;      ///< Of both products.
+} Tiling;
+
+/// With a null chip the tile is one that every chip can run, unless the options say otherwise.
+bool chooseTiling(const Problem *problem, const Chip *chip, const Options *options, Tiling *tiling,
+                  AttnError *error);
+
+/// How many splits fill the chip; 1 where splitting would not pay.
+int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling);
+
+#endif

@@ -1,0 +1,170 @@
+// The attention kernel: load Q, fold in each visible block of K and V, store the result.
+#include "Transforms/Blockwise/Kernels.h"
+#include "Transforms/Blockwise/Scores.h"
+
+#include <math.h>
+
+typedef struct Attention {
+  const Problem *problem;
+  const Tiling *tiling;
+  const SoftmaxRule *rule;
+  WorkItem item;
+  Scoring scoring;
+  MlirValue queries;
+} Attention;
+
+/// The columns of a tile of q, k, v or out, which may be wider than the head.
+typedef struct Features {
+  MlirValue index, exists;
+} Features;
+
+static Features features(Builder *b, int64_t size, int64_t tileWidth) {
+  Features columns = {.index = columnNumbers(b, tileWidth)};
+  if (size < tileWidth)
+    columns.exists = cmpi(b, INT_LT, columns.index, constI32(b, size));
+  return columns;
+}
+
+static Place rowPlace(Builder *b, const WorkItem *item, MlirValue position, MlirValue feature) {
+  return (Place){.batch = item->sequence.batch,
+                 .head = item->rows.head,
+                 .position = addi(b, position, item->sequence.firstQuery),
+                 .feature = feature};
+}
+
+static MlirValue loadQueries(Builder *b, const Attention *a) {
+  Features columns = features(b, a->problem->dHead, a->tiling->headWidth);
+  Place place = rowPlace(b, &a->item, a->item.rows.storedPosition, columns.index);
+  MlirValue queries = loadTile(b, a->problem->q, indicesOf(b, a->problem->queryDims, place),
+                               VALUES(a->item.rows.isLive, columns.exists));
+  return castFloat(b, queries, a->tiling->operandType);
+}
+
+/// Where a block's keys are in k and v. With a block table, that is one more gather.
+static Place keyPlace(Builder *b, const Attention *a, MlirValue keys, MlirValue exists) {
+  const Problem *problem = a->problem;
+  const Sequence *sequence = &a->item.sequence;
+  Place place = {.batch = sequence->batch, .head = a->item.kvHead};
+  if (!isPresent(problem->blockTable)) {
+    place.position = addi(b, keys, sequence->firstKey);
+    return place;
+  }
+  MlirValue entry = divBy(b, keys, problem->pageSize);
+  MlirValue page = loadTile(b, problem->blockTable, VALUES(sequence->batch, entry), VALUES(exists));
+  place.batch = clampi(b, page, constI32(b, 0), sequence->lastPage);
+  place.position = remBy(b, keys, problem->pageSize);
+  return place;
+}
+
+static MlirValue loadBlock(Builder *b, const Attention *a, MlirValue cache, Place place,
+                           MlirValue exists, Features columns) {
+  place.feature = columns.index;
+  MlirValue block =
+      loadTile(b, cache, indicesOf(b, a->problem->keyDims, place), VALUES(exists, columns.exists));
+  return castFloat(b, block, a->tiling->operandType);
+}
+
+/// Loads are bounded in whole blocks too, so that a back end may fetch the next block early.
+static Softmax foldBlock(Builder *b, const Attention *a, Softmax state, MlirValue firstKey,
+                         Edges edges) {
+  const Problem *problem = a->problem;
+  const Tiling *tiling = a->tiling;
+  MlirValue keys = addi(b, rowNumbers(b, tiling->keys), firstKey);
+  MlirValue exists = cmpi(b, INT_LT, keys, a->item.keys.end);
+  Place place = keyPlace(b, a, keys, exists);
+  MlirValue k =
+      loadBlock(b, a, problem->k, place, exists, features(b, problem->dHead, tiling->headWidth));
+  MlirValue v =
+      loadBlock(b, a, problem->v, place, exists, features(b, problem->dValue, tiling->valueWidth));
+  MlirValue zeros = constZero(b, tileType(f32Type(b), tiling->rows, tiling->keys));
+  MlirValue dots = matmulTransposed(b, a->queries, k, zeros);
+  return softmaxStep(b, a->rule, state, scoreBlock(b, &a->scoring, dots, firstKey, edges), v);
+}
+
+static bool isKnownEmpty(MlirValue begin, MlirValue end) {
+  int64_t first = 0;
+  int64_t last = 0;
+  return isSame(begin, end) ||
+         (matchInteger(begin, &first) && matchInteger(end, &last) && first >= last);
+}
+
+static Softmax foldKeys(Builder *b, const Attention *a, Softmax state) {
+  const KeyRange *keys = &a->item.keys;
+  const struct {
+    MlirValue begin, end;
+    Edges edges;
+  } parts[] = {{keys->begin, keys->wholeBegin, BOTH_EDGES},
+               {keys->wholeBegin, keys->wholeEnd, NO_EDGES},
+               {keys->wholeEnd, keys->end, TRAILING_EDGE}};
+  MlirValue step = constI32(b, a->tiling->keys);
+  bool isFirst = true;
+  for (int i = 0; i < COUNT_OF(parts); i++) {
+    if (isKnownEmpty(parts[i].begin, parts[i].end))
+      continue;
+    Loop loop =
+        beginFor(b, parts[i].begin, parts[i].end, step, VALUES(state.max, state.sum, state.out));
+    if (!isFirst)
+      setAttribute(loop.op, CONTINUES_ATTRIBUTE, unitAttribute(b));
+    isFirst = false;
+    const MlirValue *carried = loop.carried.items;
+    state = (Softmax){carried[0], carried[1], carried[2]};
+    state = foldBlock(&loop.body, a, state, loop.index, parts[i].edges);
+    carried = endFor(&loop, VALUES(state.max, state.sum, state.out)).items;
+    state = (Softmax){carried[0], carried[1], carried[2]};
+  }
+  return state;
+}
+
+static void storeOutputs(Builder *b, const Attention *a, MlirValue out, Values statistics) {
+  const Problem *problem = a->problem;
+  const Rows *rows = &a->item.rows;
+  Features columns = features(b, problem->dValue, a->tiling->valueWidth);
+  Place place = rowPlace(b, &a->item, rows->storedPosition, columns.index);
+  place.split = a->item.split;
+  storeTile(b, out, problem->outputs[0], indicesOf(b, problem->queryDims, place),
+            VALUES(rows->isStored, columns.exists));
+  for (int i = 1; i < problem->outputCount; i++)
+    storeTile(b, statistics.items[i - 1], problem->outputs[i],
+              indicesOf(b, problem->lseDims, place), VALUES(rows->isStored));
+}
+
+static void storePartial(Builder *b, const Attention *a, Totals totals) {
+  MlirValue out = unlessEmpty(b, totals.isEmpty, 0, mulf(b, totals.out, totals.outFactor));
+  MlirValue max = unlessEmpty(b, totals.isEmpty, -INFINITY, totals.max);
+  MlirValue sum = unlessEmpty(b, totals.isEmpty, 0, totals.sum);
+  storeOutputs(b, a, out, VALUES(max, sum));
+}
+
+static void storeWhole(Builder *b, const Attention *a, Totals totals) {
+  const Problem *problem = a->problem;
+  MlirValue sink = NO_VALUE;
+  if (isPresent(problem->sinks))
+    sink = loadTile(b, problem->sinks, VALUES(a->item.rows.head), NO_VALUES);
+  Normalised result = normalise(b, totals, sink);
+  MlirValue out = castFloat(b, result.out, elementTypeOf(problem->outputs[0]));
+  storeOutputs(b, a, unlessEmpty(b, totals.isEmpty, 0, out), VALUES(result.lse));
+}
+
+MlirOperation emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *tiling,
+                                  const SoftmaxRule *rule) {
+  Attention a = {.problem = problem, .tiling = tiling, .rule = rule};
+  a.item = beginWorkItem(host, problem, tiling, rule->guards);
+  Builder *b = &a.item.kernel.body;
+  a.scoring = beginScoring(b, problem, tiling, &a.item);
+  a.queries = loadQueries(b, &a);
+
+  MlirType outType = tileType(f32Type(b), tiling->rows, tiling->valueWidth);
+  Softmax state = beginSoftmax(b, rule->guards, outType, a.item.hasKeys);
+  Totals totals = endSoftmax(b, rule, foldKeys(b, &a, state));
+  MlirValue isLive = isPresent(problem->qLens) ? a.item.rows.isLive : NO_VALUE;
+  totals.isEmpty = findEmptyRows(b, rule->guards, totals.sum, isLive);
+  if (isPresent(problem->vScale))
+    totals.outFactor =
+        mulf(b, totals.outFactor,
+             loadPerSequence(b, &a.item.sequence, problem->vScale, VALUES(a.item.kvHead)));
+  if (problem->isPartial)
+    storePartial(b, &a, totals);
+  else
+    storeWhole(b, &a, totals);
+  return a.item.kernel.op;
+}

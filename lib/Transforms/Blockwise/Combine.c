@@ -1,0 +1,130 @@
+// The kernel that joins partial results. A work item serves one output row. Its tiles have a row
+// for each feature and a column for each split, so the splits' loads do not wait for one another.
+#include "Transforms/Blockwise/Kernels.h"
+
+#include <math.h>
+
+enum { MAX_TILE_SPLITS = 32, MIN_TILE_FEATURES = 64, MAX_TILE_FEATURES = 256 };
+
+typedef struct Combiner {
+  const Combination *combination;
+  Guards guards;
+  Place place;              ///< Features past the last one repeat it.
+  int64_t features, splits; ///< The tile's shape.
+  MlirValue splitCount;
+} Combiner;
+
+typedef struct Splits {
+  Loop loop;
+  Place place;
+  MlirValue exists; ///< Null if the tile divides the splits.
+} Splits;
+
+static Splits beginSplits(Builder *b, const Combiner *c, Values initial) {
+  MlirValue zero = constI32(b, 0);
+  Splits splits = {.place = c->place};
+  splits.loop = beginFor(b, zero, c->splitCount, constI32(b, c->splits), initial);
+  Builder *body = &splits.loop.body;
+  splits.place.split = addi(body, columnNumbers(body, c->splits), splits.loop.index);
+  int64_t count = dimOf(c->combination->outs, 0);
+  if (count == DYNAMIC || count % c->splits != 0) {
+    splits.exists = cmpi(body, INT_LT, splits.place.split, c->splitCount);
+    splits.place.split = minsi(body, splits.place.split, addBy(body, c->splitCount, -1));
+  }
+  return splits;
+}
+
+static MlirValue loadStatistic(Builder *b, const Combiner *c, MlirValue memref, Place place) {
+  MlirValue row = loadTile(b, memref, indicesOf(b, c->combination->lseDims, place), NO_VALUES);
+  return broadcastTo(b, row, tileType(f32Type(b), c->features, c->splits));
+}
+
+static MlirValue findMaximum(Builder *b, const Combiner *c, MlirValue initial) {
+  Splits splits = beginSplits(b, c, VALUES(initial));
+  Builder *body = &splits.loop.body;
+  MlirValue maxima = loadStatistic(body, c, c->combination->maxima, splits.place);
+  MlirValue max = maxnumf(body, splits.loop.carried.items[0], rowMax(body, maxima, -INFINITY));
+  return endFor(&splits.loop, VALUES(max)).items[0];
+}
+
+static MlirValue addTerms(Builder *b, MlirValue total, MlirValue terms, MlirValue exists) {
+  if (isPresent(exists))
+    terms = choose(b, exists, terms, constZero(b, typeOf(terms)));
+  return addf(b, total, rowSum(b, terms));
+}
+
+static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
+  const Combination *combination = c->combination;
+  Splits splits = beginSplits(b, c, VALUES(state.sum, state.out));
+  Builder *body = &splits.loop.body;
+  MlirValue maxima = loadStatistic(body, c, combination->maxima, splits.place);
+  MlirValue weights = expOf(body, subf(body, maxima, state.max));
+  MlirValue sums = weights;
+  if (isPresent(combination->sums))
+    sums = mulf(body, weights, loadStatistic(body, c, combination->sums, splits.place));
+  MlirValue outs = loadTile(body, combination->outs,
+                            indicesOf(body, combination->outDims, splits.place), NO_VALUES);
+  outs = castFloat(body, outs, f32Type(b));
+  if (c->guards.emptyRowSelect) {
+    Builder guard = *body;
+    guard.mark = GUARD_ATTRIBUTE;
+    MlirValue isEmpty = cmpf(&guard, FLOAT_EQ, maxima, constF32(&guard, -INFINITY));
+    outs = unlessEmpty(body, isEmpty, 0, outs);
+  }
+  MlirValue sum = addTerms(body, splits.loop.carried.items[0], sums, splits.exists);
+  MlirValue out =
+      addTerms(body, splits.loop.carried.items[1], mulf(body, outs, weights), splits.exists);
+  const MlirValue *totals = endFor(&splits.loop, VALUES(sum, out)).items;
+  return (Softmax){.max = state.max, .sum = totals[0], .out = totals[1]};
+}
+
+static void storeCombined(Builder *b, const Combiner *c, Softmax state, MlirValue feature) {
+  const Combination *combination = c->combination;
+  MlirValue out = combination->outputs[0];
+  Totals totals = {.max = state.max, .sum = state.sum, .out = state.out};
+  totals.outFactor = constF32(b, 1);
+  totals.isEmpty = findEmptyRows(b, c->guards, state.sum, NO_VALUE);
+  MlirValue sink = NO_VALUE;
+  if (isPresent(combination->sinks))
+    sink = loadTile(b, combination->sinks, VALUES(c->place.head), NO_VALUES);
+  Normalised result = normalise(b, totals, sink);
+  result.out = unlessEmpty(b, totals.isEmpty, 0, castFloat(b, result.out, elementTypeOf(out)));
+  MlirValue exists = cmpi(b, INT_EQ, feature, c->place.feature);
+  storeTile(b, result.out, out, indicesOf(b, combination->outDims, c->place), VALUES(exists));
+  if (combination->outputCount > 1)
+    storeTile(b, result.lse, combination->outputs[1], indicesOf(b, combination->lseDims, c->place),
+              VALUES(cmpi(b, INT_EQ, feature, constI32(b, 0))));
+}
+
+MlirOperation emitCombineKernel(Builder *host, const Combination *combination, Guards guards) {
+  Dimensions dims = combination->outDims;
+  MlirValue outs = combination->outs;
+  int64_t dValue = dimOf(combination->outputs[0], dims.feature);
+  int64_t splitCount = dimOf(outs, 0) == DYNAMIC ? MAX_TILE_SPLITS : dimOf(outs, 0);
+  Combiner c = {.combination = combination, .guards = guards};
+  c.features = minOf(maxOf(powerOfTwoCeil(dValue), MIN_TILE_FEATURES), MAX_TILE_FEATURES);
+  c.splits = maxOf(ceilDiv(splitCount, maxOf(ceilDiv(splitCount, MAX_TILE_SPLITS), 1)), 2);
+
+  const int rowDims[] = {dims.batch, dims.head, dims.position};
+  MlirValue counts[4];
+  for (int i = 0; i < COUNT_OF(rowDims); i++)
+    counts[i] = sizeOf(host, combination->outputs[0], rowDims[i]);
+  counts[3] = constIndex(host, ceilDiv(dValue, c.features));
+  MlirValue splits = sizeOf(host, outs, 0);
+  Kernel kernel = beginKernel(host, (Values){counts, COUNT_OF(counts)});
+  Builder *b = &kernel.body;
+  const MlirValue *index = kernel.indices.items;
+  MlirValue firstFeature = mulBy(b, index[3], c.features);
+  MlirValue feature = addi(b, rowNumbers(b, c.features), firstFeature);
+  c.place = (Place){.batch = index[0], .head = index[1], .position = index[2]};
+  c.place.feature = minBy(b, feature, dValue - 1);
+  c.splitCount = asLength(b, splits);
+  if (isPresent(combination->hasKeys))
+    c.splitCount = choose(b, combination->hasKeys, c.splitCount, constI32(b, 0));
+
+  Softmax state =
+      beginSoftmax(b, guards, tileType(f32Type(b), c.features, 1), combination->hasKeys);
+  state.max = findMaximum(b, &c, state.max);
+  storeCombined(b, &c, addSplits(b, &c, state), feature);
+  return kernel.op;
+}

@@ -1,0 +1,211 @@
+// A score s has the weight 2^((s - max) * c), with c = scale * log2(e). There are three forms:
+//
+//   exact  subtracts, then multiplies.
+//   fused  computes fma(s, c, -max * c), one instruction less, and keeps max * c as its maximum.
+//          The rounding of that product overflows the weights once scores pass about 1e7.
+//   auto   is fused until a maximum is large. From then on the rescale branch is taken on every
+//          block, and subtracts that maximum exactly.
+#include "Transforms/Blockwise/OnlineSoftmax.h"
+
+#include <float.h>
+#include <math.h>
+
+/// In units of log2. Below it, rounding `max * c` changes a weight by less than 2^-12.
+static const double largeMaximum = 4096;
+
+static double log2Scale(const SoftmaxRule *rule) { return (float)(rule->scale * LOG2_E); }
+
+static Builder guardBuilder(const Builder *b) {
+  Builder guard = *b;
+  guard.mark = GUARD_ATTRIBUTE;
+  return guard;
+}
+
+MlirValue expOf(Builder *b, MlirValue x) { return exp2Of(b, scaleBy(b, x, LOG2_E)); }
+
+Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasKeys) {
+  MlirType rowType = tileType(f32Type(b), mlirShapedTypeGetDimSize(outType, 0), 1);
+  Builder guard = guardBuilder(b);
+  Softmax state;
+  state.max = guards.finiteStart ? constFloat(&guard, rowType, -FLT_MAX)
+                                 : constFloat(b, rowType, -INFINITY);
+  state.sum = constZero(b, rowType);
+  if (isPresent(hasKeys) && !guards.emptyRowSelect) {
+    state.sum = choose(b, hasKeys, state.sum, constFloat(b, rowType, 1));
+    if (guards.finiteStart)
+      state.max = choose(b, hasKeys, state.max, constFloat(b, rowType, -INFINITY));
+  }
+  state.out = constZero(b, outType);
+  return state;
+}
+
+static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
+  MlirValue size = absf(b, scaleBy(b, max, log2Scale(rule)));
+  return cmpf(b, FLOAT_GT, size, constFloat(b, typeOf(max), largeMaximum));
+}
+
+/// In the auto form weights are 2^slack too large, where slack is the rounding error of `max * c`.
+static MlirValue slack(Builder *b, const SoftmaxRule *rule, MlirValue max) {
+  MlirValue c = constFloat(b, typeOf(max), log2Scale(rule));
+  MlirValue error = mulAdd(b, max, c, negf(b, mulf(b, max, c)));
+  MlirValue zero = constZero(b, typeOf(max));
+  return choose(b, isLarge(b, rule, max), zero, error);
+}
+
+/// What the weights so far are multiplied by when the maximum moves.
+static MlirValue decay(Builder *b, const SoftmaxRule *rule, MlirValue oldMax, MlirValue max) {
+  MlirValue fall = subf(b, oldMax, max);
+  if (rule->form != EXP_FUSED)
+    fall = scaleBy(b, fall, log2Scale(rule));
+  if (rule->form == EXP_AUTO) {
+    MlirValue oldSlack = slack(b, rule, oldMax);
+    fall = addf(b, fall, subf(b, slack(b, rule, max), oldSlack));
+  }
+  return exp2Of(b, fall);
+}
+
+/// A block, ready for the exponent `scores * c - shift`. Only the auto form has a `shift`.
+typedef struct Centred {
+  Softmax state;
+  MlirValue scores, shift;
+} Centred;
+
+static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue max,
+                       MlirValue scores) {
+  MlirValue factor = decay(b, rule, old.max, max);
+  Centred block = {.state.max = max, .scores = scores};
+  block.state.sum = mulf(b, old.sum, factor);
+  block.state.out = mulf(b, old.out, factor);
+  if (rule->form == EXP_AUTO) {
+    MlirValue large = isLarge(b, rule, max);
+    MlirValue zero = constZero(b, typeOf(max));
+    block.scores = subf(b, scores, choose(b, large, max, zero));
+    block.shift = choose(b, large, zero, scaleBy(b, max, log2Scale(rule)));
+  }
+  return block;
+}
+
+static MlirValue raisedMax(Builder *b, const SoftmaxRule *rule, MlirValue max, MlirValue blockMax) {
+  return maxnumf(b, max, scaleBy(b, blockMax, rule->form == EXP_FUSED ? log2Scale(rule) : 1));
+}
+
+static MlirValue mustRescale(Builder *b, const SoftmaxRule *rule, MlirValue max,
+                             MlirValue blockMax) {
+  MlirValue unscaled = scaleBy(b, max, rule->form == EXP_FUSED ? 1 / log2Scale(rule) : 1);
+  MlirValue limit =
+      addf(b, unscaled, constFloat(b, typeOf(max), rule->threshold / log2Scale(rule)));
+  MlirValue hasGrown = cmpf(b, FLOAT_GT, blockMax, limit);
+  return rule->form == EXP_FUSED ? hasGrown : ori(b, hasGrown, isLarge(b, rule, max));
+}
+
+static Values changingValues(const Builder *b, Centred block) {
+  MlirValue scores = isPresent(block.shift) ? block.scores : NO_VALUE;
+  return joinValues(b, VALUES(block.state.max, block.state.sum, block.state.out),
+                    VALUES(scores, block.shift));
+}
+
+/// Rows that need no rescaling pass through the branch unchanged, so no row's bits depend on
+/// which other rows share its tile or its wave.
+static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue blockMax,
+                             MlirValue scores) {
+  Centred block = {.state = old, .scores = scores};
+  if (rule->form == EXP_AUTO)
+    block.shift = scaleBy(b, old.max, log2Scale(rule));
+  Values unchanged = changingValues(b, block);
+  MlirValue must = mustRescale(b, rule, old.max, blockMax);
+  Branch branch = beginIf(b, anyRow(b, must), typesOf(b, unchanged));
+  Builder *then = &branch.then;
+  MlirValue max = choose(then, must, raisedMax(then, rule, old.max, blockMax), old.max);
+  yield(then, changingValues(b, rescale(then, rule, old, max, scores)));
+  yield(&branch.otherwise, unchanged);
+
+  const MlirValue *results = resultsOf(b, branch.op).items;
+  block.state = (Softmax){results[0], results[1], results[2]};
+  if (rule->form == EXP_AUTO) {
+    block.scores = results[3];
+    block.shift = results[4];
+  }
+  return block;
+}
+
+static MlirValue exponent(Builder *b, const SoftmaxRule *rule, Centred block) {
+  MlirValue c = constFloat(b, typeOf(block.scores), log2Scale(rule));
+  if (rule->form != EXP_EXACT)
+    return mulAdd(b, block.scores, c,
+                  negf(b, rule->form == EXP_AUTO ? block.shift : block.state.max));
+  MlirValue centred = subf(b, block.scores, block.state.max);
+  return rule->headroom ? mulAdd(b, centred, c, constF32(b, rule->headroom)) : mulf(b, centred, c);
+}
+
+/// The sum is taken before this rounding, so it is the sum that carries a NaN to the result.
+static MlirValue roundWeights(Builder *b, MlirValue weights, MlirType type) {
+  Builder loose = *b;
+  loose.mark = LOOSE_ROUNDING_ATTRIBUTE;
+  return castFloat(&loose, weights, type);
+}
+
+Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
+                    MlirValue values) {
+  MlirValue blockMax = rowMax(b, scores, -INFINITY);
+  Centred block = rule->threshold
+                      ? rescaleLazily(b, rule, old, blockMax, scores)
+                      : rescale(b, rule, old, raisedMax(b, rule, old.max, blockMax), scores);
+  MlirValue weights = exp2Of(b, exponent(b, rule, block));
+  Softmax next = block.state;
+  next.sum = addf(b, next.sum, rowSum(b, weights));
+  if (isPresent(values))
+    next.out = matmul(b, roundWeights(b, weights, elementTypeOf(values)), values, next.out);
+  return next;
+}
+
+Totals endSoftmax(Builder *b, const SoftmaxRule *rule, Softmax state) {
+  Totals totals = {.out = state.out};
+  totals.max = scaleBy(b, state.max, rule->form == EXP_FUSED ? LN_2 : rule->scale);
+  totals.outFactor = rule->form == EXP_AUTO
+                         ? exp2Of(b, negf(b, slack(b, rule, state.max)))
+                         : constFloat(b, typeOf(state.sum), ldexp(1, -rule->headroom));
+  bool isPlain = rule->form != EXP_AUTO && !rule->headroom;
+  totals.sum = isPlain ? state.sum : mulf(b, state.sum, totals.outFactor);
+  return totals;
+}
+
+MlirValue findEmptyRows(Builder *b, Guards guards, MlirValue sum, MlirValue isLive) {
+  if (!guards.emptyRowSelect)
+    return NO_VALUE;
+  Builder guard = guardBuilder(b);
+  MlirValue isEmpty = cmpf(&guard, FLOAT_EQ, sum, constZero(&guard, typeOf(sum)));
+  return isPresent(isLive) ? ori(&guard, isEmpty, xorBy(&guard, isLive, 1)) : isEmpty;
+}
+
+MlirValue unlessEmpty(Builder *b, MlirValue isEmpty, double replacement, MlirValue value) {
+  if (!isPresent(isEmpty))
+    return value;
+  Builder guard = guardBuilder(b);
+  return choose(&guard, isEmpty, constFloat(&guard, typeOf(value), replacement), value);
+}
+
+static Totals addSink(Builder *b, Totals totals, MlirValue sink) {
+  // Against a finite maximum, a sink of -inf weighs 0 even where there is no key.
+  MlirValue lead = subf(b, sink, maxnumf(b, totals.max, constF32(b, -FLT_MAX)));
+  MlirValue smaller = expOf(b, negf(b, absf(b, lead)));
+  MlirValue sinkLeads = cmpf(b, FLOAT_GT, lead, constF32(b, 0));
+  MlirValue one = constF32(b, 1);
+  MlirValue keep = choose(b, sinkLeads, smaller, one);
+  totals.sum = mulAdd(b, totals.sum, keep, choose(b, sinkLeads, one, smaller));
+  totals.outFactor = mulf(b, totals.outFactor, keep);
+  totals.max = choose(b, sinkLeads, sink, totals.max);
+  return totals;
+}
+
+Normalised normalise(Builder *b, Totals totals, MlirValue sink) {
+  if (isPresent(sink))
+    totals = addSink(b, totals, sink);
+  MlirValue out = mulf(b, totals.out, divf(b, totals.outFactor, totals.sum));
+  MlirValue lse = addf(b, totals.max, scaleBy(b, log2Of(b, totals.sum), LN_2));
+  Builder guard = guardBuilder(b);
+  if (isPresent(sink) && isPresent(totals.isEmpty))
+    lse = choose(&guard, totals.isEmpty, sink, lse);
+  else
+    lse = unlessEmpty(b, totals.isEmpty, -INFINITY, lse);
+  return (Normalised){.out = out, .lse = lse};
+}

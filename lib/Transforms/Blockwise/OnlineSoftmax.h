@@ -1,0 +1,56 @@
+// The online softmax: the recurrence that every back end runs.
+#ifndef ATTN_TRANSFORMS_BLOCKWISE_ONLINESOFTMAX_H
+#define ATTN_TRANSFORMS_BLOCKWISE_ONLINESOFTMAX_H
+
+#include "Analysis/Guards.h"
+#include "Transforms/Blockwise/Tiles.h"
+
+#define LOG2_E 1.4426950408889634
+#define LN_2 0.6931471805599453
+
+typedef struct SoftmaxRule {
+  ExpForm form;
+  /// Scores count as multiplied by this positive factor, which is folded into the exponent.
+  double scale;
+  /// Rescale only once a maximum has grown by 2^threshold in weight; with 0, on every block.
+  int threshold;
+  /// Weights are kept 2^headroom times too large, to use all of a narrow type's range.
+  int headroom;
+  Guards guards;
+} SoftmaxRule;
+
+/// What the key loops carry: two Mx1 tiles and the MxN output, none of them normalised.
+typedef struct Softmax {
+  MlirValue max, sum, out;
+} Softmax;
+
+/// Sums over a row's keys of `exp(s - max)` and, once multiplied by `outFactor`, of that times v.
+typedef struct Totals {
+  MlirValue max, sum, out, outFactor;
+  MlirValue isEmpty; ///< Null without the guard.
+} Totals;
+
+/// The caller passes `out` through `unlessEmpty`, after any rounding.
+typedef struct Normalised {
+  MlirValue out, lse;
+} Normalised;
+
+/// With no keys at all nothing is masked, so there is no guard: a sum that starts at 1 gives the
+/// output 0 / 1 and the LSE -inf + ln 1. `hasKeys` is an i1, or null for true.
+Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasKeys);
+/// Folds one block into the state. `values` may be null, to keep only the statistics.
+Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
+                    MlirValue values);
+Totals endSoftmax(Builder *b, const SoftmaxRule *rule, Softmax state);
+
+/// The guard's one compare. Rows that `isLive` excludes are empty too; it may be null.
+MlirValue findEmptyRows(Builder *b, Guards guards, MlirValue sum, MlirValue isLive);
+/// `value`, but `replacement` in empty rows.
+MlirValue unlessEmpty(Builder *b, MlirValue isEmpty, double replacement, MlirValue value);
+/// Divides by the sum, to which `sink`, if present, adds one more logit.
+Normalised normalise(Builder *b, Totals totals, MlirValue sink);
+
+/// e^x
+MlirValue expOf(Builder *b, MlirValue x);
+
+#endif

@@ -1,0 +1,62 @@
+#include "Transforms/Blockwise/ScoreRegion.h"
+
+#include "Support/Map.h"
+#include "Transforms/Blockwise/Tiles.h"
+
+static MlirValue tileFor(Builder *b, const Map *tiles, MlirValue scalar) {
+  MlirValue tile = lookUpValue(tiles, scalar);
+  if (isPresent(tile))
+    return tile;
+  if (isDefinedBy(scalar, "arith.constant"))
+    return buildLike(b, definingOp(scalar), typeOf(scalar), NO_VALUES);
+  return scalar;
+}
+
+static MlirValue loadClamped(Builder *b, MlirValue table, const MlirValue *indices) {
+  int rank = rankOf(table);
+  MlirValue *clamped = ARENA_NEW(b->arena, MlirValue, rank);
+  MlirValue hasElements = NO_VALUE;
+  for (int d = 0; d < rank; d++) {
+    MlirValue zero = constIndex(b, 0);
+    MlirValue size = sizeOf(b, table, d);
+    MlirValue last = minBy(b, addBy(b, size, -1), INT32_MAX);
+    clamped[d] = castInt(b, clampi(b, indices[d], zero, last), intType(b, 32));
+    hasElements = both(b, hasElements, cmpi(b, INT_GT, size, zero));
+  }
+  return loadTile(b, table, (Values){clamped, rank}, VALUES(hasElements));
+}
+
+static void inlineOp(Builder *b, Map *tiles, MlirOperation op) {
+  int count = operandCount(op);
+  MlirValue *operands = ARENA_NEW(b->arena, MlirValue, count);
+  for (int i = 0; i < count; i++)
+    operands[i] = tileFor(b, tiles, operandOf(op, i));
+  if (count > 0 && mlirTypeIsAMemRef(typeOf(operands[0]))) {
+    mapValue(tiles, resultOf(op, 0), loadClamped(b, operands[0], operands + 1));
+    return;
+  }
+  MlirType shape = commonType((Values){operands, count}, f32Type(b));
+  for (int i = 0; i < count; i++)
+    operands[i] = broadcastTo(b, operands[i], shape);
+  MlirType *types = ARENA_NEW(b->arena, MlirType, resultCount(op));
+  for (int i = 0; i < resultCount(op); i++)
+    types[i] = withElement(shape, typeOf(resultOf(op, i)));
+  MlirOperation widened =
+      buildOpLike(b, op, (Types){types, resultCount(op)}, (Values){operands, count});
+  for (int i = 0; i < resultCount(op); i++)
+    mapValue(tiles, resultOf(op, i), resultOf(widened, i));
+}
+
+MlirValue inlineScoreRegion(Builder *b, MlirBlock region, Values arguments) {
+  Map tiles = {.arena = b->arena};
+  MlirValue scores = arguments.items[0];
+  mapValue(&tiles, mlirBlockGetArgument(region, 0), scores);
+  for (int i = 1; i < mlirBlockGetNumArguments(region); i++)
+    mapValue(&tiles, mlirBlockGetArgument(region, i), castInt(b, arguments.items[i], indexType(b)));
+  MlirOperation terminator = mlirBlockGetTerminator(region);
+  FOR_EACH_OP(op, region) {
+    if (op.ptr != terminator.ptr)
+      inlineOp(b, &tiles, op);
+  }
+  return broadcastTo(b, tileFor(b, &tiles, operandOf(terminator, 0)), typeOf(scores));
+}

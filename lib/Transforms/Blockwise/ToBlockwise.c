@@ -1,0 +1,124 @@
+// attn-to-blockwise: each attention and each combine becomes one kernel of loops over tiles.
+#include "Support/Diagnostics.h"
+#include "Support/Tidy.h"
+#include "Transforms/Blockwise/Kernels.h"
+#include "Transforms/Blockwise/Scores.h"
+#include "Transforms/Buffers.h"
+#include "Transforms/Passes.h"
+#include "Transforms/SplitKv.h"
+
+enum {
+  /// Weights up to 2^8 leave f16 all of its precision.
+  DEFAULT_THRESHOLD = 8,
+  /// 2^7 is the largest power of two that both fp8 formats hold.
+  FP8_HEADROOM = 7,
+};
+
+/// An op, and what was decided for it before any IR changes.
+typedef struct Plan {
+  MlirOperation op;
+  Tiling tiling;
+  SoftmaxRule rule;
+} Plan;
+
+/// For a partial attention, that of the combine which reads it, if there is one.
+static MlirType finalOutputType(const Problem *problem) {
+  for (MlirOpOperand use = mlirValueGetFirstUse(problem->outputs[0]); problem->isPartial && use.ptr;
+       use = mlirOpOperandGetNextUse(use))
+    if (isCombine(mlirOpOperandGetOwner(use)))
+      return elementTypeOf(readCombination(mlirOpOperandGetOwner(use)).outputs[0]);
+  return elementTypeOf(problem->outputs[0]);
+}
+
+/// The fast forms give a row's largest score a weight other than 1, which then has to be rounded.
+/// That costs up to one unit in the last place of the weights' type. It is allowed only where the
+/// output is no finer than the weights.
+static bool needsExactWeights(const Problem *problem, const Tiling *tiling) {
+  MlirType out = finalOutputType(problem);
+  if (bitsOf(tiling->operandType) != 16)
+    return true;
+  return !mlirTypeEqual(out, tiling->operandType) && !mlirTypeIsABF16(out);
+}
+
+static SoftmaxRule chooseRule(const Problem *problem, const Tiling *tiling,
+                              const Options *options) {
+  bool isExact = needsExactWeights(problem, tiling);
+  SoftmaxRule rule = {.form = options->exp,
+                      .scale = hasBareScores(problem) ? problem->scale : 1,
+                      .threshold = options->rescaleThreshold,
+                      .guards = decideGuards(problem, options->guards)};
+  if (rule.threshold == OPTION_AUTO)
+    rule.threshold = isExact ? 0 : DEFAULT_THRESHOLD;
+  if (rule.form == EXP_FUSED && (!hasBareScores(problem) || isFp8(tiling->operandType))) {
+    opWarning(problem->op, "exp=fused is sound only for a positive scale on bare dot products, "
+                           "with weights of 16 bits or more: using exp=auto");
+    rule.form = EXP_AUTO;
+  }
+  if (rule.form == EXP_AUTO && (isExact || rule.threshold == 0))
+    rule.form = EXP_EXACT;
+  if (isFp8(tiling->operandType)) {
+    // The threshold and the headroom share the type's range.
+    rule.threshold = (int)minOf(rule.threshold, FP8_HEADROOM);
+    rule.headroom = FP8_HEADROOM - rule.threshold;
+  }
+  return rule;
+}
+
+static bool plan(MlirOperation op, Options options, Plan *result) {
+  result->op = op;
+  if (!applyOpOptions(op, &options))
+    return false;
+  if (isCombine(op)) {
+    Combination combination = readCombination(op);
+    result->rule.guards = decideCombineGuards(&combination, options.guards);
+  } else {
+    Problem problem = readProblem(op);
+    AttnError error;
+    const Chip *chip = options.chip[0] ? findChip(options.chip, &error) : NULL;
+    if ((options.chip[0] && !chip) ||
+        !chooseTiling(&problem, chip, &options, &result->tiling, &error))
+      return opError(op, "%s", error.message);
+    result->rule = chooseRule(&problem, &result->tiling, &options);
+  }
+  if (options.remarks)
+    remarkOnGuards(op, result->rule.guards);
+  return true;
+}
+
+static void lower(Arena *arena, const Plan *plan) {
+  Builder host = builderBefore(arena, plan->op);
+  MlirOperation first = definingOp(constIndex(&host, 0));
+  MlirOperation kernel;
+  if (isCombine(plan->op)) {
+    Combination combination = readCombination(plan->op);
+    kernel = emitCombineKernel(&host, &combination, plan->rule.guards);
+  } else {
+    Problem problem = readProblem(plan->op);
+    kernel = emitAttentionKernel(&host, &problem, &plan->tiling, &plan->rule);
+  }
+  if (hasAttribute(plan->op, "attn.options"))
+    setAttribute(kernel, "attn.options", attributeOf(plan->op, "attn.options"));
+  tidyOps(arena, first, plan->op);
+  mlirOperationDestroy(plan->op);
+}
+
+static bool isLowered(MlirOperation op) { return isAttention(op) || isCombine(op); }
+
+bool toBlockwise(MlirOperation module, const Options *options) {
+  if (!splitAttentions(module, options, false))
+    return false;
+  Arena arena = {0};
+  Ops ops = collectOps(&arena, module, isLowered);
+  Plan *plans = ARENA_NEW(&arena, Plan, ops.count);
+  bool succeeded = true;
+  for (int i = 0; succeeded && i < ops.count; i++)
+    succeeded = plan(ops.items[i], *options, &plans[i]);
+  for (int i = 0; succeeded && i < ops.count; i++)
+    plans[i].op = moveOntoBuffers(&arena, plans[i].op);
+  for (int i = 0; succeeded && i < ops.count; i++)
+    freeWorkspace(&arena, plans[i].op);
+  for (int i = 0; succeeded && i < ops.count; i++)
+    lower(&arena, &plans[i]);
+  arenaFree(&arena);
+  return succeeded;
+}

@@ -1,0 +1,18 @@
+// Moving attn ops from tensors to memrefs, while the function around them keeps its tensors.
+#ifndef ATTN_TRANSFORMS_BUFFERS_H
+#define ATTN_TRANSFORMS_BUFFERS_H
+
+#include "Support/Builder.h"
+
+/// A contiguous memref with the shape and element type of `like`.
+MlirValue allocateLike(Builder *b, MlirType like, Values dynamicSizes);
+void deallocate(Builder *b, MlirValue memref);
+
+/// Replaces an attention or a combine by its memref form, which it returns. Afterwards a score
+/// region reads only memrefs, constants and integers from outside.
+MlirOperation moveOntoBuffers(Arena *arena, MlirOperation op);
+
+/// Frees the results of `op`, which is in memref form, that only other attn ops read.
+void freeWorkspace(Arena *arena, MlirOperation op);
+
+#endif

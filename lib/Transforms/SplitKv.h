@@ -1,0 +1,11 @@
+#ifndef ATTN_TRANSFORMS_SPLITKV_H
+#define ATTN_TRANSFORMS_SPLITKV_H
+
+#include "Dialect/Problem.h"
+#include "Support/Options.h"
+
+/// Replaces an attention that has `split_kv(N)`, with N above 1, by a partial attention and a
+/// combine. With `mayChoose`, one that has no such clause is split as the chip needs.
+bool splitAttentions(MlirOperation module, const Options *options, bool mayChoose);
+
+#endif
