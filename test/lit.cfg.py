@@ -29,6 +29,11 @@ config.substitutions += [
         "%plugin-opt",
         f"{preload}mlir-opt --load-dialect-plugin={plugin} --load-pass-plugin={plugin}",
     ),
+    (
+        "%run-main",
+        "mlir-runner --entry-point-result=void"
+        f" --shared-libs={config.llvm_library_dir}/libmlir_c_runner_utils.so",
+    ),
     ("%preload", preload),
     ("%attn-lib", library_dir),
     ("%llvm-lib", config.llvm_library_dir),

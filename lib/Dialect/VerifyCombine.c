@@ -30,7 +30,7 @@ static bool verifyRank(const Verifier *v, const Combination *c) {
 }
 
 static bool verifyLimits(const Verifier *v, const Sizes *s) {
-  return verifyStaticRange(v, s->splits, 1, MAX_SPLITS) &&
+  return verifyRange(v, s->splits, 1, MAX_SPLITS) &&
          verifyStaticRange(v, s->nHead, 1, MAX_LENGTH) &&
          verifyStaticRange(v, s->dValue, 1, MAX_HEAD_SIZE) &&
          verifyRange(v, s->batch, 0, MAX_LENGTH) && verifyRange(v, s->nCtxQ, 0, MAX_LENGTH);

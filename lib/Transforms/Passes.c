@@ -2,6 +2,32 @@
 
 #include "Support/Numbers.h"
 
+static const char *const toCpu[] = {"attn-split-kv",         "attn-to-blockwise",
+                                    "attn-blockwise-to-cpu", "attn-rest-to-loops",
+                                    "attn-loops-to-llvm",    NULL};
+
+static const char *const restToLoops[] = {
+    "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,tosa-to-scf,"
+    "tosa-to-arith{include-apply-rescale=true},tosa-to-tensor)",
+    "convert-elementwise-to-linalg",
+    "attn-prepare-tensors",
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
+    "function-boundary-type-conversion=identity-layout-map}",
+    "attn-finish-buffers",
+    "convert-linalg-to-loops",
+    NULL};
+
+static const char *const loopsToLlvm[] = {
+    "func.func(llvm-request-c-wrappers,math-expand-ops{ops=clampf},math-extend-to-supported-types,"
+    "arith-emulate-unsupported-floats{target-type=f32 "
+    "source-types=f16,bf16,f8E4M3FN,f8E4M3FNUZ,f8E5M2,f8E5M2FNUZ})",
+    "attn-expand-floats",
+    "expand-strided-metadata,lower-affine,convert-vector-to-scf,convert-vector-to-llvm",
+    "convert-math-to-funcs,convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm",
+    "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts",
+    "attn-hide-bf16",
+    NULL};
+
 const PassRow passRows[] = {
     {.name = "attn-split-kv",
      .help = "Rewrite attention into partial attentions over shares of the keys, and a combine",
@@ -15,9 +41,45 @@ const PassRow passRows[] = {
      .run = toBlockwise},
     {.name = "attn-expand-math",
      .help = "Expand the math ops that would need a GPU's device library",
-     .dialects = "arith math vector",
+     .dialects = "arith math scf vector",
      .runsOnAnyOp = true,
      .run = expandMath},
+    {.name = "attn-kernels-to-llvm",
+     .help = "Convert the kernels' gpu.module to the LLVM dialect, with no device library",
+     .dialects = "amdgpu arith cf llvm math memref nvvm rocdl scf ub vector",
+     .drive = kernelsToLlvm},
+
+    {.name = "attn-blockwise-to-cpu",
+     .help = "Turn tile ops into loops over short vectors",
+     .dialects = "arith llvm math memref scf vector",
+     .run = blockwiseToCpu},
+    {.name = "attn-prepare-tensors",
+     .help = "Decompose linalg.softmax, and keep bufferization from writing to arguments",
+     .dialects = "arith bufferization linalg math tensor",
+     .run = prepareTensors},
+    {.name = "attn-finish-buffers",
+     .help = "Free temporary buffers, and turn strided copies into loops",
+     .dialects = "linalg memref",
+     .run = finishBuffers},
+    {.name = "attn-expand-floats",
+     .help = "Convert f16, bf16 and fp8 with integer ops",
+     .dialects = "arith vector",
+     .run = expandFloats},
+    {.name = "attn-hide-bf16",
+     .help = "Carry bf16 as i16 in the host's LLVM code",
+     .dialects = "llvm",
+     .run = hideBf16},
+
+    {.name = "attn-to-cpu",
+     .help = "Lower a whole module, attention included, to the LLVM dialect",
+     .options = OPTIONS_RAISE | OPTIONS_REMARKS | OPTIONS_BLOCKWISE,
+     .steps = toCpu},
+    {.name = "attn-rest-to-loops",
+     .help = "Lower TOSA, linalg and tensor ops to loops over buffers",
+     .steps = restToLoops},
+    {.name = "attn-loops-to-llvm",
+     .help = "Lower loops over buffers to LLVM code that needs only libc and libm",
+     .steps = loopsToLlvm},
 };
 
 const int passRowCount = COUNT_OF(passRows);

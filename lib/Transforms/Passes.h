@@ -36,5 +36,11 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
 bool expandMath(MlirOperation root, const Options *options);
+bool kernelsToLlvm(MlirOperation module, const Options *options, const PipelineRunner *runner);
+bool blockwiseToCpu(MlirOperation module, const Options *options);
+bool prepareTensors(MlirOperation module, const Options *options);
+bool finishBuffers(MlirOperation module, const Options *options);
+bool hideBf16(MlirOperation module, const Options *options);
+bool expandFloats(MlirOperation module, const Options *options);
 
 #endif

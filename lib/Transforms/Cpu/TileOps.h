@@ -1,0 +1,18 @@
+// The tile ops that need loops of their own. Each function emits them at `b`, and returns the
+// buffer that holds the op's result, or the result itself if it is a scalar.
+#ifndef ATTN_TRANSFORMS_CPU_TILEOPS_H
+#define ATTN_TRANSFORMS_CPU_TILEOPS_H
+
+#include "Transforms/Cpu/Chunks.h"
+
+MlirValue emitLoadTile(Builder *b, const Map *buffers, MlirOperation op);
+MlirValue emitStoreTile(Builder *b, const Map *buffers, MlirOperation op); ///< Gives null.
+
+/// `vector.multi_reduction`, `vector.reduction` and `attn.any`.
+MlirValue emitReduction(Builder *b, const Map *buffers, MlirOperation op);
+
+/// Whether a `vector.contract` is a product of float matrices into f32, transposed or not.
+bool isMatrixProduct(MlirOperation op);
+MlirValue emitMatrixProduct(Builder *b, const Map *buffers, MlirOperation op);
+
+#endif
