@@ -1,0 +1,256 @@
+#include "Target/Codegen.h"
+
+#include "Support/Bytes.h"
+#include "Support/Error.h"
+#include "Support/Numbers.h"
+#include "Target/Linker.h"
+
+#include "mlir-c/Target/LLVMIR.h"
+#include "llvm-c/Analysis.h"
+#include "llvm-c/ErrorHandling.h"
+#include "llvm-c/Object.h"
+#include "llvm-c/TargetMachine.h"
+#include "llvm-c/Transforms/PassBuilder.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+/// Kernels arrive unrolled, vectorised and scheduled, so LLVM only tidies up. Its vectorisers and
+/// its unroller would undo those choices, and take most of the compile time.
+#define CLEANUP_PASSES                                                                             \
+  "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"                   \
+  "infer-address-spaces,loop-mssa(licm),early-cse<memssa>,instcombine<no-verify-fixpoint>,adce)"
+
+typedef struct Backend {
+  const char *chipPrefix;
+  const char *triple;
+  const char *features;
+  const char *passes;
+  int codeObjectVersion; ///< 0 where the driver takes assembly, and nothing is linked.
+} Backend;
+
+static const Backend backends[] = {
+    // The attributor proves that the hidden arguments and most preloaded registers are unused.
+    {"gfx", "amdgcn-amd-amdhsa", "", CLEANUP_PASSES ",amdgpu-attributor", 500},
+    {"sm_", "nvptx64-nvidia-cuda", "+ptx80", CLEANUP_PASSES, 0},
+};
+
+typedef struct Job {
+  const Backend *backend;
+  LLVMModuleRef module;
+  LLVMTargetMachineRef machine;
+  AttnError *error;
+  bool failed;
+  jmp_buf onFatalError;
+} Job;
+
+/// LLVM's handler for fatal errors takes no context.
+static _Thread_local Job *runningJob;
+
+static void handleFatalError(const char *reason) {
+  if (!runningJob) {
+    // Another user of LLVM in this process failed: do what LLVM does without a handler.
+    (void)fprintf(stderr, "LLVM ERROR: %s\n", reason);
+    return;
+  }
+  fail(runningJob->error, "LLVM's back end failed: %s", reason);
+  longjmp(runningJob->onFatalError, 1);
+}
+
+static void handleDiagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
+  Job *job = context;
+  if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError || job->failed)
+    return;
+  char *description = LLVMGetDiagInfoDescription(diagnostic);
+  fail(job->error, "LLVM's back end failed: %s", description);
+  LLVMDisposeMessage(description);
+  job->failed = true;
+}
+
+static void initializeLlvm(void) {
+  LLVMInitializeAllTargetInfos();
+  LLVMInitializeAllTargets();
+  LLVMInitializeAllTargetMCs();
+  LLVMInitializeAllAsmPrinters();
+  LLVMInitializeAllAsmParsers();
+  LLVMInstallFatalErrorHandler(handleFatalError);
+}
+
+/// Takes ownership of LLVM's message.
+static bool failWithMessage(Job *job, const char *what, char *message) {
+  fail(job->error, "%s: %s", what, message);
+  LLVMDisposeMessage(message);
+  return false;
+}
+
+/// Turns ":sramecc+:xnack-" into "+sramecc,-xnack".
+static void appendFeatures(AttnBytes *features, const char *suffixes) {
+  while (*suffixes == ':') {
+    const char *name = suffixes + 1;
+    int length = (int)strcspn(name, ":");
+    appendFormat(features, "%s%c%.*s", features->size ? "," : "", name[length - 1], length - 1,
+                 name);
+    suffixes = name + length;
+  }
+}
+
+static bool createMachine(Job *job, const char *targetId) {
+  LLVMTargetRef target;
+  char *message = NULL;
+  if (LLVMGetTargetFromTriple(job->backend->triple, &target, &message))
+    return failWithMessage(job, "this LLVM lacks the back end", message);
+  AttnBytes chip = {0}, features = {0};
+  appendBytes(&chip, targetId, strcspn(targetId, ":"));
+  appendText(&features, job->backend->features);
+  appendFeatures(&features, targetId + chip.size);
+  job->machine =
+      LLVMCreateTargetMachine(target, job->backend->triple, chip.data, features.data,
+                              LLVMCodeGenLevelAggressive, LLVMRelocPIC, LLVMCodeModelDefault);
+  attnBytesFree(&chip);
+  attnBytesFree(&features);
+  LLVMSetTargetMachineAsmVerbose(job->machine, true);
+  return true;
+}
+
+static void describeTarget(Job *job) {
+  LLVMSetTarget(job->module, job->backend->triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(job->machine);
+  LLVMSetModuleDataLayout(job->module, layout);
+  LLVMDisposeTargetData(layout);
+  if (!job->backend->codeObjectVersion)
+    return;
+  const char *key = "amdhsa_code_object_version";
+  LLVMTypeRef i32 = LLVMInt32TypeInContext(LLVMGetModuleContext(job->module));
+  LLVMValueRef version = LLVMConstInt(i32, (unsigned)job->backend->codeObjectVersion, false);
+  LLVMAddModuleFlag(job->module, LLVMModuleFlagBehaviorError, key, strlen(key),
+                    LLVMValueAsMetadata(version));
+}
+
+static bool checkModule(Job *job) {
+  for (LLVMValueRef function = LLVMGetFirstFunction(job->module); function;
+       function = LLVMGetNextFunction(function)) {
+    size_t length;
+    if (LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) && LLVMGetFirstUse(function))
+      return fail(job->error, "a kernel calls '%s', but no device library is linked",
+                  LLVMGetValueName2(function, &length));
+  }
+  char *message = NULL;
+  if (LLVMVerifyModule(job->module, LLVMReturnStatusAction, &message))
+    return failWithMessage(job, "the kernel is not valid LLVM IR", message);
+  LLVMDisposeMessage(message);
+  return true;
+}
+
+static bool optimize(Job *job) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef failure = LLVMRunPasses(job->module, job->backend->passes, job->machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (!failure)
+    return !job->failed;
+  char *message = LLVMGetErrorMessage(failure);
+  fail(job->error, "LLVM's optimiser failed: %s", message);
+  LLVMDisposeErrorMessage(message);
+  return false;
+}
+
+static bool emit(Job *job, BinaryFormat format, AttnBytes *code) {
+  if (format == FORMAT_LLVM) {
+    char *text = LLVMPrintModuleToString(job->module);
+    appendText(code, text);
+    LLVMDisposeMessage(text);
+    return true;
+  }
+  bool links = format == FORMAT_BINARY && job->backend->codeObjectVersion;
+  LLVMMemoryBufferRef buffer;
+  char *message = NULL;
+  if (LLVMTargetMachineEmitToMemoryBuffer(
+          job->machine, job->module, links ? LLVMObjectFile : LLVMAssemblyFile, &message, &buffer))
+    return failWithMessage(job, "LLVM's back end failed", message);
+  bool done = !job->failed;
+  if (done && links)
+    done = linkCodeObject(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer), code, job->error);
+  else if (done)
+    appendBytes(code, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+  LLVMDisposeMemoryBuffer(buffer);
+  return done;
+}
+
+static bool runJob(Job *job, MlirOperation gpuModule, const char *targetId, BinaryFormat format,
+                   AttnBytes *code) {
+  if (!createMachine(job, targetId))
+    return false;
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMContextSetDiagnosticHandler(context, handleDiagnostic, job);
+  job->module = mlirTranslateModuleToLLVMIR(gpuModule, context);
+  bool done = job->module || fail(job->error, "cannot translate the kernels to LLVM IR");
+  if (job->module) {
+    describeTarget(job);
+    done = checkModule(job) && optimize(job) && emit(job, format, code);
+    LLVMDisposeModule(job->module);
+  }
+  LLVMContextDispose(context);
+  LLVMDisposeTargetMachine(job->machine);
+  return done;
+}
+
+static const Backend *findBackend(const char *targetId) {
+  for (int i = 0; i < COUNT_OF(backends); i++)
+    if (!strncmp(targetId, backends[i].chipPrefix, strlen(backends[i].chipPrefix)))
+      return &backends[i];
+  return NULL;
+}
+
+bool generateCode(MlirOperation gpuModule, const char *targetId, BinaryFormat format,
+                  AttnBytes *code, AttnError *error) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initializeLlvm);
+  Job job = {.backend = findBackend(targetId), .error = error};
+  if (!job.backend)
+    return fail(error, "no back end generates code for '%s'", targetId);
+  runningJob = &job;
+  // After a fatal error LLVM's objects are half changed, so they are abandoned, not destroyed.
+  if (setjmp(job.onFatalError)) {
+    runningJob = NULL;
+    return false;
+  }
+  bool done = runJob(&job, gpuModule, targetId, format, code);
+  runningJob = NULL;
+  return done;
+}
+
+/// A kernel's descriptor is the symbol NAME.kd, and its first word is the size of its LDS.
+static int64_t readLdsBytes(LLVMBinaryRef binary, const char *kernel) {
+  int64_t bytes = -1;
+  size_t length = strlen(kernel);
+  LLVMSymbolIteratorRef symbol = LLVMObjectFileCopySymbolIterator(binary);
+  for (; bytes < 0 && !LLVMObjectFileIsSymbolIteratorAtEnd(binary, symbol);
+       LLVMMoveToNextSymbol(symbol)) {
+    const char *name = LLVMGetSymbolName(symbol);
+    if (strncmp(name, kernel, length) != 0 || strcmp(name + length, ".kd") != 0)
+      continue;
+    LLVMSectionIteratorRef section = LLVMObjectFileCopySectionIterator(binary);
+    LLVMMoveToContainingSection(section, symbol);
+    uint64_t offset = LLVMGetSymbolAddress(symbol) - LLVMGetSectionAddress(section);
+    uint32_t word;
+    memcpy(&word, LLVMGetSectionContents(section) + offset, sizeof word);
+    bytes = word;
+    LLVMDisposeSectionIterator(section);
+  }
+  LLVMDisposeSymbolIterator(symbol);
+  return bytes;
+}
+
+int64_t staticLdsBytes(const AttnBytes *codeObject, const char *kernel) {
+  LLVMMemoryBufferRef buffer =
+      LLVMCreateMemoryBufferWithMemoryRange(codeObject->data, codeObject->size, "", false);
+  char *message = NULL;
+  LLVMBinaryRef binary = LLVMCreateBinary(buffer, NULL, &message);
+  int64_t bytes = binary ? readLdsBytes(binary, kernel) : -1;
+  if (binary)
+    LLVMDisposeBinary(binary);
+  LLVMDisposeMessage(message);
+  LLVMDisposeMemoryBuffer(buffer);
+  return bytes;
+}
