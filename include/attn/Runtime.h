@@ -6,6 +6,7 @@
 #define ATTN_RUNTIME_H
 
 #include "attn/Error.h"
+#include "attn/Tensor.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,43 +21,13 @@ const char *attnVersion(void);
 
 // Tensors
 
-typedef enum AttnType {
-  ATTN_F16,
-  ATTN_BF16,
-  ATTN_F32,
-  ATTN_F64,
-  ATTN_F8E4M3FN,
-  ATTN_F8E4M3FNUZ,
-  ATTN_I1, ///< One byte, 0 or 1.
-  ATTN_I8,
-  ATTN_I16,
-  ATTN_I32,
-  ATTN_I64,
-  ATTN_U8,
-  ATTN_U16,
-  ATTN_U32,
-  ATTN_U64,
-} AttnType;
-
-enum { ATTN_MAX_RANK = 8, ATTN_WORKSPACE_ALIGNMENT = 256 };
-
-/// A scalar argument has rank 0, and its data is always on the host.
-typedef struct AttnTensor {
-  void *data; ///< The first element.
-  AttnType type;
-  int rank;
-  int64_t shape[ATTN_MAX_RANK];
-  int64_t strides[ATTN_MAX_RANK]; ///< In elements.
-  void *owner;                    ///< Null unless the library allocated `data`.
-} AttnTensor;
-
 /// A row-major view of the caller's memory.
 AttnTensor attnTensorView(void *data, AttnType type, int rank, const int64_t *shape);
-/// Releases a result that the library allocated. It does nothing to a view.
+/// Releases a result that the library allocated, and zeroes the tensor.
 void attnTensorFree(AttnTensor *tensor);
 
 /// The arguments and the results of a function, in its order. A function on memrefs writes to
-/// some of its arguments.
+/// some of its arguments. A scalar argument has rank 0, and its data is always on the host.
 typedef struct AttnCall {
   const AttnTensor *arguments;
   int argumentCount;
@@ -91,7 +62,9 @@ const AttnFunction *attnModuleFunction(const AttnModule *module, const char *nam
 
 // Device data
 
-/// From the arguments' shapes, sets the type, shape and strides of each result (not its data), and
+enum { ATTN_WORKSPACE_ALIGNMENT = 256 };
+
+/// From the arguments' shapes, gives each result its type, shape and strides, and null data, and
 /// says how much workspace the launch needs.
 bool attnFunctionPlan(const AttnFunction *function, const AttnCall *call, size_t *workspaceBytes,
                       AttnError *error);

@@ -4,17 +4,10 @@
 #include "Support/Error.h"
 #include "Support/Numbers.h"
 
-#include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
-static_assert((int)ATTN_MAX_RANK == MAX_TENSOR_RANK, "both kinds of tensor have the same ranks");
-static_assert((int)ATTN_F8E4M3FNUZ == ELEMENT_F8E4M3FNUZ && (int)ATTN_I1 == ELEMENT_I1 &&
-                  (int)ATTN_I32 == ELEMENT_I32 && (int)ATTN_U64 + 1 == ELEMENT_TYPE_COUNT,
-              "AttnType lists the element types in their order");
-
 AttnTensor attnTensorView(void *data, AttnType type, int rank, const int64_t *shape) {
-  AttnTensor view = {.data = data, .type = type, .rank = rank};
+  AttnTensor view = {.element = type, .rank = rank, .data = data};
   uint64_t stride = 1;
   // A bad rank or size is refused where the view is used.
   for (int d = rank <= ATTN_MAX_RANK ? rank - 1 : -1; d >= 0; d--) {
@@ -25,84 +18,57 @@ AttnTensor attnTensorView(void *data, AttnType type, int rank, const int64_t *sh
   return view;
 }
 
-void attnTensorFree(AttnTensor *tensor) {
-  if (!tensor->owner)
-    return;
-  freeTensor(tensor->owner);
-  free(tensor->owner);
-  tensor->data = tensor->owner = NULL;
-}
+void attnTensorFree(AttnTensor *tensor) { freeTensor(tensor); }
 
-bool viewTensor(const AttnTensor *tensor, Tensor *view, AttnError *error) {
+static bool checkTensor(const Tensor *tensor, const char *role, int index, AttnError *error) {
   if (tensor->rank < 0 || tensor->rank > ATTN_MAX_RANK)
-    return fail(error, "rank %d is not from 0 to %d", tensor->rank, ATTN_MAX_RANK);
-  if ((unsigned)tensor->type >= ELEMENT_TYPE_COUNT)
-    return fail(error, "%d is not an AttnType", (int)tensor->type);
-  *view = (Tensor){.element = (ElementType)tensor->type, .rank = tensor->rank, .data = tensor->data};
-  memcpy(view->shape, tensor->shape, sizeof view->shape);
-  memcpy(view->strides, tensor->strides, sizeof view->strides);
+    return fail(error, "%s %d has rank %d, but the limit is %d", role, index, tensor->rank,
+                ATTN_MAX_RANK);
+  if ((unsigned)tensor->element >= ATTN_TYPE_COUNT)
+    return fail(error, "%s %d has type %d, which is no AttnType", role, index,
+                (int)tensor->element);
   double elements = 1;
-  for (int d = 0; d < view->rank; d++)
-    elements *= view->shape[d] < 0 ? 0x1p62 : (double)maxOf(view->shape[d], 1);
-  return elements < 0x1p62 || fail(error, "shape %s is negative or too large",
-                                   shapeText(view->rank, view->shape).text);
+  for (int d = 0; d < tensor->rank; d++)
+    elements *= tensor->shape[d] < 0 ? 0x1p62 : (double)maxOf(tensor->shape[d], 1);
+  return elements < 0x1p62 || fail(error, "%s %d has shape %s, which is negative or too large",
+                                   role, index, shapeText(tensor->rank, tensor->shape).text);
 }
 
-AttnTensor publicView(const Tensor *tensor) {
-  AttnTensor view = {.data = tensor->data, .type = (AttnType)tensor->element, .rank = tensor->rank};
-  memcpy(view.shape, tensor->shape, sizeof view.shape);
-  memcpy(view.strides, tensor->strides, sizeof view.strides);
-  return view;
-}
-
-bool viewArguments(const AttnCall *call, int argumentCount, int resultCount, Tensor *arguments,
-                   AttnError *error) {
+bool checkCall(const AttnCall *call, int argumentCount, int resultCount, AttnError *error) {
   if (call->argumentCount != argumentCount || call->resultCount != resultCount)
     return fail(error, "the function has %d arguments and %d results, but the call has %d and %d",
                 argumentCount, resultCount, call->argumentCount, call->resultCount);
-  AttnError cause;
   for (int i = 0; i < argumentCount; i++)
-    if (!viewTensor(&call->arguments[i], &arguments[i], &cause))
-      return fail(error, "argument %d: %s", i, cause.message);
-  return true;
-}
-
-static bool viewHostCall(const AttnCall *call, int argumentCount, int resultCount,
-                         Tensor *arguments, Tensor *results, AttnError *error) {
-  if (!viewArguments(call, argumentCount, resultCount, arguments, error))
-    return false;
-  for (int i = 0; i < argumentCount; i++)
-    if (!arguments[i].data && elementCount(&arguments[i]) > 0)
-      return fail(error, "argument %d has no data", i);
-  AttnError cause;
+    if (!checkTensor(&call->arguments[i], "argument", i, error))
+      return false;
   for (int i = 0; i < resultCount; i++)
-    if (call->results[i].data && !viewTensor(&call->results[i], &results[i], &cause))
-      return fail(error, "result %d: %s", i, cause.message);
+    if (!checkTensor(&call->results[i], "result", i, error))
+      return false;
   return true;
-}
-
-static void handOver(const Tensor *tensor, AttnTensor *result) {
-  Tensor *owner = malloc(sizeof *owner);
-  if (!owner)
-    abort();
-  *owner = *tensor;
-  *result = publicView(tensor);
-  result->owner = owner;
 }
 
 bool callOnHost(HostFunction *run, const void *callee, int argumentCount, int resultCount,
                 const AttnCall *call, const AttnRunOptions *options, AttnError *error) {
+  if (!checkCall(call, argumentCount, resultCount, error))
+    return false;
+  for (int i = 0; i < argumentCount; i++)
+    if (!call->arguments[i].data && elementCount(&call->arguments[i]) > 0)
+      return fail(error, "argument %d has no data", i);
+
   Arena arena = {0};
-  Tensor *arguments = ARENA_NEW(&arena, Tensor, argumentCount);
   Tensor *results = ARENA_NEW(&arena, Tensor, resultCount);
+  for (int i = 0; i < resultCount; i++)
+    if (call->results[i].data)
+      results[i] = call->results[i];
   AttnError cause;
-  bool done = viewHostCall(call, argumentCount, resultCount, arguments, results, &cause) &&
-              run(callee, arguments, results, options ? options : &(AttnRunOptions){0}, &cause);
+  bool done = run(callee, call->arguments, results, options ? options : &(AttnRunOptions){0}, &cause);
   for (int i = 0; i < resultCount; i++) {
-    if (!done)
+    if (call->results[i].data)
+      continue;
+    if (done)
+      call->results[i] = results[i];
+    else
       freeTensor(&results[i]);
-    else if (!call->results[i].data)
-      handOver(&results[i], &call->results[i]);
   }
   arenaFree(&arena);
   return done || fail(error, "%s", cause.message);
@@ -116,4 +82,18 @@ bool deliverResult(const Tensor *value, Tensor *result, AttnError *error) {
                 elementName(value->element), shapeText(value->rank, value->shape).text,
                 elementName(result->element), shapeText(result->rank, result->shape).text);
   return copyTensor(value, result, error);
+}
+
+void poisonTensor(const Tensor *tensor) {
+  enum { POISON = 0xff };
+  if (elementCount(tensor) == 0)
+    return;
+  if (isDenseTensor(tensor)) {
+    memset(tensor->data, POISON, (size_t)spannedBytes(tensor));
+    return;
+  }
+  int64_t index[ATTN_MAX_RANK] = {0};
+  do
+    memset(elementAt(tensor, index), POISON, (size_t)elementBytes(tensor->element));
+  while (nextIndex(tensor->rank, tensor->shape, index));
 }

@@ -1,19 +1,15 @@
-// Between the public AttnTensor and the library's own Tensor.
+// What all calls from the public API have in common.
 #ifndef ATTN_RUNTIME_CALL_H
 #define ATTN_RUNTIME_CALL_H
 
 #include "Tensor/Tensor.h"
 #include "attn/Runtime.h"
 
-/// Checks the call's counts and its arguments' descriptions, and makes views of the arguments.
-bool viewArguments(const AttnCall *call, int argumentCount, int resultCount, Tensor *arguments,
-                   AttnError *error);
-bool viewTensor(const AttnTensor *tensor, Tensor *view, AttnError *error);
-/// A view: it does not own the data.
-AttnTensor publicView(const Tensor *tensor);
+/// Checks the call's counts, and that its tensors' types, ranks and sizes make sense.
+bool checkCall(const AttnCall *call, int argumentCount, int resultCount, AttnError *error);
 
-/// Runs on host tensors. A result that comes in with data is filled; the others are allocated,
-/// and the caller frees those, after a failure too.
+/// Runs on host tensors. A result that comes in with data is filled. The others come in zeroed and
+/// are allocated, and the caller frees those, after a failure too.
 typedef bool HostFunction(const void *callee, const Tensor *arguments, Tensor *results,
                           const AttnRunOptions *options, AttnError *error);
 
@@ -23,5 +19,9 @@ bool callOnHost(HostFunction *run, const void *callee, int argumentCount, int re
 
 /// Fills `result` if it has data, and otherwise makes it a dense copy of `value`.
 bool deliverResult(const Tensor *value, Tensor *result, AttnError *error);
+
+/// Fills a tensor with bits that are NaN in every float type that a result may have, so that what
+/// a kernel fails to write cannot pass for right.
+void poisonTensor(const Tensor *tensor);
 
 #endif

@@ -7,9 +7,6 @@
 
 #include <string.h>
 
-/// As a float of any width it is NaN, so that what a kernel fails to write cannot pass for right.
-enum { POISON = 0xff };
-
 typedef struct Run {
   const AttnFunction *function;
   const AttnRunOptions *options;
@@ -65,20 +62,15 @@ static bool stageAll(Run *run, const Tensor *arguments, Tensor *results, AttnErr
   return true;
 }
 
-static void poison(const Tensor *tensor) {
-  if (spannedBytes(tensor) > 0)
-    memset(tensor->data, POISON, (size_t)spannedBytes(tensor));
-}
-
 static bool runInHostMemory(Run *run, AttnError *error) {
   int64_t bytes = run->plan.workspaceBytes;
-  if (!allocateTensor(ELEMENT_U8, 1, &bytes, &run->workspace, error))
+  if (!allocateTensor(ATTN_U8, 1, &bytes, &run->workspace, error))
     return false;
-  poison(&run->workspace);
+  poisonTensor(&run->workspace);
   for (int i = 0; i < run->count; i++) {
     run->plan.buffers[i].data = run->staged[i].data;
     if (roleOf(run, i) == ROLE_RESULT)
-      poison(&run->staged[i]);
+      poisonTensor(&run->staged[i]);
   }
   return placeWorkspace(&run->plan, run->workspace.data, error) &&
          enqueuePlan(run->function, &run->plan, NULL, run->options, error);

@@ -36,7 +36,7 @@ typedef struct Buffer {
   BufferRole role;
   ElementType element;
   int rank;
-  const Expression *shape[MAX_TENSOR_RANK], *strides[MAX_TENSOR_RANK];
+  const Expression *shape[ATTN_MAX_RANK], *strides[ATTN_MAX_RANK];
   int64_t alignment;        ///< In bytes, of the pointer and of the strides that are symbols.
   const Expression *offset; ///< Of workspace: bytes from the start of the caller's block.
   const Expression *value;  ///< Of a scalar: the symbol that takes its bits.
@@ -75,6 +75,11 @@ typedef struct Manifest {
 } Manifest;
 
 const char *roleName(BufferRole role);
+
+/// Whether the caller chooses this stride: it is a symbol, and not that of an inner size.
+bool isFreeStride(const Buffer *buffer, int dimension);
+/// What a free stride must be a multiple of.
+int64_t strideMultiple(const Buffer *buffer);
 
 void writeManifest(const Manifest *manifest, AttnBytes *json);
 bool readManifest(Arena *arena, const char *json, size_t size, Manifest *manifest,

@@ -136,26 +136,20 @@ bool enqueuePlan(const AttnFunction *function, const Plan *plan, void *stream,
   return true;
 }
 
-/// Leaves views of the arguments in `tensors`.
-static bool planCall(const AttnFunction *function, const AttnCall *call, Tensor *tensors,
-                     Plan *plan, AttnError *error) {
+static bool planCall(const AttnFunction *function, const AttnCall *call, Plan *plan,
+                     AttnError *error) {
   const ManifestFunction *described = function->described;
-  return viewArguments(call, described->argumentCount, described->resultCount, tensors, error) &&
-         makePlan(described, tensors, plan, error);
+  return checkCall(call, described->argumentCount, described->resultCount, error) &&
+         makePlan(described, call->arguments, plan, error);
 }
 
 bool attnFunctionPlan(const AttnFunction *function, const AttnCall *call, size_t *workspaceBytes,
                       AttnError *error) {
-  Tensor arguments[MAX_BUFFERS];
   Plan plan;
-  if (!planCall(function, call, arguments, &plan, error))
+  if (!planCall(function, call, &plan, error))
     return false;
-  for (int i = 0; i < call->resultCount; i++) {
-    AttnTensor planned = publicView(&plan.buffers[call->argumentCount + i]);
-    planned.data = call->results[i].data;
-    planned.owner = call->results[i].owner;
-    call->results[i] = planned;
-  }
+  for (int i = 0; i < call->resultCount; i++)
+    call->results[i] = plan.buffers[call->argumentCount + i];
   *workspaceBytes = (size_t)plan.workspaceBytes;
   return true;
 }
@@ -172,18 +166,15 @@ static bool checkWorkspace(const Plan *plan, void *workspace, size_t bytes, Attn
 
 bool attnFunctionLaunch(const AttnFunction *function, const AttnCall *call, void *workspace,
                         size_t workspaceBytes, void *stream, AttnError *error) {
-  Tensor tensors[MAX_BUFFERS];
   Plan plan;
-  if (!planCall(function, call, tensors, &plan, error))
+  if (!planCall(function, call, &plan, error))
     return false;
   for (int i = 0; i < call->argumentCount + call->resultCount; i++) {
-    int result = i - call->argumentCount;
-    if (result >= 0 && !(viewTensor(&call->results[result], &tensors[i], error) &&
-                         checkShape(&plan, i, &tensors[i], error)))
+    const Tensor *tensor =
+        i < call->argumentCount ? &call->arguments[i] : &call->results[i - call->argumentCount];
+    if (!checkShape(&plan, i, tensor, error) || !checkLayout(&plan, i, tensor, error))
       return false;
-    if (!checkLayout(&plan, i, &tensors[i], error))
-      return false;
-    plan.buffers[i].data = tensors[i].data;
+    plan.buffers[i].data = tensor->data;
   }
   return checkWorkspace(&plan, workspace, workspaceBytes, error) &&
          placeWorkspace(&plan, workspace, error) &&

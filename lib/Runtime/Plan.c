@@ -48,9 +48,15 @@ static bool bindSizes(Plan *plan, const Tensor *arguments, AttnError *error) {
   return true;
 }
 
-/// In elements, as strides are.
-static int64_t strideMultiple(const Buffer *buffer) {
+int64_t strideMultiple(const Buffer *buffer) {
   return maxOf(1, buffer->alignment / elementBytes(buffer->element));
+}
+
+bool isFreeStride(const Buffer *buffer, int dimension) {
+  for (int inner = dimension + 1; inner < buffer->rank; inner++)
+    if (isSameExpression(buffer->strides[dimension], buffer->shape[inner]))
+      return false;
+  return buffer->strides[dimension]->op == OP_SYMBOL;
 }
 
 static bool isUsableStride(const Plan *plan, const Buffer *buffer, int dimension, int64_t stride) {
@@ -65,10 +71,10 @@ static void bindStrides(Plan *plan, const Buffer *buffer, const Tensor *argument
   int64_t extent = 1;
   for (int d = buffer->rank - 1; d >= 0; d--) {
     int64_t stride = d == buffer->rank - 1 ? 1 : roundUp(extent, strideMultiple(buffer));
-    if (buffer->strides[d]->op == OP_SYMBOL && keepOwn && argument->shape[d] > 1 &&
+    if (isFreeStride(buffer, d) && keepOwn && argument->shape[d] > 1 &&
         isUsableStride(plan, buffer, d, argument->strides[d]))
       stride = argument->strides[d];
-    if (buffer->strides[d]->op == OP_SYMBOL)
+    if (isFreeStride(buffer, d))
       plan->symbols[buffer->strides[d]->value] = stride;
     else if (!evaluateExpression(buffer->strides[d], plan->symbols, &stride))
       return;
@@ -138,36 +144,23 @@ bool checkLayout(const Plan *plan, int buffer, const Tensor *tensor, AttnError *
     if (tensor->shape[d] > 1 && tensor->strides[d] != expected->strides[d])
       return fail(error, "%s has strides %s, but the kernels need %s%s", described->name,
                   shapeText(tensor->rank, tensor->strides).text,
-                  described->strides[d]->op == OP_SYMBOL ? "aligned ones, such as " : "",
+                  isFreeStride(described, d) ? "aligned ones, such as " : "",
                   shapeText(expected->rank, expected->strides).text);
   return (uintptr_t)tensor->data % (uintptr_t)described->alignment == 0 ||
          fail(error, "%s must be aligned to %" PRId64 " bytes", described->name,
               described->alignment);
 }
 
-/// A stride may be a size, as in a row-major [?, ?] mask. Only the others are free to choose.
-static bool hasFreeStrides(const Plan *plan, const Buffer *buffer) {
-  for (int d = 0; d + 1 < buffer->rank; d++)
-    for (int inner = d + 1; inner < buffer->rank; inner++)
-      if (buffer->strides[d]->op == OP_SYMBOL &&
-          isSameExpression(buffer->strides[d], buffer->shape[inner]))
-        return false;
-  return plan->function->symbolCount > 0;
-}
-
 static bool planArgument(Plan *plan, int index, const Tensor *argument, AttnError *error) {
   const Buffer *buffer = &plan->function->buffers[index];
-  bool isFree = hasFreeStrides(plan, buffer);
-  if (isFree)
-    bindStrides(plan, buffer, argument, true);
+  bindStrides(plan, buffer, argument, true);
   if (!layOut(plan, index, error) || !checkShape(plan, index, argument, error))
     return false;
   if (checkLayout(plan, index, argument, NULL)) {
     plan->buffers[index].data = argument->data;
     return true;
   }
-  if (isFree)
-    bindStrides(plan, buffer, argument, false);
+  bindStrides(plan, buffer, argument, false);
   return layOut(plan, index, error);
 }
 

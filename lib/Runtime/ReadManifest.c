@@ -131,7 +131,7 @@ static bool readBuffer(const Reader *reader, const Json *json, void *item) {
   if (!readString(reader, json, "name", &buffer->name) || !readRoleAndType(reader, json, buffer))
     return false;
   const Json *shape =
-      readList(reader, json, "shape", 0, buffer->role == ROLE_SCALAR ? 0 : MAX_TENSOR_RANK);
+      readList(reader, json, "shape", 0, buffer->role == ROLE_SCALAR ? 0 : ATTN_MAX_RANK);
   if (!shape)
     return false;
   buffer->rank = shape->count;

@@ -1,0 +1,287 @@
+#include "Driver/Program.h"
+
+#include "Driver/Header.h"
+#include "Driver/Launches.h"
+#include "Driver/Signature.h"
+#include "Support/Bytes.h"
+#include "Support/Diagnostics.h"
+#include "Support/Error.h"
+#include "Target/Codegen.h"
+#include "Transforms/Passes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define GPU_PIPELINE "attn-to-amdgpu"
+#define GPU_STAGE "attn-blockwise-to-amdgpu"
+
+static bool isDevice(const AttnRequest *request, const char *name) {
+  return request->device && !strcmp(request->device, name);
+}
+
+static bool chooseTarget(AttnProgram *program, const AttnRequest *request, AttnError *error) {
+  Options *options = &program->session.options;
+  if (request->device && request->chip)
+    return fail(error, "give either a device or a chip");
+  program->backend = isDevice(request, "ref")   ? BACKEND_REFERENCE
+                     : isDevice(request, "cpu") ? BACKEND_CPU
+                                                : BACKEND_GPU;
+  if (program->backend != BACKEND_GPU)
+    return !request->codeObject ||
+           fail(error, "a code object runs on sim:CHIP or hip, not on %s", request->device);
+
+  AttnChip found;
+  if (request->device && !attnDeviceChip(request->device, &found, error))
+    return false;
+  const char *chip = request->device ? found.name : request->chip;
+  if (chip && options->chip[0] && strcmp(chip, options->chip) != 0)
+    return fail(error, "the options say chip=%s, but the target is %s", options->chip, chip);
+  if (chip && strpbrk(chip, " \t\n{}"))
+    return fail(error, "'%s' is not the name of a chip", chip);
+  if (chip &&
+      !parseOptions(stringRef(arenaFormat(&program->session.arena, "chip=%s", chip)), options, error))
+    return false;
+  return options->chip[0] || fail(error, "no chip is named, such as gfx942");
+}
+
+static bool isDefinedFunction(MlirOperation op) { return isOp(op, "func.func") && bodyOf(op, 0).ptr; }
+
+/// Returns null on failure.
+static MlirOperation findEntry(Session *session, const char *name) {
+  MlirOperation entry = NO_OP;
+  int matches = 0;
+  const char *names = "";
+  FOR_EACH_OP(op, bodyOf(session->source, 0)) {
+    if (!isDefinedFunction(op))
+      continue;
+    const char *own = textOf(&session->arena, attributeOf(op, "sym_name"));
+    if (strlen(names) < sizeof session->error->message)
+      names = arenaFormat(&session->arena, "%s%s%s", names, *names ? ", " : "", own);
+    if (name ? !strcmp(name, own) : isPublic(op)) {
+      entry = op;
+      matches++;
+    }
+  }
+  if (matches == 1)
+    return entry;
+  if (!*names)
+    fail(session->error, "%s has no function with a body", session->name);
+  else if (name)
+    fail(session->error, "%s has no function '%s', only: %s", session->name, name, names);
+  else
+    fail(session->error, "%s has %d public functions; choose one of: %s", session->name, matches,
+         names);
+  return NO_OP;
+}
+
+/// Drops the functions that the entry does not call.
+static bool keepOnly(Session *session, MlirOperation entry) {
+  MlirAttribute hidden = mlirStringAttrGet(session->context, stringRef("private"));
+  FOR_EACH_OP(op, bodyOf(session->source, 0)) {
+    if (isOp(op, "func.func"))
+      setAttribute(op, "sym_visibility", hidden);
+  }
+  mlirOperationRemoveAttributeByName(entry, stringRef("sym_visibility"));
+  return runPasses(session, session->source, "symbol-dce");
+}
+
+static bool raiseAttention(Session *session, bool isRequired) {
+  Options *options = &session->options;
+  options->require |= isRequired && !collectOps(&session->arena, session->source, isDeviceOp).count;
+  if (options->raise && findPass("attn-raise") && !runPasses(session, session->source, "attn-raise"))
+    return false;
+  if (options->require && !collectOps(&session->arena, session->source, isDeviceOp).count)
+    return fail(session->error, "%s holds no attention", session->name);
+  options->raise = options->require = false;
+  return true;
+}
+
+/// Everything up to the partition, which all targets share.
+static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError *error) {
+  Session *session = &program->session;
+  if (!openSession(session, request, error) || !chooseTarget(program, request, error))
+    return false;
+  session->options.format = FORMAT_MLIR;
+  if (request->device || request->function) {
+    MlirOperation entry = findEntry(session, request->function);
+    if (!entry.ptr || !keepOnly(session, entry))
+      return false;
+  }
+  if (!raiseAttention(session, !request->device))
+    return false;
+  if (request->device && !readInterface(&session->arena, findEntry(session, NULL), &program->entry))
+    return false;
+  return partitionSource(session, &program->partition);
+}
+
+static bool isGpuModule(MlirOperation op) { return isOp(op, "gpu.module"); }
+
+/// Returns the pieces as host code and one `gpu.module` in the LLVM dialect, or null.
+static MlirOperation lowerForGpu(AttnProgram *program) {
+  MlirOperation lowered = cloneModule(&program->session, program->partition.device);
+  return runPasses(&program->session, lowered, GPU_PIPELINE) ? lowered : NO_OP;
+}
+
+static bool generateKernels(Session *session, MlirOperation lowered, BinaryFormat format,
+                            AttnBytes *code) {
+  Ops modules = collectOps(&session->arena, lowered, isGpuModule);
+  if (modules.count != 1)
+    return fail(session->error, "lowering made %d GPU modules, not one", modules.count);
+  return generateCode(modules.items[0], session->options.chip, format, code, session->error);
+}
+
+static bool describePieces(AttnProgram *program, MlirOperation lowered, Manifest *manifest) {
+  Arena *arena = &program->session.arena;
+  const Partition *partition = &program->partition;
+  *manifest = (Manifest){program->session.options.chip,
+                         ARENA_NEW(arena, ManifestFunction, partition->pieceCount),
+                         partition->pieceCount};
+  MlirSymbolTable table = mlirSymbolTableCreate(lowered);
+  bool done = true;
+  for (int i = 0; done && i < partition->pieceCount; i++) {
+    ManifestFunction *function = &manifest->functions[i];
+    done = describeSignature(arena, &partition->pieces[i], function) &&
+           describeLaunches(arena, mlirSymbolTableLookup(table, stringRef(function->name)), function);
+  }
+  mlirSymbolTableDestroy(table);
+  return done;
+}
+
+/// A code object that the user gives is read only by the device, which checks it.
+static void noteLds(const AttnBytes *codeObject, Manifest *manifest) {
+  for (int f = 0; f < manifest->functionCount; f++)
+    for (int i = 0; i < manifest->functions[f].launchCount; i++) {
+      Launch *launch = &manifest->functions[f].launches[i];
+      launch->ldsBytes = maxOf(0, staticLdsBytes(codeObject, launch->symbol));
+    }
+}
+
+static bool compileForGpu(AttnProgram *program, const AttnRequest *request, Manifest *manifest) {
+  if (request->codeObject)
+    appendBytes(&program->codeObject, request->codeObject, request->codeObjectSize);
+  if (request->codeObject && request->manifest) {
+    appendText(&program->manifest, request->manifest);
+    return readManifest(&program->session.arena, program->manifest.data, program->manifest.size,
+                        manifest, program->session.error);
+  }
+  MlirOperation lowered = lowerForGpu(program);
+  if (!lowered.ptr || !describePieces(program, lowered, manifest))
+    return false;
+  if (!request->codeObject) {
+    if (!generateKernels(&program->session, lowered, FORMAT_BINARY, &program->codeObject))
+      return false;
+    noteLds(&program->codeObject, manifest);
+  }
+  writeManifest(manifest, &program->manifest);
+  return true;
+}
+
+static bool matchesPieces(const Manifest *manifest, const Partition *partition) {
+  bool matches = manifest->functionCount == partition->pieceCount;
+  for (int i = 0; matches && i < partition->pieceCount; i++)
+    matches = !strcmp(manifest->functions[i].name, partition->pieces[i].name) &&
+              manifest->functions[i].argumentCount == partition->pieces[i].argumentCount &&
+              manifest->functions[i].resultCount == partition->pieces[i].resultCount;
+  return matches;
+}
+
+static bool compilePieces(AttnProgram *program, const AttnRequest *request, AttnError *error) {
+  const Partition *partition = &program->partition;
+  if (program->backend == BACKEND_REFERENCE || partition->pieceCount == 0)
+    return true;
+  if (program->backend == BACKEND_CPU)
+    return compileHostCode(&program->session, partition->device, partition->pieces,
+                           partition->pieceCount, &program->pieces);
+  Manifest manifest;
+  if (!compileForGpu(program, request, &manifest))
+    return false;
+  if (!matchesPieces(&manifest, partition))
+    return fail(error, "the manifest describes other functions than the source's");
+  if (request->device)
+    program->module = attnModuleLoad(request->device, program->manifest.data, program->manifest.size,
+                                     program->codeObject.data, program->codeObject.size, error);
+  return !request->device || program->module;
+}
+
+static bool compile(AttnProgram *program, const AttnRequest *request, AttnError *error) {
+  if (!prepare(program, request, error))
+    return false;
+  if (program->backend == BACKEND_GPU && program->partition.pieceCount == 0)
+    attnEmitWarning(mlirOperationGetLocation(program->entry.function),
+                    "there is no attention here, so all of it runs on the CPU");
+  if (!compilePieces(program, request, error))
+    return false;
+  return !request->device || !program->partition.host.ptr ||
+         compileHostCode(&program->session, program->partition.host, &program->entry, 1,
+                         &program->host);
+}
+
+AttnProgram *attnCompile(const AttnRequest *request, AttnError *error) {
+  AttnProgram *program = calloc(1, sizeof *program);
+  AttnError cause = {"out of memory"};
+  if (program && compile(program, request, &cause)) {
+    endCompilation(&program->session);
+    return program;
+  }
+  attnProgramFree(program);
+  fail(error, "%s", cause.message);
+  return NULL;
+}
+
+void attnProgramFree(AttnProgram *program) {
+  if (!program)
+    return;
+  attnModuleUnload(program->module);
+  attnBytesFree(&program->codeObject);
+  attnBytesFree(&program->manifest);
+  freeHostCode(&program->host);
+  freeHostCode(&program->pieces);
+  closeSession(&program->session);
+  free(program);
+}
+
+const AttnBytes *attnProgramCodeObject(const AttnProgram *program) { return &program->codeObject; }
+const AttnBytes *attnProgramManifest(const AttnProgram *program) { return &program->manifest; }
+
+static bool emitMlir(AttnProgram *program, AttnStage stage, AttnBytes *text) {
+  static const char *const lastSteps[] = {[ATTN_STAGE_SPLIT] = "attn-split-kv",
+                                          [ATTN_STAGE_BLOCKWISE] = "attn-to-blockwise",
+                                          [ATTN_STAGE_GPU] = GPU_STAGE};
+  const char *pipeline = program->backend == BACKEND_GPU ? GPU_PIPELINE : "attn-to-cpu";
+  if (stage != ATTN_STAGE_ATTENTION &&
+      !runPipelineUntil(&program->session, program->partition.device, pipeline, lastSteps[stage]))
+    return false;
+  printOp(program->partition.device, text);
+  return true;
+}
+
+static bool emit(AttnProgram *program, const AttnRequest *request, AttnStage stage, AttnBytes *text,
+                 AttnError *error) {
+  if ((unsigned)stage > ATTN_STAGE_HEADER)
+    return fail(error, "%d is no AttnStage", (int)stage);
+  if (!prepare(program, request, error))
+    return false;
+  if (stage >= ATTN_STAGE_GPU && program->backend != BACKEND_GPU)
+    return fail(error, "this stage needs a chip, and the device is %s", request->device);
+  if (stage <= ATTN_STAGE_GPU)
+    return emitMlir(program, stage, text);
+  if (stage == ATTN_STAGE_HEADER) {
+    Manifest manifest;
+    if (!compileForGpu(program, request, &manifest))
+      return false;
+    writeHeader(&manifest, &program->codeObject, text);
+    return true;
+  }
+  MlirOperation lowered = lowerForGpu(program);
+  return lowered.ptr && generateKernels(&program->session, lowered,
+                                        stage == ATTN_STAGE_LLVM ? FORMAT_LLVM : FORMAT_ASM, text);
+}
+
+bool attnEmit(const AttnRequest *request, AttnStage stage, AttnBytes *text, AttnError *error) {
+  AttnProgram *program = calloc(1, sizeof *program);
+  AttnError cause = {"out of memory"};
+  bool done = program && emit(program, request, stage, text, &cause);
+  attnProgramFree(program);
+  return done || fail(error, "%s", cause.message);
+}

@@ -1,0 +1,124 @@
+#include "Driver/Interface.h"
+
+#include "Dialect/Problem.h"
+#include "Reference/Bindings.h"
+#include "Support/Diagnostics.h"
+#include "Support/Error.h"
+
+#include <string.h>
+
+const char *textOf(Arena *arena, MlirAttribute attribute) {
+  MlirStringRef text = mlirStringAttrGetValue(attribute);
+  return arenaFormat(arena, "%.*s", (int)text.length, text.data);
+}
+
+MlirType functionTypeOf(MlirOperation function) {
+  return mlirTypeAttrGetValue(attributeOf(function, "function_type"));
+}
+
+bool isPublic(MlirOperation function) {
+  MlirAttribute visibility = attributeOf(function, "sym_visibility");
+  return !visibility.ptr ||
+         mlirStringRefEqual(mlirStringAttrGetValue(visibility), stringRef("public"));
+}
+
+MlirOperation buildFunction(Builder *b, const char *name, Types arguments, Types results) {
+  MlirType type = mlirFunctionTypeGet(b->context, arguments.count, arguments.items, results.count,
+                                      results.items);
+  return buildOp(b, (OpSpec){.name = "func.func",
+                             .attributes = ATTRIBUTES({"sym_name", stringAttribute(b, name)},
+                                                      {"function_type", mlirTypeAttrGet(type)}),
+                             .regions = 1});
+}
+
+bool isAttentionOp(MlirOperation op) { return isAttention(op) || isCombine(op); }
+
+bool isDeviceOp(MlirOperation op) {
+  return isAttentionOp(op) || (isOp(op, "scf.forall") && hasAttribute(op, "attn.kernel"));
+}
+
+int readOutputs(MlirOperation op, MlirValue outputs[3]) {
+  if (isCombine(op)) {
+    Combination combination = readCombination(op);
+    memcpy(outputs, combination.outputs, sizeof combination.outputs);
+    return combination.outputCount;
+  }
+  Problem problem = readProblem(op);
+  memcpy(outputs, problem.outputs, sizeof problem.outputs);
+  return problem.outputCount;
+}
+
+static bool writesOperand(MlirOperation op, int operand) {
+  static const char *const writeSecond[] = {"attn.store_tile", "memref.store",
+                                            "memref.copy",     "affine.store",
+                                            "vector.store",    "vector.transfer_write"};
+  for (int i = 0; i < COUNT_OF(writeSecond); i++)
+    if (isOp(op, writeSecond[i]))
+      return operand == 1;
+  if (isAttentionOp(op)) {
+    MlirValue outputs[3];
+    for (int i = readOutputs(op, outputs) - 1; i >= 0; i--)
+      if (isSame(outputs[i], operandOf(op, operand)))
+        return true;
+    return false;
+  }
+  MlirAttribute segments = attributeOf(op, "operandSegmentSizes");
+  if (isInDialect(op, "linalg"))
+    return operand >=
+           (segments.ptr ? mlirDenseI32ArrayGetElement(segments, 0) : operandCount(op) - 1);
+  if (isOp(op, "bufferization.materialize_in_destination"))
+    return operand == 1;
+  return isOp(op, "func.call");
+}
+
+/// Directly, or through a view.
+static bool isWritten(MlirValue value) {
+  if (!mlirTypeIsAMemRef(typeOf(value)))
+    return false;
+  for (MlirOpOperand use = mlirValueGetFirstUse(value); use.ptr;
+       use = mlirOpOperandGetNextUse(use)) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (writesOperand(user, (int)mlirOpOperandGetOperandNumber(use)) ||
+        (resultCount(user) > 0 && isWritten(resultOf(user, 0))))
+      return true;
+  }
+  return false;
+}
+
+bool readInterface(Arena *arena, MlirOperation function, Interface *interface) {
+  MlirType type = functionTypeOf(function);
+  int arguments = (int)mlirFunctionTypeGetNumInputs(type);
+  int results = (int)mlirFunctionTypeGetNumResults(type);
+  *interface = (Interface){.function = function,
+                           .name = textOf(arena, attributeOf(function, "sym_name")),
+                           .argumentCount = arguments,
+                           .resultCount = results,
+                           .arguments = ARENA_NEW(arena, MlirValue, arguments),
+                           .argumentTypes = ARENA_NEW(arena, TensorType, arguments),
+                           .resultTypes = ARENA_NEW(arena, TensorType, results),
+                           .isWritten = ARENA_NEW(arena, bool, arguments)};
+  AttnError error;
+  for (int i = 0; i < arguments; i++) {
+    interface->arguments[i] = mlirBlockGetArgument(bodyOf(function, 0), i);
+    interface->isWritten[i] = isWritten(interface->arguments[i]);
+    if (!readTensorType(typeOf(interface->arguments[i]), &interface->argumentTypes[i], &error))
+      return opError(function, "argument %d: %s", i, error.message);
+  }
+  for (int i = 0; i < results; i++)
+    if (!readTensorType(mlirFunctionTypeGetResult(type, i), &interface->resultTypes[i], &error))
+      return opError(function, "result %d: %s", i, error.message);
+  return true;
+}
+
+bool checkArguments(const Interface *interface, const Tensor *arguments, AttnError *error) {
+  for (int i = 0; i < interface->argumentCount; i++) {
+    const TensorType *type = &interface->argumentTypes[i];
+    const Tensor *argument = &arguments[i];
+    if (argument->element != type->element || !shapeMatches(argument, type->rank, type->shape))
+      return fail(error, "argument %d is %s of shape %s, but '%s' takes %s of shape %s", i,
+                  elementName(argument->element), shapeText(argument->rank, argument->shape).text,
+                  interface->name, elementName(type->element),
+                  shapeText(type->rank, type->shape).text);
+  }
+  return true;
+}

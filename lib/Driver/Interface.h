@@ -1,0 +1,37 @@
+// What a `func.func` takes and gives, in terms of host tensors.
+#ifndef ATTN_DRIVER_INTERFACE_H
+#define ATTN_DRIVER_INTERFACE_H
+
+#include "Support/Builder.h"
+#include "Tensor/Tensor.h"
+
+typedef struct Interface {
+  MlirOperation function;
+  const char *name;
+  int argumentCount, resultCount;
+  MlirValue *arguments;
+  TensorType *argumentTypes, *resultTypes;
+  bool *isWritten; ///< For each argument.
+} Interface;
+
+/// Reports, at the function, a type that no host tensor can stand for.
+bool readInterface(Arena *arena, MlirOperation function, Interface *interface);
+
+/// Refuses an argument of another element type or shape.
+bool checkArguments(const Interface *interface, const Tensor *arguments, AttnError *error);
+
+/// The value of a string attribute, with a terminating zero.
+const char *textOf(Arena *arena, MlirAttribute attribute);
+MlirType functionTypeOf(MlirOperation function);
+bool isPublic(MlirOperation function);
+/// A `func.func` before `b`'s place, without a body: see `addBlock`.
+MlirOperation buildFunction(Builder *b, const char *name, Types arguments, Types results);
+
+/// An attention, whole or partial, or a combine.
+bool isAttentionOp(MlirOperation op);
+/// One of those, or a kernel of blockwise IR.
+bool isDeviceOp(MlirOperation op);
+/// The results of an attention op, or its `outs`. Returns how many.
+int readOutputs(MlirOperation op, MlirValue outputs[3]);
+
+#endif

@@ -1,0 +1,234 @@
+#include "Driver/Launches.h"
+
+#include "Driver/Signature.h"
+#include "Reference/Bindings.h"
+#include "Support/Diagnostics.h"
+#include "Transforms/KernelLaunch.h"
+#include "attn/Runtime.h"
+
+#include <inttypes.h>
+
+typedef struct Reader {
+  Arena *arena;
+  ManifestFunction *function;
+  MlirValue origins[MAX_BUFFERS]; ///< Each buffer's argument or `memref.alloc`.
+} Reader;
+
+static Buffer *findBuffer(const Reader *reader, MlirValue value) {
+  MlirValue origin = originOfBuffer(value);
+  for (int i = 0; i < reader->function->bufferCount; i++)
+    if (isSame(reader->origins[i], origin))
+      return &reader->function->buffers[i];
+  return NULL;
+}
+
+static const Expression *express(const Reader *reader, MlirValue value);
+
+static const Expression *expressComparison(const Reader *reader, MlirOperation op) {
+  // By arith's predicates: eq, ne, then lt, le, gt and ge, signed and again unsigned.
+  int64_t predicate = mlirIntegerAttrGetValueInt(attributeOf(op, "predicate"));
+  const Expression *a = express(reader, operandOf(op, 0)), *b = express(reader, operandOf(op, 1));
+  if (predicate < 2)
+    return binaryExpression(reader->arena, OP_EQ, binaryExpression(reader->arena, OP_EQ, a, b),
+                            constantExpression(reader->arena, predicate == 0));
+  bool isGreater = (predicate - 2) % 4 >= 2;
+  return binaryExpression(reader->arena, predicate % 2 ? OP_LE : OP_LT, isGreater ? b : a,
+                          isGreater ? a : b);
+}
+
+static const Expression *expressLayout(const Reader *reader, MlirValue value) {
+  MlirOperation op = definingOp(value);
+  const Buffer *buffer = findBuffer(reader, operandOf(op, 0));
+  if (!buffer)
+    return NULL;
+  int64_t dimension = -1;
+  if (!isOp(op, "memref.extract_strided_metadata"))
+    return matchInteger(operandOf(op, 1), &dimension) && dimension >= 0 && dimension < buffer->rank
+               ? buffer->shape[dimension]
+               : NULL;
+  // The results are base, offset, sizes and strides. A manifest's pointers are past the offset.
+  dimension = mlirOpResultGetResultNumber(value) - 2;
+  return dimension < 0              ? constantExpression(reader->arena, 0)
+         : dimension < buffer->rank ? buffer->shape[dimension]
+                                    : buffer->strides[dimension - buffer->rank];
+}
+
+/// Within their limits sizes are neither negative nor too wide, so signedness and casts mean nothing.
+static const Expression *expressOp(const Reader *reader, MlirValue value) {
+  static const struct {
+    const char *name;
+    Operator op;
+  } binaries[] = {
+      {"arith.addi", OP_ADD},          {"arith.subi", OP_SUB},          {"arith.muli", OP_MUL},
+      {"arith.divui", OP_DIV},         {"arith.divsi", OP_DIV},         {"arith.remui", OP_REM},
+      {"arith.remsi", OP_REM},         {"arith.minsi", OP_MIN},         {"arith.minui", OP_MIN},
+      {"arith.maxsi", OP_MAX},         {"arith.maxui", OP_MAX},         {"arith.andi", OP_AND},
+      {"arith.ori", OP_OR},            {"arith.xori", OP_XOR},          {"arith.shli", OP_SHL},
+      {"arith.shrui", OP_SHR},         {"arith.shrsi", OP_SHR},         {"arith.ceildivui", OP_CEILDIV},
+      {"arith.ceildivsi", OP_CEILDIV},
+  };
+  static const char *const casts[] = {"arith.index_cast", "arith.index_castui", "arith.extsi",
+                                      "arith.extui",      "arith.trunci",       "arith.bitcast"};
+  MlirOperation op = definingOp(value);
+  for (int i = 0; i < COUNT_OF(binaries); i++)
+    if (isOp(op, binaries[i].name))
+      return binaryExpression(reader->arena, binaries[i].op, express(reader, operandOf(op, 0)),
+                              express(reader, operandOf(op, 1)));
+  for (int i = 0; i < COUNT_OF(casts); i++)
+    if (isOp(op, casts[i]))
+      return express(reader, operandOf(op, 0));
+  if (isOp(op, "arith.cmpi"))
+    return expressComparison(reader, op);
+  if (isOp(op, "arith.select"))
+    return selectExpression(reader->arena, express(reader, operandOf(op, 0)),
+                            express(reader, operandOf(op, 1)), express(reader, operandOf(op, 2)));
+  if (isOp(op, "memref.dim") || isOp(op, "tensor.dim") ||
+      isOp(op, "memref.extract_strided_metadata"))
+    return expressLayout(reader, value);
+  return NULL;
+}
+
+/// Null after an error.
+static const Expression *express(const Reader *reader, MlirValue value) {
+  int64_t constant;
+  if (matchInteger(value, &constant))
+    return constantExpression(reader->arena, constant);
+  const Buffer *scalar = findBuffer(reader, value);
+  const Expression *expression = scalar ? scalar->value : expressOp(reader, value);
+  if (!expression)
+    errorAt(mlirValueGetLocation(value), "a launch needs this value, which is not made of sizes "
+                                         "and strides by integer arithmetic");
+  return expression;
+}
+
+static bool describeShape(const Reader *reader, MlirOperation alloc, Buffer *buffer) {
+  for (int d = 0, dynamic = 0; d < buffer->rank; d++) {
+    int64_t size = dimOf(resultOf(alloc, 0), d);
+    buffer->shape[d] = size == ANY_SIZE ? express(reader, operandOf(alloc, dynamic++))
+                                        : constantExpression(reader->arena, size);
+    if (!buffer->shape[d])
+      return false;
+  }
+  setRowMajorStrides(reader->arena, buffer);
+  return true;
+}
+
+static void placeInWorkspace(const Reader *reader, Buffer *buffer) {
+  Arena *arena = reader->arena;
+  const Expression *bytes = constantExpression(arena, elementBytes(buffer->element));
+  for (int d = 0; d < buffer->rank; d++)
+    bytes = binaryExpression(arena, OP_MUL, bytes, buffer->shape[d]);
+  const Expression *alignment = constantExpression(arena, ATTN_WORKSPACE_ALIGNMENT);
+  const Expression *units =
+      binaryExpression(arena, OP_CEILDIV, reader->function->workspaceBytes, alignment);
+  buffer->offset = binaryExpression(arena, OP_MUL, units, alignment);
+  reader->function->workspaceBytes = binaryExpression(arena, OP_ADD, buffer->offset, bytes);
+}
+
+static bool describeAlloc(Reader *reader, MlirOperation alloc) {
+  ManifestFunction *function = reader->function;
+  MlirValue memref = resultOf(alloc, 0);
+  TensorType type;
+  AttnError error;
+  if (!readTensorType(typeOf(memref), &type, &error))
+    return opError(alloc, "%s", error.message);
+  if (type.isStrided)
+    return opError(alloc, "must have the identity layout");
+  Buffer *result = findBuffer(reader, memref);
+  if (result)
+    return describeShape(reader, alloc, result);
+  if (function->bufferCount == MAX_BUFFERS)
+    return opError(alloc, "is past the limit of %d buffers in a function", MAX_BUFFERS);
+  reader->origins[function->bufferCount] = memref;
+  Buffer *buffer = addBuffer(reader->arena, function, "workspace", ROLE_WORKSPACE, &type);
+  if (!describeShape(reader, alloc, buffer))
+    return false;
+  placeInWorkspace(reader, buffer);
+  return true;
+}
+
+/// 0 if the kernel's argument has no such attribute.
+static int64_t argumentAttribute(MlirOperation kernel, int argument, const char *name) {
+  MlirAttribute all = attributeOf(kernel, "arg_attrs");
+  if (!all.ptr)
+    return 0;
+  MlirAttribute found =
+      mlirDictionaryAttrGetElementByName(mlirArrayAttrGetElement(all, argument), stringRef(name));
+  return found.ptr ? mlirIntegerAttrGetValueInt(found) : 0;
+}
+
+static void requireAtMost(const Reader *reader, const Expression *value, int64_t max) {
+  const char *what = value->op == OP_SYMBOL ? reader->function->symbols[value->value].name
+                                            : "a size or a stride";
+  addRequirement(
+      reader->arena, reader->function,
+      binaryExpression(reader->arena, OP_LE, value, constantExpression(reader->arena, max)),
+      arenaFormat(reader->arena, "%s must be at most %" PRId64, what, max));
+}
+
+static bool describeArgument(const Reader *reader, const KernelLaunch *launch, int index,
+                             KernelArgument *argument) {
+  MlirValue value = launch->arguments.items[index];
+  MlirValue memref = memrefOfPointer(value);
+  if (!isPresent(memref)) {
+    argument->value = express(reader, value);
+    int64_t max = argumentAttribute(launch->kernel, index, "attn.max");
+    if (argument->value && max)
+      requireAtMost(reader, argument->value, max);
+    return argument->value != NULL;
+  }
+  Buffer *buffer = findBuffer(reader, memref);
+  if (!buffer)
+    return errorAt(mlirValueGetLocation(memref), "this is neither an argument nor an allocation");
+  argument->buffer = (int)(buffer - reader->function->buffers);
+  buffer->alignment =
+      maxOf(buffer->alignment, argumentAttribute(launch->kernel, index, "llvm.align"));
+  return true;
+}
+
+static bool describeLaunch(const Reader *reader, MlirOperation op, Launch *described) {
+  KernelLaunch launch = readKernelLaunch(reader->arena, op);
+  described->symbol = textOf(reader->arena, attributeOf(launch.kernel, "sym_name"));
+  for (int d = 0; d < 3; d++) {
+    described->grid[d] = express(reader, launch.grid[d]);
+    if (!described->grid[d])
+      return false;
+    if (!matchInteger(launch.block[d], &described->block[d]))
+      return opError(op, "must have a constant block size");
+  }
+  described->argumentCount = launch.arguments.count;
+  described->arguments = ARENA_NEW(reader->arena, KernelArgument, launch.arguments.count);
+  for (int i = 0; i < launch.arguments.count; i++)
+    if (!describeArgument(reader, &launch, i, &described->arguments[i]))
+      return false;
+  return true;
+}
+
+static bool isAlloc(MlirOperation op) { return isOp(op, "memref.alloc"); }
+
+bool describeLaunches(Arena *arena, MlirOperation host, ManifestFunction *function) {
+  Reader reader = {.arena = arena, .function = function};
+  MlirBlock body = bodyOf(host, 0);
+  for (int i = 0; i < function->argumentCount; i++)
+    reader.origins[i] = mlirBlockGetArgument(body, i);
+  for (int i = 0; i < function->resultCount; i++) {
+    MlirValue origin = originOfBuffer(operandOf(mlirBlockGetTerminator(body), i));
+    if (!isAlloc(definingOp(origin)))
+      return opError(host, "result %d is not a buffer of its own", i);
+    reader.origins[function->argumentCount + i] = origin;
+  }
+
+  function->workspaceBytes = constantExpression(arena, 0);
+  Ops allocs = collectOps(arena, host, isAlloc);
+  for (int i = 0; i < allocs.count; i++)
+    if (!describeAlloc(&reader, allocs.items[i]))
+      return false;
+
+  Ops launches = collectOps(arena, host, isKernelLaunch);
+  function->launches = ARENA_NEW(arena, Launch, launches.count);
+  function->launchCount = launches.count;
+  for (int i = 0; i < launches.count; i++)
+    if (!describeLaunch(&reader, launches.items[i], &function->launches[i]))
+      return false;
+  return true;
+}

@@ -1,0 +1,127 @@
+#include "Driver/Run.h"
+
+#include "Runtime/Module.h"
+#include "Support/Error.h"
+
+#include <string.h>
+
+/// A piece's values so far: its arguments, and then the reference's results, which it owns.
+typedef struct Frame {
+  MlirValue *values;
+  Tensor *tensors;
+  int count;
+} Frame;
+
+static Bindings bindingsOf(const Frame *frame) {
+  return (Bindings){frame->count, frame->values, frame->tensors};
+}
+
+static bool recordOutput(Frame *frame, MlirValue output, const Tensor *value, AttnError *error) {
+  Bindings bindings = bindingsOf(frame);
+  const Tensor *memref = findBinding(&bindings, output);
+  if (memref)
+    return copyTensor(value, memref, error);
+  frame->values[frame->count] = output;
+  return deliverResult(value, &frame->tensors[frame->count++], error);
+}
+
+static bool evaluateOp(Execution *execution, Frame *frame, MlirOperation op, AttnError *error) {
+  if (!isAttentionOp(op))
+    return fail(error, "ref evaluates attention ops, and blockwise IR has none left: compare "
+                       "with its result on cpu instead");
+  ReferenceSlot unused = {0}, *slot = execution->slots ? execution->slots++ : &unused;
+  Bindings bindings = bindingsOf(frame);
+  bool done = computeReference(op, &bindings, &slot->request, &slot->reference, error);
+  MlirValue outputs[3];
+  for (int i = 0, count = readOutputs(op, outputs); done && i < count; i++)
+    done = recordOutput(frame, outputs[i], &slot->reference.outputs[i], error);
+  if (!slot->request.wantsAllowances)
+    freeReference(&slot->reference);
+  return done;
+}
+
+static bool runReference(Execution *execution, const Interface *piece, const Tensor *arguments,
+                         Tensor *results, AttnError *error) {
+  Arena arena = {0};
+  Ops ops = collectOps(&arena, piece->function, isDeviceOp);
+  int capacity = piece->argumentCount + 3 * ops.count;
+  Frame frame = {ARENA_NEW(&arena, MlirValue, capacity), ARENA_NEW(&arena, Tensor, capacity), 0};
+  for (; frame.count < piece->argumentCount; frame.count++) {
+    frame.values[frame.count] = piece->arguments[frame.count];
+    frame.tensors[frame.count] = arguments[frame.count];
+  }
+  bool done = true;
+  for (int i = 0; done && i < ops.count; i++)
+    done = evaluateOp(execution, &frame, ops.items[i], error);
+  Bindings bindings = bindingsOf(&frame);
+  MlirOperation terminator = mlirBlockGetTerminator(bodyOf(piece->function, 0));
+  for (int i = 0; done && i < piece->resultCount; i++)
+    done = deliverResult(findBinding(&bindings, operandOf(terminator, i)), &results[i], error);
+  for (int i = piece->argumentCount; i < frame.count; i++)
+    freeTensor(&frame.tensors[i]);
+  arenaFree(&arena);
+  return done;
+}
+
+static bool validatePiece(const Interface *piece, const Tensor *arguments, AttnError *error) {
+  Bindings bindings = {piece->argumentCount, piece->arguments, arguments};
+  FOR_EACH_OP(op, bodyOf(piece->function, 0)) {
+    if (isAttentionOp(op) && !validateOpData(op, &bindings, error))
+      return false;
+  }
+  return true;
+}
+
+static bool runPiece(void *context, int index, const Tensor *arguments, Tensor *results,
+                     AttnError *error) {
+  Execution *execution = context;
+  const AttnProgram *program = execution->program;
+  const AttnRunOptions *options = execution->options;
+  const Interface *piece = &program->partition.pieces[index];
+  if (options->progress && !options->progress(options->progressContext, 0, 1))
+    return fail(error, "cancelled");
+  if (!validatePiece(piece, arguments, error))
+    return false;
+  if (execution->backend == BACKEND_REFERENCE)
+    return runReference(execution, piece, arguments, results, error);
+  if (execution->backend == BACKEND_CPU)
+    return runHostCode(&program->pieces, index, arguments, results, NULL, error);
+  return runFunctionOnHost(&program->module->functions[index], arguments, results, options, error);
+}
+
+bool execute(Execution execution, const Tensor *arguments, Tensor *results, AttnError *error) {
+  const AttnProgram *program = execution.program;
+  if (!checkArguments(&program->entry, arguments, error))
+    return false;
+  if (!program->partition.host.ptr)
+    return runPiece(&execution, 0, arguments, results, error);
+  PieceRunner runner = {runPiece, &execution};
+  return runHostCode(&program->host, 0, arguments, results, &runner, error);
+}
+
+static bool runOnOwnBackend(const void *callee, const Tensor *arguments, Tensor *results,
+                            const AttnRunOptions *options, AttnError *error) {
+  const AttnProgram *program = callee;
+  return execute((Execution){program, program->backend, options, NULL}, arguments, results, error);
+}
+
+int attnProgramArgumentCount(const AttnProgram *program) { return program->entry.argumentCount; }
+int attnProgramResultCount(const AttnProgram *program) { return program->entry.resultCount; }
+
+bool attnProgramRun(const AttnProgram *program, const AttnCall *call, const AttnRunOptions *options,
+                    AttnError *error) {
+  if (!program->entry.function.ptr)
+    return fail(error, "this program was compiled for a chip, with no device to run it");
+  return callOnHost(runOnOwnBackend, program, program->entry.argumentCount,
+                    program->entry.resultCount, call, options, error);
+}
+
+const AttnFunction *attnProgramFunction(const AttnProgram *program, AttnError *error) {
+  if (!program->module)
+    fail(error, "this program is not loaded on a GPU or on the simulator");
+  else if (program->partition.host.ptr)
+    fail(error, "'%s' is not attention alone, so it runs on host data only", program->entry.name);
+  else
+    return &program->module->functions[0];
+  return NULL;
+}

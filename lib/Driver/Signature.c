@@ -1,0 +1,319 @@
+#include "Driver/Signature.h"
+
+#include "Dialect/Problem.h"
+#include "Support/Diagnostics.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/// An argument or a result of an attention op. A size is null until something gives it one.
+typedef struct Sized {
+  MlirValue value;
+  const char *name;
+  const Expression *shape[ATTN_MAX_RANK];
+} Sized;
+
+typedef struct Describer {
+  Arena *arena;
+  ManifestFunction *function;
+  Sized *values; ///< The arguments come first.
+  int valueCount;
+} Describer;
+
+/// A dimension of a value that has the size of some quantity, plus `extra`.
+typedef struct Use {
+  MlirValue value;
+  int dimension;
+  int extra;
+} Use;
+
+typedef struct Uses {
+  const Use *items;
+  int count;
+} Uses;
+#define USES(...) LIST_OF(Uses, Use, __VA_ARGS__)
+
+static const Expression *addSymbol(const Describer *d, const char *name, int64_t min, int64_t max) {
+  ManifestFunction *function = d->function;
+  for (int i = 0; i < function->symbolCount; i++)
+    if (!strcmp(function->symbols[i].name, name))
+      name = arenaFormat(d->arena, "%s_%d", name, function->symbolCount);
+  function->symbols[function->symbolCount] = (Symbol){name, min, max};
+  return symbolExpression(d->arena, function->symbolCount++);
+}
+
+Buffer *addBuffer(Arena *arena, ManifestFunction *function, const char *name, BufferRole role,
+                  const TensorType *type) {
+  for (int i = 0; i < function->bufferCount; i++)
+    if (!strcmp(function->buffers[i].name, name))
+      name = arenaFormat(arena, "%s_%d", name, function->bufferCount);
+  Buffer *buffer = &function->buffers[function->bufferCount++];
+  *buffer = (Buffer){.name = name,
+                     .role = role,
+                     .element = type->element,
+                     .rank = type->rank,
+                     .alignment = elementBytes(type->element)};
+  return buffer;
+}
+
+void setRowMajorStrides(Arena *arena, Buffer *buffer) {
+  const Expression *stride = constantExpression(arena, 1);
+  for (int d = buffer->rank - 1; d >= 0; d--) {
+    buffer->strides[d] = stride;
+    stride = binaryExpression(arena, OP_MUL, buffer->shape[d], stride);
+  }
+}
+
+void addRequirement(Arena *arena, ManifestFunction *function, const Expression *holds,
+                    const char *message) {
+  if (holds->op == OP_CONSTANT && holds->value)
+    return;
+  for (int i = 0; i < function->requirementCount; i++)
+    if (isSameExpression(function->requirements[i].holds, holds))
+      return;
+  Requirement *grown = ARENA_NEW(arena, Requirement, function->requirementCount + 1);
+  for (int i = 0; i < function->requirementCount; i++)
+    grown[i] = function->requirements[i];
+  grown[function->requirementCount++] = (Requirement){holds, message};
+  function->requirements = grown;
+}
+
+static Sized *findSized(const Describer *d, MlirValue value) {
+  for (int i = 0; i < d->valueCount; i++)
+    if (isSame(d->values[i].value, value))
+      return &d->values[i];
+  return NULL;
+}
+
+static void track(Describer *d, MlirValue value) {
+  Sized *sized = &d->values[d->valueCount++];
+  sized->value = value;
+  for (int i = 0; i < minOf(rankOf(value), ATTN_MAX_RANK); i++)
+    if (dimOf(value, i) != DYNAMIC)
+      sized->shape[i] = constantExpression(d->arena, dimOf(value, i));
+}
+
+/// Null where the use does not apply: the clause is absent, or has no such dimension.
+static const Expression **findSize(const Describer *d, Use use) {
+  Sized *sized = use.dimension >= 0 ? findSized(d, use.value) : NULL;
+  return sized && use.dimension < rankOf(use.value) ? &sized->shape[use.dimension] : NULL;
+}
+
+/// Makes all the uses agree on one quantity, and returns it. It is `size` if that is given, else
+/// what a use has already, else a new symbol.
+static const Expression *unify(const Describer *d, const char *name, const Expression *size,
+                               int64_t max, Uses uses) {
+  for (int i = 0; !size && i < uses.count; i++) {
+    const Expression **known = findSize(d, uses.items[i]);
+    if (known && *known)
+      size = binaryExpression(d->arena, OP_SUB, *known,
+                              constantExpression(d->arena, uses.items[i].extra));
+  }
+  for (int i = 0; i < uses.count; i++) {
+    const Expression **slot = findSize(d, uses.items[i]);
+    if (!slot)
+      continue;
+    size = size ? size : addSymbol(d, name, 0, max);
+    const Expression *wanted = binaryExpression(d->arena, OP_ADD, size,
+                                                constantExpression(d->arena, uses.items[i].extra));
+    if (!*slot)
+      *slot = wanted;
+    else if (!isSameExpression(*slot, wanted))
+      addRequirement(d->arena, d->function, binaryExpression(d->arena, OP_EQ, *slot, wanted),
+                     arenaFormat(d->arena, "the arguments disagree on %s", name));
+  }
+  return size;
+}
+
+static Use at(MlirValue value, int dimension) { return (Use){value, dimension, 0}; }
+
+/// The dimension that has `after` more behind it, unless it is absent or broadcasts.
+static Use broadcastAt(MlirValue value, int after) {
+  int dimension = isPresent(value) ? rankOf(value) - 1 - after : -1;
+  return at(value, dimension >= 0 && dimOf(value, dimension) != 1 ? dimension : -1);
+}
+
+/// With split dimensions in front.
+static Use shiftedAt(MlirValue value, int dimension, int splits) {
+  return at(value, dimension < 0 ? -1 : dimension + splits);
+}
+
+/// Heads are static, so a scale's dynamic dimension can only be the batch.
+static Use batchOfScale(MlirValue scale) {
+  bool isDynamic = isPresent(scale) && rankOf(scale) > 0 && dimOf(scale, 0) == DYNAMIC;
+  return isDynamic ? at(scale, 0) : broadcastAt(scale, 1);
+}
+
+static void requireLength(const Describer *d, const Expression *length, const char *what) {
+  if (length && length->op != OP_SYMBOL)
+    addRequirement(
+        d->arena, d->function,
+        binaryExpression(d->arena, OP_LE, length, constantExpression(d->arena, MAX_LENGTH)),
+        arenaFormat(d->arena, "%s must be at most %" PRId64, what, MAX_LENGTH));
+}
+
+static void unifyBatch(const Describer *d, const Problem *p) {
+  int keyBatch = p->pageSize ? -1 : p->keyDims.batch, maskBatch = rankOf(p->q) - 1;
+  unify(d, "batch_size", NULL, INT32_MAX,
+        USES(at(p->q, p->queryDims.batch), at(p->k, keyBatch), at(p->v, keyBatch), at(p->qLens, 0),
+             at(p->kvLens, 0), at(p->kvStarts, 0), at(p->blockTable, 0), {p->cuSeqlensQ, 0, 1},
+             {p->cuSeqlensKv, 0, 1}, broadcastAt(p->mask, maskBatch),
+             broadcastAt(p->bias, maskBatch), batchOfScale(p->qScale), batchOfScale(p->kScale),
+             batchOfScale(p->vScale), shiftedAt(p->outputs[0], p->queryDims.batch, p->isPartial),
+             shiftedAt(p->outputs[1], p->lseDims.batch, p->isPartial),
+             shiftedAt(p->outputs[2], p->lseDims.batch, p->isPartial)));
+}
+
+static void unifyLengths(const Describer *d, const Problem *p) {
+  const Expression *queries =
+      unify(d, "n_ctx_q", NULL, MAX_LENGTH,
+            USES(at(p->q, p->queryDims.position), broadcastAt(p->mask, 1), broadcastAt(p->bias, 1),
+                 shiftedAt(p->outputs[0], p->queryDims.position, p->isPartial),
+                 shiftedAt(p->outputs[1], p->lseDims.position, p->isPartial),
+                 shiftedAt(p->outputs[2], p->lseDims.position, p->isPartial)));
+  const Expression *group = constantExpression(d->arena, p->nHead / p->nKvHead);
+  requireLength(d, binaryExpression(d->arena, OP_MUL, queries, group),
+                "n_ctx_q times the query heads that share a KV head");
+
+  const Expression *keys = NULL;
+  if (p->pageSize) {
+    unify(d, "pages", NULL, INT32_MAX, USES(at(p->k, p->keyDims.batch), at(p->v, p->keyDims.batch)));
+    const Expression *maxPages = unify(d, "max_pages", NULL, MAX_LENGTH, USES(at(p->blockTable, 1)));
+    keys = binaryExpression(d->arena, OP_MUL, maxPages, constantExpression(d->arena, p->pageSize));
+    requireLength(d, keys, "max_pages times the page size");
+  }
+  int position = p->pageSize ? -1 : p->keyDims.position;
+  unify(d, "n_ctx_kv", keys, MAX_LENGTH,
+        USES(at(p->k, position), at(p->v, position), broadcastAt(p->mask, 0),
+             broadcastAt(p->bias, 0)));
+}
+
+static void unifyCombination(const Describer *d, const Combination *c) {
+  unify(d, "splits", NULL, MAX_SPLITS, USES(at(c->outs, 0), at(c->maxima, 0), at(c->sums, 0)));
+  const struct {
+    const char *name;
+    int out, lse;
+    int64_t max;
+  } quantities[] = {{"batch_size", c->outDims.batch, c->lseDims.batch, INT32_MAX},
+                    {"n_ctx_q", c->outDims.position, c->lseDims.position, MAX_LENGTH}};
+  for (int i = 0; i < COUNT_OF(quantities); i++) {
+    int out = quantities[i].out, lse = quantities[i].lse;
+    unify(d, quantities[i].name, NULL, quantities[i].max,
+          USES(shiftedAt(c->outs, out, 1), shiftedAt(c->maxima, lse, 1), shiftedAt(c->sums, lse, 1),
+               at(c->outputs[0], out), at(c->outputs[1], lse)));
+  }
+}
+
+static void giveName(const Describer *d, MlirValue value, const char *name) {
+  Sized *sized = findSized(d, value);
+  if (sized && !sized->name)
+    sized->name = name;
+}
+
+static void describeAttention(const Describer *d, const Problem *p) {
+  const struct {
+    MlirValue value;
+    const char *name;
+  } operands[] = {{p->q, "q"},
+                  {p->k, "k"},
+                  {p->v, "v"},
+                  {p->mask, "mask"},
+                  {p->bias, "bias"},
+                  {p->qLens, "q_lens"},
+                  {p->kvLens, "kv_lens"},
+                  {p->kvStarts, "kv_starts"},
+                  {p->cuSeqlensQ, "cu_seqlens_q"},
+                  {p->cuSeqlensKv, "cu_seqlens_kv"},
+                  {p->blockTable, "block_table"},
+                  {p->sinks, "sinks"},
+                  {p->qScale, "q_scale"},
+                  {p->kScale, "k_scale"},
+                  {p->vScale, "v_scale"},
+                  {p->outputs[0], p->isPartial ? "outs" : "out"},
+                  {p->outputs[1], p->isPartial ? "maxima" : "lse"},
+                  {p->outputs[2], "sums"}};
+  for (int i = 0; i < COUNT_OF(operands); i++)
+    giveName(d, operands[i].value, operands[i].name);
+  unifyBatch(d, p);
+  unifyLengths(d, p);
+}
+
+static void describeCombination(const Describer *d, const Combination *c) {
+  giveName(d, c->outs, "outs");
+  giveName(d, c->maxima, isPresent(c->sums) ? "maxima" : "lses");
+  giveName(d, c->sums, "sums");
+  giveName(d, c->sinks, "sinks");
+  giveName(d, c->outputs[0], "out");
+  giveName(d, c->outputs[1], "lse");
+  unifyCombination(d, c);
+}
+
+static void describeStrides(const Describer *d, const TensorType *type, Buffer *buffer) {
+  setRowMajorStrides(d->arena, buffer);
+  for (int i = 0; type->isStrided && i < type->rank; i++) {
+    if (type->strides[i] != ANY_SIZE)
+      buffer->strides[i] = constantExpression(d->arena, type->strides[i]);
+    else if (i < type->rank - 1)
+      buffer->strides[i] = addSymbol(d, arenaFormat(d->arena, "%s_stride%d", buffer->name, i), 0,
+                                     MAX_TENSOR_BYTES);
+  }
+}
+
+static void describeArgument(const Describer *d, const Interface *piece, int index) {
+  const Sized *sized = &d->values[index];
+  const TensorType *type = &piece->argumentTypes[index];
+  BufferRole role = !mlirTypeIsAShaped(typeOf(sized->value)) ? ROLE_SCALAR
+                    : piece->isWritten[index]                ? ROLE_OUTPUT
+                                                             : ROLE_INPUT;
+  const char *name = sized->name ? sized->name : arenaFormat(d->arena, "arg%d", index);
+  Buffer *buffer = addBuffer(d->arena, d->function, name, role, type);
+  for (int i = 0; i < type->rank; i++)
+    buffer->shape[i] =
+        sized->shape[i]
+            ? sized->shape[i]
+            : addSymbol(d, arenaFormat(d->arena, "%s_size%d", buffer->name, i), 0, INT32_MAX);
+  describeStrides(d, type, buffer);
+  if (role == ROLE_SCALAR)
+    buffer->value = addSymbol(d, buffer->name, INT64_MIN, INT64_MAX);
+}
+
+static void describeResults(const Describer *d, const Interface *piece) {
+  MlirOperation terminator = mlirBlockGetTerminator(bodyOf(piece->function, 0));
+  for (int i = 0; i < piece->resultCount; i++) {
+    const Sized *sized = findSized(d, operandOf(terminator, i));
+    const char *name = sized && sized->name ? sized->name : arenaFormat(d->arena, "result%d", i);
+    addBuffer(d->arena, d->function, name, ROLE_RESULT, &piece->resultTypes[i]);
+  }
+}
+
+bool describeSignature(Arena *arena, const Interface *piece, ManifestFunction *function) {
+  if (piece->argumentCount + piece->resultCount > MAX_BUFFERS)
+    return opError(piece->function, "has more than %d arguments and results", MAX_BUFFERS);
+  Ops ops = collectOps(arena, piece->function, isAttentionOp);
+  int values = piece->argumentCount + 3 * ops.count;
+  *function = (ManifestFunction){.name = piece->name,
+                                 .symbols = ARENA_NEW(arena, Symbol, 2 * ATTN_MAX_RANK * values),
+                                 .buffers = ARENA_NEW(arena, Buffer, MAX_BUFFERS),
+                                 .argumentCount = piece->argumentCount,
+                                 .resultCount = piece->resultCount};
+  Describer d = {arena, function, ARENA_NEW(arena, Sized, values), 0};
+  for (int i = 0; i < piece->argumentCount; i++)
+    track(&d, piece->arguments[i]);
+  for (int i = 0; i < ops.count; i++) {
+    MlirOperation op = ops.items[i];
+    for (int r = 0; r < resultCount(op); r++)
+      track(&d, resultOf(op, r));
+    if (isCombine(op)) {
+      Combination combination = readCombination(op);
+      describeCombination(&d, &combination);
+    } else {
+      Problem problem = readProblem(op);
+      describeAttention(&d, &problem);
+    }
+  }
+  for (int i = 0; i < piece->argumentCount; i++)
+    describeArgument(&d, piece, i);
+  describeResults(&d, piece);
+  return function->symbolCount <= MAX_SYMBOLS ||
+         opError(piece->function, "has more than %d dynamic sizes and strides", MAX_SYMBOLS);
+}
