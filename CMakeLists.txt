@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.20)
 project(Attn VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ATTN_WERROR "Treat warnings as errors" OFF)
+option(ATTN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ATTN_BUILD_TESTS "Build what the tests need" ON)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 17)
@@ -14,11 +16,27 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 find_package(MLIR REQUIRED CONFIG)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "attn needs LLVM 22, but ${MLIR_DIR} is ${LLVM_PACKAGE_VERSION}")
+endif()
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib;${LLVM_LIBRARY_DIR}" CACHE STRING
+    "Where installed files look for libraries")
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${ATTN_WERROR}>:-Werror>)
+if(ATTN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(${sanitizers})
+endif()
+add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
+                        $<$<COMPILE_LANGUAGE:C>:ATTN_VERSION="${PROJECT_VERSION}">)
 include_directories(include lib)
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
+include(cmake/SharedLibrary.cmake)
 add_subdirectory(lib)
 add_subdirectory(tools)
-add_subdirectory(test)
+if(ATTN_BUILD_TESTS)
+  add_subdirectory(test)
+endif()
+include(cmake/Install.cmake)

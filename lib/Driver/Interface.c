@@ -7,11 +7,6 @@
 
 #include <string.h>
 
-const char *textOf(Arena *arena, MlirAttribute attribute) {
-  MlirStringRef text = mlirStringAttrGetValue(attribute);
-  return arenaFormat(arena, "%.*s", (int)text.length, text.data);
-}
-
 MlirType functionTypeOf(MlirOperation function) {
   return mlirTypeAttrGetValue(attributeOf(function, "function_type"));
 }

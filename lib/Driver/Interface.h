@@ -20,8 +20,6 @@ bool readInterface(Arena *arena, MlirOperation function, Interface *interface);
 /// Refuses an argument of another element type or shape.
 bool checkArguments(const Interface *interface, const Tensor *arguments, AttnError *error);
 
-/// The value of a string attribute, with a terminating zero.
-const char *textOf(Arena *arena, MlirAttribute attribute);
 MlirType functionTypeOf(MlirOperation function);
 bool isPublic(MlirOperation function);
 /// A `func.func` before `b`'s place, without a body: see `addBlock`.

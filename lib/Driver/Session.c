@@ -15,9 +15,9 @@ typedef struct OwnedModule {
   struct OwnedModule *next;
 } OwnedModule;
 
-static void collect(MlirStringRef text, void *bytes) { appendBytes(bytes, text.data, text.length); }
+void collectText(MlirStringRef text, void *bytes) { appendBytes(bytes, text.data, text.length); }
 
-void printOp(MlirOperation op, AttnBytes *text) { mlirOperationPrint(op, collect, text); }
+void printOp(MlirOperation op, AttnBytes *text) { mlirOperationPrint(op, collectText, text); }
 
 /// Null if the location holds no line of a file.
 static MlirLocation findPosition(MlirLocation location) {
@@ -55,14 +55,14 @@ static void describe(const Session *session, MlirDiagnostic diagnostic, AttnByte
     file = mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(position));
   // The C API's parser gives its input no name.
   bool isInSource = file.length == 0 || mlirStringRefEqual(file, stringRef("-"));
-  collect(isInSource ? stringRef(session->name) : file, text);
+  collectText(isInSource ? stringRef(session->name) : file, text);
   bool hasLine = position.ptr && !session->request->problem;
   int line = hasLine ? mlirLocationFileLineColRangeGetStartLine(position) : 0;
   int column = hasLine ? mlirLocationFileLineColRangeGetStartColumn(position) : 0;
   if (line > 0)
     appendFormat(text, ":%d:%d", line, column);
   appendFormat(text, ": %s: ", severities[mlirDiagnosticGetSeverity(diagnostic)]);
-  mlirDiagnosticPrint(diagnostic, collect, text);
+  mlirDiagnosticPrint(diagnostic, collectText, text);
   if (line > 0 && isInSource && mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticError)
     quoteLine(session->text, line, column, text);
 }
@@ -186,10 +186,8 @@ bool runPasses(Session *session, MlirOperation module, const char *name) {
 }
 
 bool runPipelineUntil(Session *session, MlirOperation module, const char *name, const char *last) {
-  const PassRow *row = passRows;
-  while (row < passRows + passRowCount && strcmp(row->name, name) != 0)
-    row++;
-  for (int i = 0; row < passRows + passRowCount && row->steps[i]; i++) {
+  const PassRow *row = findPass(name);
+  for (int i = 0; row && row->steps[i]; i++) {
     if (!runPasses(session, module, row->steps[i]))
       return false;
     if (!strcmp(row->steps[i], last))

@@ -35,6 +35,8 @@ bool runPasses(Session *session, MlirOperation module, const char *name);
 /// Runs one of our pipelines up to and including its step `last`.
 bool runPipelineUntil(Session *session, MlirOperation module, const char *name, const char *last);
 
+/// An MlirStringCallback that appends to an AttnBytes.
+void collectText(MlirStringRef text, void *bytes);
 void printOp(MlirOperation op, AttnBytes *text);
 
 #endif

@@ -57,4 +57,7 @@ bool openDevice(const char *name, Device *device, AttnError *error);
 /// A zeroed device is closed already.
 void closeDevice(Device *device);
 
+/// Refuses code whose target ID does not suit the device's.
+bool checkChip(const char *device, const char *code, AttnError *error);
+
 #endif

@@ -1,7 +1,6 @@
 #include "Runtime/Device.h"
 
 #include "Support/Error.h"
-#include "Support/Numbers.h"
 
 #include <string.h>
 
@@ -32,6 +31,25 @@ void closeDevice(Device *device) {
   if (device->state)
     device->driver->close(device->state);
   *device = (Device){0};
+}
+
+/// A feature that both sides name, as in "gfx942:xnack-", must have the same sign.
+static bool canRun(const char *device, const char *code) {
+  size_t length = strcspn(code, ":");
+  if (strcspn(device, ":") != length || strncmp(device, code, length) != 0)
+    return false;
+  for (const char *feature = code + length; *feature; feature += length) {
+    length = 1 + strcspn(feature + 1, ":");
+    const char *found = memmem(device, strlen(device), feature, length - 1);
+    if (length > 2 && found && found[length - 1] != feature[length - 1])
+      return false;
+  }
+  return true;
+}
+
+bool checkChip(const char *device, const char *code, AttnError *error) {
+  return canRun(device, code) ||
+         fail(error, "the code is for %s, but the device is %s", code, device);
 }
 
 bool attnDeviceChip(const char *device, AttnChip *chip, AttnError *error) {

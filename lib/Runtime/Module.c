@@ -6,20 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/// A feature that both sides name, as in "gfx942:xnack-", must have the same sign.
-static bool canRun(const char *device, const char *code) {
-  size_t length = strcspn(code, ":");
-  if (strcspn(device, ":") != length || strncmp(device, code, length) != 0)
-    return false;
-  for (const char *feature = code + length; *feature; feature += length) {
-    length = 1 + strcspn(feature + 1, ":");
-    const char *found = memmem(device, strlen(device), feature, length - 1);
-    if (length > 2 && found && found[length - 1] != feature[length - 1])
-      return false;
-  }
-  return true;
-}
-
 static bool findKernels(AttnModule *module, int index, AttnError *error) {
   const ManifestFunction *described = &module->manifest.functions[index];
   void **kernels = ARENA_NEW(&module->arena, void *, described->launchCount);
@@ -35,9 +21,8 @@ static bool findKernels(AttnModule *module, int index, AttnError *error) {
 
 static bool loadCode(AttnModule *module, const void *codeObject, size_t size, AttnError *error) {
   const Device *device = &module->device;
-  if (!canRun(device->chip.name, module->manifest.chip))
-    return fail(error, "the code is for %s, but the device is %s", module->manifest.chip,
-                device->chip.name);
+  if (device->chip.name[0] && !checkChip(device->chip.name, module->manifest.chip, error))
+    return false;
   if (!device->driver->load(device->state, codeObject, size, error))
     return false;
   module->functions = ARENA_NEW(&module->arena, AttnFunction, module->manifest.functionCount);

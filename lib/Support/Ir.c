@@ -127,3 +127,8 @@ const char *typeText(Arena *arena, MlirType type) {
   mlirTypePrint(type, appendPiece, &printed);
   return printed.text;
 }
+
+const char *textOf(Arena *arena, MlirAttribute attribute) {
+  MlirStringRef text = mlirStringAttrGetValue(attribute);
+  return arenaFormat(arena, "%.*s", (int)text.length, text.data);
+}

@@ -49,6 +49,8 @@ static inline MlirAttribute attributeOf(MlirOperation op, const char *name) {
 static inline bool hasAttribute(MlirOperation op, const char *name) {
   return attributeOf(op, name).ptr != NULL;
 }
+/// The value of a string attribute, with a terminating zero.
+const char *textOf(Arena *arena, MlirAttribute attribute);
 /// The first block of a region; null if the region is empty.
 static inline MlirBlock bodyOf(MlirOperation op, int region) {
   return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region));

@@ -1,4 +1,3 @@
 # Host tensors, .npy files and the comparison of results. Needs no LLVM.
 add_library(AttnTensor STATIC Compare.c Element.c Npy.c NpyHeader.c Random.c Tensor.c)
-target_compile_definitions(AttnTensor PRIVATE _GNU_SOURCE)
 target_link_libraries(AttnTensor PUBLIC AttnBase)

@@ -22,6 +22,7 @@ typedef struct PassRow {
 
 extern const PassRow passRows[];
 extern const int passRowCount;
+const PassRow *findPass(const char *name); ///< Null if it is not ours.
 
 /// Makes upstream's dialects, extensions, passes and LLVM translations known to the context, and
 /// ours. Dialects load when they are first used.
@@ -35,6 +36,8 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 
 bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
+bool serializeKernels(MlirOperation module, const Options *options);
+bool registerHostMemory(MlirOperation module, const Options *options);
 bool expandMath(MlirOperation root, const Options *options);
 bool kernelsToLlvm(MlirOperation module, const Options *options, const PipelineRunner *runner);
 bool blockwiseToCpu(MlirOperation module, const Options *options);

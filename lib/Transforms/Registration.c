@@ -92,13 +92,20 @@ static void appendToError(MlirStringRef text, void *userData) {
   fail(error, "%s%.*s", error->message, (int)text.length, text.data);
 }
 
+const PassRow *findPass(const char *name) {
+  for (const PassRow *row = passRows; row < passRows + passRowCount; row++)
+    if (strcmp(row->name, name) == 0)
+      return row;
+  return NULL;
+}
+
 bool addPasses(MlirOpPassManager manager, const char *name, const Options *options,
                AttnError *error) {
   Arena arena = {0};
   const char *text = name;
-  for (const PassRow *row = passRows; row < passRows + passRowCount; row++)
-    if (strcmp(row->name, name) == 0)
-      text = arenaFormat(&arena, "%s{%s}", name, formatOptions(&arena, row->options, options));
+  const PassRow *row = findPass(name);
+  if (row)
+    text = arenaFormat(&arena, "%s{%s}", name, formatOptions(&arena, row->options, options));
   AttnError parseError = {""};
   MlirLogicalResult added =
       mlirOpPassManagerAddPipeline(manager, stringRef(text), appendToError, &parseError);

@@ -1,0 +1,215 @@
+#include "CommandLine.h"
+#include "Progress.h"
+
+#include "Driver/Verify.h"
+#include "Reference/Inputs.h"
+#include "Runtime/Call.h"
+#include "Support/Error.h"
+#include "Tensor/Npy.h"
+#include "attn/Sim.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Settings {
+  const char *input, *codeObject, *seed, *data, *sizes;
+  const char *verify, *thresholds[METRIC_COUNT];
+  const char *noChecks, *threads, *repeats;
+  Repeated inputs, outputs;
+  AttnRequest request;
+
+  // What the flags above come to.
+  InputOptions inputOptions;
+  AttnRunOptions runOptions;
+  Verification verification;
+} Settings;
+
+static bool parseCount(const char *flag, const char *text, uint64_t max, uint64_t *count,
+                       AttnError *error) {
+  if (!text)
+    return true;
+  errno = 0;
+  *count = strtoull(text, NULL, 10);
+  return (*text && !text[strspn(text, "0123456789")] && !errno && *count <= max) ||
+         fail(error, "%s takes a number from 0 to %" PRIu64 ", not '%s'", flag, max, text);
+}
+
+static bool parseThresholds(Settings *s, AttnError *error) {
+  static const char *const flags[METRIC_COUNT] = {"--rms", "--atol", "--rtol"};
+  Thresholds *thresholds = &s->verification.thresholds;
+  for (int i = 0; i < METRIC_COUNT; i++) {
+    if (!s->thresholds[i])
+      continue;
+    char *end;
+    thresholds->isGiven[i] = true;
+    thresholds->given[i] = strtod(s->thresholds[i], &end);
+    if (end == s->thresholds[i] || *end || !(thresholds->given[i] >= 0))
+      return fail(error, "%s takes a number that is not negative, not '%s'", flags[i],
+                  s->thresholds[i]);
+    if (!s->verify)
+      return fail(error, "%s needs --verify", flags[i]);
+  }
+  return true;
+}
+
+static bool parseSettings(Settings *s, AttnError *error) {
+  if (!s->request.device)
+    return fail(error, "give --device: ref, cpu, sim:CHIP (such as sim:gfx942) or hip");
+  uint64_t threads = 0, repeats = 0;
+  if (!parseCount("--seed", s->seed, UINT64_MAX, &s->inputOptions.seed, error) ||
+      !parseCount("--threads", s->threads, 1024, &threads, error) ||
+      !parseCount("--repeats", s->repeats, 1000000, &repeats, error))
+    return false;
+  s->runOptions = (AttnRunOptions){.repeats = (int)repeats,
+                                   .skippedChecks = s->noChecks ? ATTN_SIM_CHECK_ALL : 0,
+                                   .threads = (int)threads};
+  return parseThresholds(s, error) &&
+         (!s->data || parseDataFlavours(s->data, &s->inputOptions, error)) &&
+         (!s->sizes || parseDynamicSizes(s->sizes, &s->inputOptions, error));
+}
+
+static bool checkFileCounts(const Settings *s, const Interface *entry, AttnError *error) {
+  int outputCount = outputCountOf(entry);
+  int inputCount = entry->argumentCount - (outputCount - entry->resultCount);
+  if (s->inputs.count > inputCount && s->inputs.count != entry->argumentCount)
+    return fail(error, "--input is given %d times, but '%s' has %d inputs", s->inputs.count,
+                entry->name, inputCount);
+  return s->outputs.count <= outputCount ||
+         fail(error, "--output is given %d times, but '%s' has %d outputs", s->outputs.count,
+              entry->name, outputCount);
+}
+
+/// Arguments that the function writes take no file, unless there is one for every argument.
+static bool makeArguments(const Settings *s, const AttnProgram *program, Tensor *arguments,
+                          AttnError *error) {
+  const Interface *entry = &program->entry;
+  bool hasAll = s->inputs.count == entry->argumentCount;
+  for (int i = 0, file = 0; file < s->inputs.count; i++) {
+    if (entry->isWritten[i] && !hasAll)
+      continue;
+    const char *path = s->inputs.items[file++];
+    if (strcmp(path, "random") != 0 &&
+        !readNpy(path, &entry->argumentTypes[i], &arguments[i], error))
+      return fail(error, "argument %d of '%s': %s", i, entry->name, error->message);
+  }
+  if (!completeInputs(entry->function, &s->inputOptions, arguments, error))
+    return false;
+  for (int i = 0; i < entry->argumentCount; i++)
+    if (entry->isWritten[i] && !hasAll && !program->partition.host.ptr)
+      poisonTensor(&arguments[i]);
+  return true;
+}
+
+static void printFirstValues(const Tensor *tensor) {
+  enum { SHOWN = 8 };
+  int64_t index[ATTN_MAX_RANK] = {0}, count = elementCount(tensor);
+  for (int i = 0; i < count && i < SHOWN; i++, nextIndex(tensor->rank, tensor->shape, index))
+    printf(" %g", loadAt(tensor, index));
+  puts(count > SHOWN ? " ..." : "");
+}
+
+static bool reportOutputs(const Settings *s, const Interface *entry, const AttnCall *call,
+                          AttnError *error) {
+  int failures = 0;
+  for (int i = 0; i < outputCountOf(entry); i++) {
+    const Tensor *output = findOutput(entry, call, i);
+    if (i < s->outputs.count && !writeNpy(s->outputs.items[i], output, error))
+      return false;
+    if (!s->verify && s->outputs.count)
+      continue;
+    printf("output %d, %s %s:", i, elementName(output->element),
+           shapeText(output->rank, output->shape).text);
+    if (s->verify) {
+      printf(" %s\n", comparisonText(&s->verification.comparisons[i]).text);
+      failures += !s->verification.comparisons[i].passed;
+    } else {
+      printFirstValues(output);
+    }
+  }
+  return !failures || fail(error, "%d of %d outputs differ from ref", failures, outputCountOf(entry));
+}
+
+static bool runCall(Settings *s, const AttnProgram *program, const AttnCall *call,
+                    AttnError *error) {
+  Progress progress = {0};
+  double milliseconds = 0;
+  AttnRunOptions options = s->runOptions;
+  options.progress = showProgress;
+  options.progressContext = &progress;
+  options.milliseconds = &milliseconds;
+  bool done = s->verify ? runAndVerify(program, call, &options, &s->verification, error)
+                        : attnProgramRun(program, call, &options, error);
+  clearProgress(&progress);
+  if (done && milliseconds > 0)
+    printf("kernels on %s: %.4f ms, measured\n", program->session.options.chip, milliseconds);
+  return done;
+}
+
+static bool runProgram(Settings *s, const AttnProgram *program, Arena *arena, AttnError *error) {
+  const Interface *entry = &program->entry;
+  int count = entry->argumentCount + entry->resultCount;
+  Tensor *tensors = ARENA_NEW(arena, Tensor, count);
+  AttnCall call = {tensors, entry->argumentCount, tensors + entry->argumentCount,
+                   entry->resultCount};
+  s->verification.comparisons = ARENA_NEW(arena, Comparison, outputCountOf(entry));
+  bool done = checkFileCounts(s, entry, error) && makeArguments(s, program, tensors, error) &&
+              runCall(s, program, &call, error) && reportOutputs(s, entry, &call, error);
+  for (int i = 0; i < count; i++)
+    freeTensor(&tensors[i]);
+  return done;
+}
+
+static bool run(void *context, Arena *arena, AttnError *error) {
+  Settings *s = context;
+  AttnBytes source = {0}, codeObject = {0};
+  bool done = parseSettings(s, error) && readSource(s->input, &source, &s->request, error) &&
+              (!s->codeObject || readWholeFile(s->codeObject, &codeObject, error));
+  s->request.codeObject = codeObject.data;
+  s->request.codeObjectSize = codeObject.size;
+  AttnProgram *program = done ? attnCompile(&s->request, error) : NULL;
+  attnBytesFree(&source);
+  attnBytesFree(&codeObject);
+  done = program && runProgram(s, program, arena, error);
+  attnProgramFree(program);
+  return done;
+}
+
+int main(int argc, char **argv) {
+  Settings s = {0};
+  const Flag flags[] = {
+      {"--device", "DEVICE", "ref, cpu, sim:CHIP or hip", &s.request.device, 0},
+      {"--function", "NAME", "the default is the only public function", &s.request.function, 0},
+      {"--options", "TEXT", "pipeline options; attn-opt --help lists them", &s.request.options, 0},
+      {"--code-object", "FILE", "run this in place of the compiled one", &s.codeObject, 0},
+      {"--input", "FILE", "the next input, as .npy, or `random`, as those not given are", 0,
+       &s.inputs},
+      {"--output", "FILE", "the next output, as .npy", 0, &s.outputs},
+      {"--seed", "N", "of the random inputs", &s.seed, 0},
+      {"--data", "KINDS", "of the random inputs: spikes,large-logits,nan-padding,full-lengths",
+       &s.data, 0},
+      {"--sizes", "LIST", "of dynamic dimensions: batch_size=2,n_ctx_q=17,n_ctx_kv=300", &s.sizes,
+       0},
+      {"--verify", NULL, "compare the outputs with ref's", &s.verify, 0},
+      {"--rms", "X", "the limit on the normalised RMS error", &s.thresholds[METRIC_RMS], 0},
+      {"--atol", "X", "the limit on the absolute error", &s.thresholds[METRIC_ABSOLUTE], 0},
+      {"--rtol", "X", "the limit on the relative error", &s.thresholds[METRIC_RELATIVE], 0},
+      {"--no-checks", NULL, "sim: skip the checks of LDS, waits and wait states", &s.noChecks, 0},
+      {"--threads", "N", "sim: the default is one for each core", &s.threads, 0},
+      {"--repeats", "N", "hip: warm up, and then time the mean of N runs", &s.repeats, 0},
+      {0}};
+  Tool tool = {"attn-run",
+               "Compiles a function and runs it. What is not attention runs on the CPU.",
+               "  attn-run in.mlir --device sim:gfx942 --verify\n"
+               "  attn-run in.mlir --device cpu --input q.npy --input k.npy --input v.npy "
+               "--output out.npy\n"
+               "  attn-run in.mlir --device sim:gfx950 --code-object edited.hsaco --verify\n"
+               "  attn-run in.mlir --device hip --verify --repeats 100\n",
+               flags,
+               &s.input,
+               run,
+               &s};
+  return runTool(&tool, argc, argv);
+}
