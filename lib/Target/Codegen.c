@@ -110,7 +110,7 @@ static bool createMachine(Job *job, const char *targetId) {
                               LLVMCodeGenLevelAggressive, LLVMRelocPIC, LLVMCodeModelDefault);
   attnBytesFree(&chip);
   attnBytesFree(&features);
-  LLVMSetTargetMachineAsmVerbose(job->machine, true);
+  LLVMSetTargetMachineAsmVerbosity(job->machine, true);
   return true;
 }
 
