@@ -84,10 +84,6 @@ static int noteAssertion(const char *message) {
 }
 
 static Tensor viewOf(const UnrankedDescriptor *descriptor, ElementType element) {
-  if (descriptor->rank > ATTN_MAX_RANK) {
-    fail(current->error, "cannot copy a tensor of a rank above %d", ATTN_MAX_RANK);
-    abandon();
-  }
   const Descriptor *ranked = descriptor->ranked;
   Tensor view = {.element = element, .rank = (int)descriptor->rank};
   view.data = ranked->aligned + ranked->offset * elementBytes(element);
@@ -96,20 +92,6 @@ static Tensor viewOf(const UnrankedDescriptor *descriptor, ElementType element) 
     view.strides[d] = ranked->sizesAndStrides[view.rank + d];
   }
   return view;
-}
-
-/// What a `memref.copy` with strides calls.
-static void copyMemref(int64_t bytes, const UnrankedDescriptor *from,
-                       const UnrankedDescriptor *to) {
-  ElementType element = ATTN_U8;
-  while (element < ATTN_U64 && elementBytes(element) != bytes)
-    element++;
-  Tensor source = viewOf(from, element), target = viewOf(to, element);
-  if (elementBytes(element) != bytes)
-    fail(current->error, "cannot copy elements of %d bytes", (int)bytes);
-  else if (copyTensor(&source, &target, current->error))
-    return;
-  abandon();
 }
 
 static void put(const UnrankedDescriptor *descriptor, int64_t element) {
@@ -166,7 +148,7 @@ void *findHostService(const char *symbol) {
       {C_INTERFACE HOST_PUT, (void *)put},   {C_INTERFACE HOST_GET, (void *)get},
       {C_INTERFACE HOST_CALL, (void *)call}, {"malloc", (void *)allocate},
       {"calloc", (void *)allocateZeroed},    {"aligned_alloc", (void *)allocateAligned},
-      {"free", (void *)release},             {"memrefCopy", (void *)copyMemref},
+      {"free", (void *)release},             
       {"puts", (void *)noteAssertion},       {"abort", (void *)abandon},
   };
   for (int i = 0; i < COUNT_OF(services); i++) {

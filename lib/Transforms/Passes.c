@@ -28,6 +28,10 @@ static const char *const loopsToLlvm[] = {
     "attn-hide-bf16",
     NULL};
 
+static const char *const hostToLlvm[] = {"attn-register-host-memory", "attn-rest-to-loops",
+                                         "attn-loops-to-llvm",
+                                         "gpu-to-llvm,reconcile-unrealized-casts", NULL};
+
 const PassRow passRows[] = {
     {.name = "attn-split-kv",
      .help = "Rewrite attention into partial attentions over shares of the keys, and a combine",
@@ -83,6 +87,9 @@ const PassRow passRows[] = {
      .help = "Lower a whole module, attention included, to the LLVM dialect",
      .options = OPTIONS_RAISE | OPTIONS_REMARKS | OPTIONS_BLOCKWISE,
      .steps = toCpu},
+    {.name = "attn-host-to-llvm",
+     .help = "Lower the output of attn-to-amdgpu to the LLVM dialect, for mlir-runner",
+     .steps = hostToLlvm},
     {.name = "attn-rest-to-loops",
      .help = "Lower TOSA, linalg and tensor ops to loops over buffers",
      .steps = restToLoops},
