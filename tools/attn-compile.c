@@ -24,8 +24,10 @@ static bool findStage(const char *name, AttnStage *stage, AttnError *error) {
       *stage = (AttnStage)i;
       return true;
     }
-  return fail(error, "cannot emit '%s', only hsaco, asm, llvm, header, attention, split, blockwise "
-                     "or gpu", name);
+  return fail(error,
+              "cannot emit '%s', only hsaco, asm, llvm, header, attention, split, blockwise "
+              "or gpu",
+              name);
 }
 
 static bool writeOutput(const char *path, const AttnBytes *bytes, AttnError *error) {
@@ -41,9 +43,9 @@ static bool compileAndWrite(const Settings *settings, const AttnBytes *text, Att
   if (text && !settings->manifest)
     return writeOutput(output, text, error);
   AttnProgram *program = attnCompile(&settings->request, error);
-  bool done = program && writeOutput(output, text ? text : attnProgramCodeObject(program), error) &&
-              (!settings->manifest ||
-               writeOutput(settings->manifest, attnProgramManifest(program), error));
+  bool done =
+      program && writeOutput(output, text ? text : attnProgramCodeObject(program), error) &&
+      (!settings->manifest || writeOutput(settings->manifest, attnProgramManifest(program), error));
   attnProgramFree(program);
   return done;
 }
@@ -71,7 +73,8 @@ static bool run(void *context, Arena *arena, AttnError *error) {
 int main(int argc, char **argv) {
   Settings s = {0};
   const Flag flags[] = {
-      {"--chip", "CHIP", "such as gfx942, or a target ID such as gfx942:xnack-", &s.request.chip, 0},
+      {"--chip", "CHIP", "such as gfx942, or a target ID such as gfx942:xnack-", &s.request.chip,
+       0},
       {"--emit", "KIND",
        "hsaco (the default), asm, llvm, or header: a C launcher for HIP;\n"
        "                        or the MLIR at a stage: attention, split, blockwise, gpu",

@@ -129,7 +129,8 @@ static bool reportOutputs(const Settings *s, const Interface *entry, const AttnC
       printFirstValues(output);
     }
   }
-  return !failures || fail(error, "%d of %d outputs differ from ref", failures, outputCountOf(entry));
+  return !failures ||
+         fail(error, "%d of %d outputs differ from ref", failures, outputCountOf(entry));
 }
 
 static bool runCall(Settings *s, const AttnProgram *program, const AttnCall *call,

@@ -39,13 +39,15 @@ static bool chooseTarget(AttnProgram *program, const AttnRequest *request, AttnE
     return fail(error, "the options say chip=%s, but the target is %s", options->chip, chip);
   if (chip && strpbrk(chip, " \t\n{}"))
     return fail(error, "'%s' is not the name of a chip", chip);
-  if (chip &&
-      !parseOptions(stringRef(arenaFormat(&program->session.arena, "chip=%s", chip)), options, error))
+  if (chip && !parseOptions(stringRef(arenaFormat(&program->session.arena, "chip=%s", chip)),
+                            options, error))
     return false;
   return options->chip[0] || fail(error, "no chip is named, such as gfx942");
 }
 
-static bool isDefinedFunction(MlirOperation op) { return isOp(op, "func.func") && bodyOf(op, 0).ptr; }
+static bool isDefinedFunction(MlirOperation op) {
+  return isOp(op, "func.func") && bodyOf(op, 0).ptr;
+}
 
 /// Returns null on failure.
 static MlirOperation findEntry(Session *session, const char *name) {
@@ -89,7 +91,8 @@ static bool keepOnly(Session *session, MlirOperation entry) {
 static bool raiseAttention(Session *session, bool isRequired) {
   Options *options = &session->options;
   options->require |= isRequired && !collectOps(&session->arena, session->source, isDeviceOp).count;
-  if (options->raise && findPass("attn-raise") && !runPasses(session, session->source, "attn-raise"))
+  if (options->raise && findPass("attn-raise") &&
+      !runPasses(session, session->source, "attn-raise"))
     return false;
   if (options->require && !collectOps(&session->arena, session->source, isDeviceOp).count)
     return fail(session->error, "%s holds no attention", session->name);
@@ -134,15 +137,16 @@ static bool generateKernels(Session *session, MlirOperation lowered, BinaryForma
 static bool describePieces(AttnProgram *program, MlirOperation lowered, Manifest *manifest) {
   Arena *arena = &program->session.arena;
   const Partition *partition = &program->partition;
-  *manifest = (Manifest){program->session.options.chip,
-                         ARENA_NEW(arena, ManifestFunction, partition->pieceCount),
-                         partition->pieceCount};
+  *manifest =
+      (Manifest){program->session.options.chip,
+                 ARENA_NEW(arena, ManifestFunction, partition->pieceCount), partition->pieceCount};
   MlirSymbolTable table = mlirSymbolTableCreate(lowered);
   bool done = true;
   for (int i = 0; done && i < partition->pieceCount; i++) {
     ManifestFunction *function = &manifest->functions[i];
-    done = describeSignature(arena, &partition->pieces[i], function) &&
-           describeLaunches(arena, mlirSymbolTableLookup(table, stringRef(function->name)), function);
+    done =
+        describeSignature(arena, &partition->pieces[i], function) &&
+        describeLaunches(arena, mlirSymbolTableLookup(table, stringRef(function->name)), function);
   }
   mlirSymbolTableDestroy(table);
   return done;
@@ -199,8 +203,9 @@ static bool compilePieces(AttnProgram *program, const AttnRequest *request, Attn
   if (!matchesPieces(&manifest, partition))
     return fail(error, "the manifest describes other functions than the source's");
   if (request->device)
-    program->module = attnModuleLoad(request->device, program->manifest.data, program->manifest.size,
-                                     program->codeObject.data, program->codeObject.size, error);
+    program->module =
+        attnModuleLoad(request->device, program->manifest.data, program->manifest.size,
+                       program->codeObject.data, program->codeObject.size, error);
   return !request->device || program->module;
 }
 

@@ -49,7 +49,8 @@ static const char preamble[] =
     "ATTN_OPERATOR(shr, b >= 0 && b < 63, a >> b)\n"
     "#undef ATTN_OPERATOR\n\n"
     "static inline hipError_t attn_enqueue(hipFunction_t kernel, const int64_t *grid,\n"
-    "                                      const unsigned *block, int64_t *arguments, size_t bytes,\n"
+    "                                      const unsigned *block, int64_t *arguments, size_t "
+    "bytes,\n"
     "                                      hipStream_t stream) {\n"
     "  void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, arguments, HIP_LAUNCH_PARAM_BUFFER_SIZE,\n"
     "                   &bytes, HIP_LAUNCH_PARAM_END};\n"
@@ -246,7 +247,8 @@ static void writeLaunch(const Writer *w) {
 
 static void writeCode(const Writer *w, const char *chip, const AttnBytes *codeObject) {
   enum { BYTES_A_LINE = 24 };
-  appendFormat(w->text, "\n// For %s.\n__attribute__((aligned(16))) static const unsigned char %s[] = {",
+  appendFormat(w->text,
+               "\n// For %s.\n__attribute__((aligned(16))) static const unsigned char %s[] = {",
                chip, w->code);
   for (size_t i = 0; i < codeObject->size; i++)
     appendFormat(w->text, "%s%u,", i % BYTES_A_LINE ? "" : "\n  ",

@@ -2,7 +2,8 @@
 //
 // It does not depend on how bufferization converts a function's signature. The code `put`s tensors
 // on a list, `call`s a piece with that list, and `get`s the piece's results. An entry point `get`s
-// its own arguments, and ends by calling HOST_RETURN with its results. HostCode.c is the other side.
+// its own arguments, and ends by calling HOST_RETURN with its results. HostCode.c is the other
+// side.
 #ifndef ATTN_DRIVER_HOSTCALLS_H
 #define ATTN_DRIVER_HOSTCALLS_H
 

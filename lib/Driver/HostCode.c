@@ -42,8 +42,7 @@ bool compileHostCode(Session *session, MlirOperation module, const Interface *fu
   code->engine = mlirExecutionEngineCreate(mlirModuleFromOperation(lowered), OPTIMIZATION_LEVEL, 0,
                                            NULL, false, false);
   if (!code->engine.ptr)
-    return session->error->message[0] ? false
-                                      : fail(session->error, "cannot compile for this CPU");
+    return session->error->message[0] ? false : fail(session->error, "cannot compile for this CPU");
   registerServices(arena, code->engine, lowered);
   // LLVM makes this call of its own accord, out of malloc and memset.
   mlirExecutionEngineRegisterSymbol(code->engine, stringRef("calloc"), findHostService("calloc"));

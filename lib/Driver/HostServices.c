@@ -145,11 +145,15 @@ void *findHostService(const char *symbol) {
     const char *name; ///< A prefix, if it ends in a dot.
     void *function;
   } services[] = {
-      {C_INTERFACE HOST_PUT, (void *)put},   {C_INTERFACE HOST_GET, (void *)get},
-      {C_INTERFACE HOST_CALL, (void *)call}, {"malloc", (void *)allocate},
-      {"calloc", (void *)allocateZeroed},    {"aligned_alloc", (void *)allocateAligned},
-      {"free", (void *)release},             
-      {"puts", (void *)noteAssertion},       {"abort", (void *)abandon},
+      {C_INTERFACE HOST_PUT, (void *)put},
+      {C_INTERFACE HOST_GET, (void *)get},
+      {C_INTERFACE HOST_CALL, (void *)call},
+      {"malloc", (void *)allocate},
+      {"calloc", (void *)allocateZeroed},
+      {"aligned_alloc", (void *)allocateAligned},
+      {"free", (void *)release},
+      {"puts", (void *)noteAssertion},
+      {"abort", (void *)abandon},
   };
   for (int i = 0; i < COUNT_OF(services); i++) {
     size_t length = strlen(services[i].name);

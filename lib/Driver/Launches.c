@@ -53,18 +53,31 @@ static const Expression *expressLayout(const Reader *reader, MlirValue value) {
                                     : buffer->strides[dimension - buffer->rank];
 }
 
-/// Within their limits sizes are neither negative nor too wide, so signedness and casts mean nothing.
+/// Within their limits sizes are neither negative nor too wide, so signedness and casts mean
+/// nothing.
 static const Expression *expressOp(const Reader *reader, MlirValue value) {
   static const struct {
     const char *name;
     Operator op;
   } binaries[] = {
-      {"arith.addi", OP_ADD},          {"arith.subi", OP_SUB},          {"arith.muli", OP_MUL},
-      {"arith.divui", OP_DIV},         {"arith.divsi", OP_DIV},         {"arith.remui", OP_REM},
-      {"arith.remsi", OP_REM},         {"arith.minsi", OP_MIN},         {"arith.minui", OP_MIN},
-      {"arith.maxsi", OP_MAX},         {"arith.maxui", OP_MAX},         {"arith.andi", OP_AND},
-      {"arith.ori", OP_OR},            {"arith.xori", OP_XOR},          {"arith.shli", OP_SHL},
-      {"arith.shrui", OP_SHR},         {"arith.shrsi", OP_SHR},         {"arith.ceildivui", OP_CEILDIV},
+      {"arith.addi", OP_ADD},
+      {"arith.subi", OP_SUB},
+      {"arith.muli", OP_MUL},
+      {"arith.divui", OP_DIV},
+      {"arith.divsi", OP_DIV},
+      {"arith.remui", OP_REM},
+      {"arith.remsi", OP_REM},
+      {"arith.minsi", OP_MIN},
+      {"arith.minui", OP_MIN},
+      {"arith.maxsi", OP_MAX},
+      {"arith.maxui", OP_MAX},
+      {"arith.andi", OP_AND},
+      {"arith.ori", OP_OR},
+      {"arith.xori", OP_XOR},
+      {"arith.shli", OP_SHL},
+      {"arith.shrui", OP_SHR},
+      {"arith.shrsi", OP_SHR},
+      {"arith.ceildivui", OP_CEILDIV},
       {"arith.ceildivsi", OP_CEILDIV},
   };
   static const char *const casts[] = {"arith.index_cast", "arith.index_castui", "arith.extsi",
@@ -158,8 +171,8 @@ static int64_t argumentAttribute(MlirOperation kernel, int argument, const char 
 }
 
 static void requireAtMost(const Reader *reader, const Expression *value, int64_t max) {
-  const char *what = value->op == OP_SYMBOL ? reader->function->symbols[value->value].name
-                                            : "a size or a stride";
+  const char *what =
+      value->op == OP_SYMBOL ? reader->function->symbols[value->value].name : "a size or a stride";
   addRequirement(
       reader->arena, reader->function,
       binaryExpression(reader->arena, OP_LE, value, constantExpression(reader->arena, max)),

@@ -126,7 +126,8 @@ static int findOrAddPiece(Outliner *outliner, MlirOperation function, const char
   outliner->texts[index] = text;
   partition->pieces[index].function = function;
   const char *name = arenaFormat(arena, "%s_attention_%d", caller, index);
-  setAttribute(function, "sym_name", mlirStringAttrGet(outliner->session->context, stringRef(name)));
+  setAttribute(function, "sym_name",
+               mlirStringAttrGet(outliner->session->context, stringRef(name)));
   return index;
 }
 
@@ -139,7 +140,8 @@ static void outline(Outliner *outliner, MlirOperation op) {
   Types resultTypes = typesOf(&host, resultsOf(&host, op));
 
   Builder module = builderAtEnd(&host, bodyOf(outliner->partition->device, 0));
-  MlirOperation function = buildFunction(&module, "attn.piece", typesOf(&host, inputs), resultTypes);
+  MlirOperation function =
+      buildFunction(&module, "attn.piece", typesOf(&host, inputs), resultTypes);
   Builder body = addBlock(&module, function, 0, typesOf(&host, inputs));
   MlirOperation copy = mlirOperationClone(op);
   rewire(copy, flatten(arena, copy), inputs, body.block);

@@ -114,8 +114,8 @@ static const Expression *unify(const Describer *d, const char *name, const Expre
     if (!slot)
       continue;
     size = size ? size : addSymbol(d, name, 0, max);
-    const Expression *wanted = binaryExpression(d->arena, OP_ADD, size,
-                                                constantExpression(d->arena, uses.items[i].extra));
+    const Expression *wanted =
+        binaryExpression(d->arena, OP_ADD, size, constantExpression(d->arena, uses.items[i].extra));
     if (!*slot)
       *slot = wanted;
     else if (!isSameExpression(*slot, wanted))
@@ -177,8 +177,10 @@ static void unifyLengths(const Describer *d, const Problem *p) {
 
   const Expression *keys = NULL;
   if (p->pageSize) {
-    unify(d, "pages", NULL, INT32_MAX, USES(at(p->k, p->keyDims.batch), at(p->v, p->keyDims.batch)));
-    const Expression *maxPages = unify(d, "max_pages", NULL, MAX_LENGTH, USES(at(p->blockTable, 1)));
+    unify(d, "pages", NULL, INT32_MAX,
+          USES(at(p->k, p->keyDims.batch), at(p->v, p->keyDims.batch)));
+    const Expression *maxPages =
+        unify(d, "max_pages", NULL, MAX_LENGTH, USES(at(p->blockTable, 1)));
     keys = binaryExpression(d->arena, OP_MUL, maxPages, constantExpression(d->arena, p->pageSize));
     requireLength(d, keys, "max_pages times the page size");
   }
@@ -254,8 +256,8 @@ static void describeStrides(const Describer *d, const TensorType *type, Buffer *
     if (type->strides[i] != ANY_SIZE)
       buffer->strides[i] = constantExpression(d->arena, type->strides[i]);
     else if (i < type->rank - 1)
-      buffer->strides[i] = addSymbol(d, arenaFormat(d->arena, "%s_stride%d", buffer->name, i), 0,
-                                     MAX_TENSOR_BYTES);
+      buffer->strides[i] =
+          addSymbol(d, arenaFormat(d->arena, "%s_stride%d", buffer->name, i), 0, MAX_TENSOR_BYTES);
   }
 }
 

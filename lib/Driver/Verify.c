@@ -14,7 +14,7 @@ typedef struct Verifier {
   Ops ops;
   ReferenceSlot *slots; ///< One for each op; null unless they run once each, in order.
   AttnCall expected;
-  Tensor *arguments;    ///< The reference's: it has its own copies of those that are written.
+  Tensor *arguments; ///< The reference's: it has its own copies of those that are written.
   Tensor sampledRows;
 } Verifier;
 

@@ -61,7 +61,8 @@ bool callOnHost(HostFunction *run, const void *callee, int argumentCount, int re
     if (call->results[i].data)
       results[i] = call->results[i];
   AttnError cause;
-  bool done = run(callee, call->arguments, results, options ? options : &(AttnRunOptions){0}, &cause);
+  bool done =
+      run(callee, call->arguments, results, options ? options : &(AttnRunOptions){0}, &cause);
   for (int i = 0; i < resultCount; i++) {
     if (call->results[i].data)
       continue;

@@ -12,10 +12,10 @@ typedef struct Run {
   const AttnRunOptions *options;
   const Device *device;
   Plan plan;
-  int count;                         ///< Of arguments and results.
-  const Tensor *given[MAX_BUFFERS];  ///< The caller's.
-  Tensor staged[MAX_BUFFERS];        ///< On the host, as the kernels need them.
-  void *onDevice[MAX_BUFFERS + 1];   ///< The last is the workspace.
+  int count;                        ///< Of arguments and results.
+  const Tensor *given[MAX_BUFFERS]; ///< The caller's.
+  Tensor staged[MAX_BUFFERS];       ///< On the host, as the kernels need them.
+  void *onDevice[MAX_BUFFERS + 1];  ///< The last is the workspace.
   Tensor workspace;
   int repeats;
 } Run;

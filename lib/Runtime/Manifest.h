@@ -74,7 +74,7 @@ typedef struct Manifest {
   int functionCount;
 } Manifest;
 
-const char *roleName(BufferRole role);
+const char *bufferRoleName(BufferRole role);
 
 /// Whether the caller chooses this stride: it is a symbol, and not that of an inner size.
 bool isFreeStride(const Buffer *buffer, int dimension);

@@ -91,8 +91,9 @@ static void downloadChanges(const Region *region, const char *before, const void
   char *after = malloc(region->bytes), *host = region->pointer;
   require(after != NULL, "out of memory");
   AttnError error;
-  require(currentDevice->driver->download(currentDevice->state, after, memory, region->bytes, &error),
-          error.message);
+  require(
+      currentDevice->driver->download(currentDevice->state, after, memory, region->bytes, &error),
+      error.message);
   for (size_t i = 0; i < region->bytes; i++)
     if (after[i] != before[i])
       host[i] = after[i];

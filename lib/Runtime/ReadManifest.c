@@ -119,7 +119,7 @@ static bool readRoleAndType(const Reader *reader, const Json *json, Buffer *buff
   const char *role, *type;
   if (!readString(reader, json, "role", &role) || !readString(reader, json, "type", &type))
     return false;
-  while (buffer->role < ROLE_COUNT && strcmp(role, roleName(buffer->role)) != 0)
+  while (buffer->role < ROLE_COUNT && strcmp(role, bufferRoleName(buffer->role)) != 0)
     buffer->role++;
   if (buffer->role == ROLE_COUNT)
     return fail(reader->error, "'%s' is not a role", role);

@@ -9,7 +9,7 @@ typedef struct Writer {
   const ManifestFunction *function;
 } Writer;
 
-const char *roleName(BufferRole role) {
+const char *bufferRoleName(BufferRole role) {
   static const char *const names[ROLE_COUNT] = {"input", "output", "scalar", "result", "workspace"};
   return names[role];
 }
@@ -48,7 +48,7 @@ static void writeExpressions(const Writer *writer, const char *before,
 
 static void writeBuffer(const Writer *writer, const Buffer *buffer) {
   writeString(writer, "{\"name\": ", buffer->name);
-  writeString(writer, ", \"role\": ", roleName(buffer->role));
+  writeString(writer, ", \"role\": ", bufferRoleName(buffer->role));
   writeString(writer, ", \"type\": ", elementName(buffer->element));
   writeExpressions(writer, ", \"shape\": ", buffer->shape, buffer->rank);
   writeExpressions(writer, ", \"strides\": ", buffer->strides, buffer->rank);
@@ -64,8 +64,8 @@ static void writeLaunch(const Writer *writer, const Launch *launch) {
   writeString(writer, "{\"symbol\": ", launch->symbol);
   writeExpressions(writer, ",\n       \"grid\": ", launch->grid, 3);
   appendFormat(writer->json,
-               ",\n       \"block\": [%" PRId64 ", %" PRId64 ", %" PRId64 "], \"lds_bytes\": %" PRId64
-               ", \"argument_bytes\": %d,\n       \"arguments\": [",
+               ",\n       \"block\": [%" PRId64 ", %" PRId64 ", %" PRId64
+               "], \"lds_bytes\": %" PRId64 ", \"argument_bytes\": %d,\n       \"arguments\": [",
                launch->block[0], launch->block[1], launch->block[2], launch->ldsBytes,
                launch->argumentCount * KERNEL_ARGUMENT_BYTES);
   for (int i = 0; i < launch->argumentCount; i++) {

@@ -15,9 +15,9 @@ static bool isOurs(MlirOperation op) {
 /// The values of upstream's `gpu::CompilationTarget`.
 static uint32_t objectFormat(BinaryFormat format, const Chip *chip) {
   enum { OFFLOAD = 1, ASSEMBLY = 2, BINARY = 3 };
-  return format == FORMAT_LLVM                                 ? OFFLOAD
+  return format == FORMAT_LLVM                                   ? OFFLOAD
          : format == FORMAT_ASM || chip->vendor == VENDOR_NVIDIA ? ASSEMBLY
-                                                               : BINARY;
+                                                                 : BINARY;
 }
 
 static bool serializeModule(Arena *arena, MlirOperation module, const Options *options) {
