@@ -4,3 +4,4 @@ target_sources(AttnCompiler PRIVATE KernelLaunch.c RegisterHostMemory.c)
 
 add_subdirectory(Blockwise)
 add_subdirectory(Cpu)
+add_subdirectory(Linalg)

@@ -38,6 +38,7 @@ bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
 bool serializeKernels(MlirOperation module, const Options *options);
 bool registerHostMemory(MlirOperation module, const Options *options);
+bool toLinalg(MlirOperation module, const Options *options);
 bool expandMath(MlirOperation root, const Options *options);
 bool kernelsToLlvm(MlirOperation module, const Options *options, const PipelineRunner *runner);
 bool blockwiseToCpu(MlirOperation module, const Options *options);

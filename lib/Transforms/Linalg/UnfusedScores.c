@@ -1,0 +1,257 @@
+// Which keys a row sees, where they are, and what they score. This shares nothing with the
+// blockwise lowering, so that each can check the other.
+#include "Support/Map.h"
+#include "Transforms/Linalg/Unfused.h"
+
+#include <math.h>
+#include <string.h>
+
+static MlirValue indexOrZero(Generic *generic, char loop) {
+  return strchr(generic->loops, loop) ? loopIndex(generic, loop) : constIndex(&generic->body, 0);
+}
+
+Point pointOf(Generic *generic) {
+  Point point;
+  point.batch = indexOrZero(generic, 'b');
+  point.head = indexOrZero(generic, 'h');
+  point.position = indexOrZero(generic, 'i');
+  point.feature = indexOrZero(generic, 'd');
+  return point;
+}
+
+Values indicesAt(const Builder *b, Dimensions dims, Point point) {
+  MlirValue slots[5] = {0}; // The first takes the absent dimensions.
+  slots[dims.batch + 1] = point.batch;
+  slots[dims.head + 1] = point.head;
+  slots[dims.position + 1] = point.position;
+  slots[dims.feature + 1] = point.feature;
+  return joinValues(b, (Values){slots + 1, 4}, NO_VALUES);
+}
+
+MlirValue readElement(Builder *b, MlirValue array, Values indices) {
+  return build(b, mlirTypeIsATensor(typeOf(array)) ? "tensor.extract" : "memref.load",
+               elementTypeOf(array), joinValues(b, VALUES(array), indices));
+}
+
+MlirValue readElementIf(Builder *b, MlirValue condition, MlirValue array, Values indices) {
+  int64_t isKnownTrue = 0;
+  if (matchInteger(condition, &isKnownTrue) && isKnownTrue)
+    return readElement(b, array, indices);
+  Branch branch = beginIf(b, condition, TYPES(elementTypeOf(array)));
+  yield(&branch.then, VALUES(readElement(&branch.then, array, indices)));
+  yield(&branch.otherwise, VALUES(constZero(&branch.otherwise, elementTypeOf(array))));
+  return resultOf(branch.op, 0);
+}
+
+static MlirValue readBroadcast(Builder *b, MlirValue condition, MlirValue array, Values indices) {
+  int rank = rankOf(array);
+  MlirValue *own = ARENA_NEW(b->arena, MlirValue, rank);
+  for (int d = 0; d < rank; d++)
+    own[d] = dimOf(array, d) == 1 ? constIndex(b, 0) : indices.items[indices.count - rank + d];
+  return readElementIf(b, condition, array, (Values){own, rank});
+}
+
+/// A length, an offset or a page number, clamped to [0, `limit`].
+static MlirValue readCount(Builder *b, MlirValue condition, MlirValue table, Values indices,
+                           MlirValue limit) {
+  MlirValue count = castInt(b, readElementIf(b, condition, table, indices), indexType(b));
+  return clampi(b, count, constIndex(b, 0), limit);
+}
+
+MlirValue findSequences(Builder *b, const Problem *problem) {
+  MlirValue tokens = buildSize(b, problem->q, problem->queryDims.position);
+  MlirValue offsets = buildSize(b, problem->cuSeqlensQ, 0);
+  MlirValue before = filledTensor(b, constIndex(b, -1), VALUES(tokens));
+  MlirValue entries = emptyTensor(b, indexType(b), VALUES(offsets));
+  Generic g = beginGeneric(b, "ib", INDEXED({entries, "b"}), (Indexed){before, "i"});
+  Point at = pointOf(&g);
+  MlirValue start = readElement(&g.body, problem->cuSeqlensQ, VALUES(at.batch));
+  MlirValue hasStarted = cmpi(&g.body, INT_LE, castInt(&g.body, start, indexType(b)), at.position);
+  return endGeneric(&g, choose(&g.body, hasStarted, at.batch, g.total));
+}
+
+/// A row and a key, within their sequence.
+typedef struct Pair {
+  Point query; ///< Where the row is in q.
+  MlirValue sequence, exists;
+  MlirValue row, rowCount;
+  MlirValue key, keyCount, firstKey;
+} Pair;
+
+/// Returns the sequence's length, and writes its first token.
+static MlirValue readSpan(Builder *b, const Pair *pair, MlirValue offsets, MlirValue tokens,
+                          MlirValue *first) {
+  *first = readCount(b, pair->exists, offsets, VALUES(pair->sequence), tokens);
+  MlirValue end = readCount(b, pair->exists, offsets, VALUES(addBy(b, pair->sequence, 1)), tokens);
+  return maxBy(b, subi(b, end, *first), 0);
+}
+
+static void unpack(Builder *b, const Unfused *u, const Problem *p, Pair *pair) {
+  pair->sequence = readElement(b, u->sequences, VALUES(pair->query.position));
+  MlirValue batchSize = addBy(b, buildSize(b, p->cuSeqlensQ, 0), -1);
+  pair->exists = cmpi(b, INT_UNSIGNED_LT, pair->sequence, batchSize);
+  MlirValue firstRow;
+  pair->rowCount = readSpan(b, pair, p->cuSeqlensQ, pair->rowCount, &firstRow);
+  pair->row = subi(b, pair->row, firstRow);
+  if (isPresent(p->cuSeqlensKv))
+    pair->keyCount = readSpan(b, pair, p->cuSeqlensKv, pair->keyCount, &pair->firstKey);
+}
+
+static Pair pairOf(Generic *generic, const Unfused *u, const Problem *p) {
+  Builder *b = &generic->body;
+  Pair pair = {.query = pointOf(generic), .keyCount = u->keyCount};
+  pair.sequence = pair.query.batch;
+  pair.exists = constBool(b, true);
+  pair.row = pair.query.position;
+  pair.rowCount = u->rowSizes.items[u->rowSizes.count - 1];
+  pair.key = loopIndex(generic, 'j');
+  pair.firstKey = constIndex(b, 0);
+  if (p->layout == LAYOUT_THD)
+    unpack(b, u, p, &pair);
+  if (isPresent(p->qLens))
+    pair.rowCount = readCount(b, pair.exists, p->qLens, VALUES(pair.sequence), pair.rowCount);
+  if (isPresent(p->kvLens))
+    pair.keyCount = readCount(b, pair.exists, p->kvLens, VALUES(pair.sequence), pair.keyCount);
+  return pair;
+}
+
+static MlirValue diagonalOf(Builder *b, const Problem *p, const Pair *pair) {
+  return p->bottomRight ? addi(b, pair->row, subi(b, pair->keyCount, pair->rowCount)) : pair->row;
+}
+
+static Values scoreIndices(const Builder *b, const Problem *p, const Pair *pair) {
+  MlirValue head = p->queryDims.head < 0 ? NO_VALUE : pair->query.head;
+  return joinValues(b, VALUES(pair->sequence, head), VALUES(pair->row, pair->key));
+}
+
+static MlirValue andAtMost(Builder *b, MlirValue holds, MlirValue x, MlirValue limit) {
+  return andi(b, holds, cmpi(b, INT_LE, x, limit));
+}
+
+static MlirValue isVisible(Builder *b, const Problem *p, const Pair *pair) {
+  MlirValue visible = cmpi(b, INT_LT, pair->row, pair->rowCount);
+  visible = andi(b, visible, cmpi(b, INT_LT, pair->key, pair->keyCount));
+  if (isPresent(p->kvStarts)) {
+    MlirValue start =
+        readCount(b, pair->exists, p->kvStarts, VALUES(pair->sequence), pair->keyCount);
+    visible = andAtMost(b, visible, start, pair->key);
+  }
+  MlirValue ahead = subi(b, pair->key, diagonalOf(b, p, pair));
+  if (p->causal || p->windowRight >= 0)
+    visible = andAtMost(b, visible, ahead, constIndex(b, p->causal ? 0 : p->windowRight));
+  if (p->windowLeft >= 0)
+    visible = andAtMost(b, visible, constIndex(b, -p->windowLeft), ahead);
+  if (isPresent(p->mask))
+    visible = andi(b, visible, readBroadcast(b, visible, p->mask, scoreIndices(b, p, pair)));
+  return visible;
+}
+
+static MlirValue applyScale(Builder *b, MlirValue x, MlirValue condition, MlirValue scale,
+                            Values indices) {
+  x = castFloat(b, x, f32Type(b));
+  return isPresent(scale) ? mulf(b, x, readBroadcast(b, condition, scale, indices)) : x;
+}
+
+/// An element of k or v.
+static MlirValue readCache(Builder *b, const Problem *p, const Pair *pair, MlirValue isWanted,
+                           MlirValue cache, MlirValue scale) {
+  Point at = {.batch = pair->sequence, .feature = pair->query.feature};
+  at.head = divBy(b, pair->query.head, p->nHead / p->nKvHead);
+  at.position = addi(b, pair->key, pair->firstKey);
+  if (isPresent(p->blockTable)) {
+    MlirValue lastPage = addBy(b, buildSize(b, cache, p->keyDims.batch), -1);
+    MlirValue entry = divBy(b, pair->key, p->pageSize);
+    at.batch = readCount(b, isWanted, p->blockTable, VALUES(pair->sequence, entry), lastPage);
+    at.position = remBy(b, pair->key, p->pageSize);
+    isWanted = andAtMost(b, isWanted, at.batch, lastPage);
+  }
+  MlirValue element = readElementIf(b, isWanted, cache, indicesAt(b, p->keyDims, at));
+  return applyScale(b, element, isWanted, scale, VALUES(pair->sequence, at.head));
+}
+
+MlirValue readValue(Generic *generic, const Unfused *u, const Problem *p, MlirValue isWanted) {
+  Pair pair = pairOf(generic, u, p);
+  return readCache(&generic->body, p, &pair, isWanted, p->v, p->vScale);
+}
+
+static MlirValue computeDots(Builder *b, const Unfused *u, const Problem *p, MlirValue visible) {
+  MlirValue zeros =
+      filledTensor(b, constF32(b, 0), joinValues(b, u->rowSizes, VALUES(u->keyCount)));
+  MlirValue features = emptyTensor(b, f32Type(b), VALUES(constIndex(b, p->dHead)));
+  Generic g =
+      beginGeneric(b, arenaFormat(b->arena, "%sd", u->scored),
+                   INDEXED({visible, u->scored}, {features, "d"}), (Indexed){zeros, u->scored});
+  Builder *body = &g.body;
+  Pair pair = pairOf(&g, u, p);
+  MlirValue q = readElementIf(body, g.elements[0], p->q, indicesAt(b, p->queryDims, pair.query));
+  q = applyScale(body, q, g.elements[0], p->qScale, VALUES(pair.sequence, pair.query.head));
+  MlirValue k = readCache(body, p, &pair, g.elements[0], p->k, p->kScale);
+  return endGeneric(&g, addf(body, g.total, mulf(body, q, k)));
+}
+
+static MlirValue readClamped(Builder *b, MlirValue table, MlirValue *indices) {
+  MlirValue zero = constIndex(b, 0), hasElements = constBool(b, true);
+  for (int d = 0; d < rankOf(table); d++) {
+    MlirValue last = addBy(b, buildSize(b, table, d), -1);
+    indices[d] = clampi(b, indices[d], zero, last);
+    hasElements = andAtMost(b, hasElements, zero, last);
+  }
+  return readElementIf(b, hasElements, table, (Values){indices, rankOf(table)});
+}
+
+static MlirValue applyScoreRegion(Builder *b, MlirBlock region, Values arguments) {
+  Map copies = {.arena = b->arena};
+  for (int i = 0; i < arguments.count; i++)
+    mapValue(&copies, mlirBlockGetArgument(region, i), arguments.items[i]);
+  for (MlirOperation op = mlirBlockGetFirstOperation(region);;
+       op = mlirOperationGetNextInBlock(op)) {
+    MlirValue *operands = ARENA_NEW(b->arena, MlirValue, operandCount(op));
+    for (int i = 0; i < operandCount(op); i++) {
+      MlirValue copy = lookUpValue(&copies, operandOf(op, i));
+      operands[i] = isPresent(copy) ? copy : operandOf(op, i);
+    }
+    if (isOp(op, "attn.yield"))
+      return operands[0];
+    if (isOp(op, "tensor.extract") || isOp(op, "memref.load")) {
+      mapValue(&copies, resultOf(op, 0), readClamped(b, operands[0], operands + 1));
+      continue;
+    }
+    MlirOperation copy =
+        buildOpLike(b, op, typesOf(b, resultsOf(b, op)), (Values){operands, operandCount(op)});
+    for (int i = 0; i < resultCount(op); i++)
+      mapValue(&copies, resultOf(op, i), resultOf(copy, i));
+  }
+}
+
+static MlirValue scoreOf(Builder *b, const Problem *p, const Pair *pair, MlirValue dot) {
+  MlirValue score = scaleBy(b, dot, p->scale);
+  if (p->softcap > 0) {
+    MlirValue cap = constF32(b, p->softcap);
+    score = mulf(b, cap, build(b, "math.tanh", f32Type(b), VALUES(divf(b, score, cap))));
+  }
+  if (isPresent(p->bias)) {
+    MlirValue bias = readBroadcast(b, pair->exists, p->bias, scoreIndices(b, p, pair));
+    score = addf(b, score, castFloat(b, bias, f32Type(b)));
+  }
+  if (!p->score.ptr)
+    return score;
+  return applyScoreRegion(b, p->score,
+                          VALUES(score, pair->sequence, pair->query.head, pair->row, pair->key,
+                                 diagonalOf(b, p, pair)));
+}
+
+MlirValue computeScores(Builder *b, const Unfused *u, const Problem *p) {
+  Values sizes = joinValues(b, u->rowSizes, VALUES(u->keyCount));
+  Generic g = beginGeneric(b, u->scored, NO_INPUTS,
+                           (Indexed){emptyTensor(b, intType(b, 1), sizes), u->scored});
+  Pair pair = pairOf(&g, u, p);
+  MlirValue visible = endGeneric(&g, isVisible(&g.body, p, &pair));
+
+  MlirValue dots = computeDots(b, u, p, visible);
+  g = beginGeneric(b, u->scored, INDEXED({visible, u->scored}), (Indexed){dots, u->scored});
+  pair = pairOf(&g, u, p);
+  Branch branch = beginIf(&g.body, g.elements[0], TYPES(f32Type(b)));
+  yield(&branch.then, VALUES(scoreOf(&branch.then, p, &pair, g.total)));
+  yield(&branch.otherwise, VALUES(constF32(&branch.otherwise, -INFINITY)));
+  return endGeneric(&g, resultOf(branch.op, 0));
+}
