@@ -8,3 +8,6 @@ foreach(tool attn-compile attn-run)
   add_executable(${tool} ${tool}.c)
   target_link_libraries(${tool} PRIVATE AttnToolSupport)
 endforeach()
+
+add_executable(attn-gen attn-gen.c)
+target_link_libraries(attn-gen PRIVATE AttnGenerate)

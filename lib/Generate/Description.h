@@ -16,6 +16,14 @@ bool setDescription(Description *description, const char *name, const char *valu
 /// Applies `name=value` pairs, separated by spaces. A name alone turns a switch on.
 bool parseDescription(Description *description, const char *text, AttnError *error);
 
+/// For `--help`. False once `index` is past the last.
+typedef struct SettingSummary {
+  const char *name, *help;
+  const char *values; ///< Empty for a switch.
+  bool needsValue;
+} SettingSummary;
+bool summarizeSetting(int index, SettingSummary *summary);
+
 /// Returns a module with one function, which the caller frees; null on failure. Its arguments are
 /// q, k, v and then those present of mask, bias, q_lens, kv_lens, kv_starts, cu_seqlens_q,
 /// cu_seqlens_kv, block_table, sinks, q_scale, k_scale, v_scale and the score function's table.

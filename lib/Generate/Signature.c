@@ -1,0 +1,216 @@
+#include "Generate/Signature.h"
+
+#include "Support/Error.h"
+#include "Support/Numbers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/// Stands for a dimension that the layout does not have.
+#define ABSENT ((int64_t)-1)
+
+/// A relative-position table has this many entries a head, with the diagonal's in the middle.
+enum { RELATIVE_ENTRIES = 65 };
+
+typedef struct Sizes {
+  int64_t batch, heads, kvHeads, queries, keys, dHead, dValue, pageSize, pages, maxPages;
+} Sizes;
+
+typedef struct Deriver {
+  Arena *arena;
+  const Description *description;
+  Signature *signature;
+  Sizes sizes;
+  bool isPacked;
+} Deriver;
+
+typedef struct Shape {
+  int rank;
+  int64_t sizes[ATTN_MAX_RANK];
+} Shape;
+
+static Shape shapeOf(int64_t first, int64_t second, int64_t third, int64_t fourth) {
+  const int64_t sizes[] = {first, second, third, fourth};
+  Shape shape = {0};
+  for (int d = 0; d < COUNT_OF(sizes); ++d)
+    if (sizes[d] != ABSENT)
+      shape.sizes[shape.rank++] = sizes[d];
+  return shape;
+}
+
+static Shape vectorOf(int64_t size) { return shapeOf(size, ABSENT, ABSENT, ABSENT); }
+
+static int64_t product(int64_t a, int64_t b) {
+  return a == ANY_SIZE || b == ANY_SIZE ? ANY_SIZE : a * b;
+}
+
+static Sizes readSizes(const Description *d) {
+  int64_t length = numberOr(d, SET_N_CTX, 256);
+  Sizes s = {.batch = numberOr(d, SET_BATCH_SIZE, 1),
+             .heads = numberOr(d, SET_N_HEAD, 1),
+             .queries = numberOr(d, SET_N_CTX_Q, length),
+             .keys = numberOr(d, SET_N_CTX_KV, length),
+             .dHead = numberOr(d, SET_D_HEAD, 64),
+             .pageSize = numberOr(d, SET_PAGE_SIZE, 0)};
+  s.kvHeads = numberOr(d, SET_N_KV_HEAD, s.heads);
+  s.dValue = numberOr(d, SET_D_VALUE, s.dHead);
+  if (s.pageSize) {
+    s.maxPages =
+        numberOr(d, SET_MAX_PAGES, s.keys == ANY_SIZE ? ANY_SIZE : ceilDiv(s.keys, s.pageSize));
+    s.pages = numberOr(d, SET_PAGES, product(s.batch, s.maxPages));
+    s.keys = product(s.maxPages, s.pageSize);
+  }
+  return s;
+}
+
+/// With row padding, the rows of q, k, v and out start at odd places, as in a slice of a tensor.
+static const char *layoutText(const Deriver *deriver, Shape shape, bool hasFeatures) {
+  const Description *description = deriver->description;
+  bool isPadded = hasFeatures && isSet(description, SET_ROW_PADDING);
+  if (!isPadded && !isSetTo(description, SET_MEMREFS, "strided"))
+    return "";
+  int64_t padding = numberOr(description, SET_ROW_PADDING, 0), strides[ATTN_MAX_RANK];
+  for (int d = 0; d < shape.rank; ++d)
+    strides[d] = d == shape.rank - 1 ? 1 : ANY_SIZE;
+  if (isPadded)
+    strides[shape.rank - 2] = shape.sizes[shape.rank - 1] + padding;
+  return arenaFormat(deriver->arena, ", strided<%s, offset: %s>",
+                     shapeText(shape.rank, strides).text,
+                     isPadded ? arenaFormat(deriver->arena, "%" PRId64, padding) : "?");
+}
+
+static const char *arrayType(const Deriver *deriver, Shape shape, const char *element,
+                             bool hasFeatures) {
+  Arena *arena = deriver->arena;
+  const char *sizes = "";
+  for (int d = 0; d < shape.rank; ++d)
+    sizes = shape.sizes[d] == ANY_SIZE
+                ? arenaFormat(arena, "%s?x", sizes)
+                : arenaFormat(arena, "%s%" PRId64 "x", sizes, shape.sizes[d]);
+  return arenaFormat(arena, "%s<%s%s%s>", deriver->signature->onMemrefs ? "memref" : "tensor",
+                     sizes, element, layoutText(deriver, shape, hasFeatures));
+}
+
+static void addOperand(const Deriver *deriver, const char *name, Shape shape, const char *element) {
+  Signature *signature = deriver->signature;
+  bool hasFeatures = signature->operandCount < 3;
+  signature->operands[signature->operandCount++] =
+      (Array){name, arrayType(deriver, shape, element, hasFeatures)};
+}
+
+static int64_t unlessRank3(const Deriver *deriver, int64_t heads) {
+  return !deriver->isPacked && isSetTo(deriver->description, SET_RANK, "3") ? ABSENT : heads;
+}
+
+static Shape rowsShape(const Deriver *deriver, int64_t batch, int64_t heads, int64_t length,
+                       int64_t features) {
+  if (deriver->isPacked || isSetTo(deriver->description, SET_LAYOUT, "bshd"))
+    return shapeOf(batch, length, heads, features);
+  return shapeOf(batch, unlessRank3(deriver, heads), length, features);
+}
+
+/// In a shape's text, b, h, q and k stand for the problem's own sizes.
+static void addBroadcast(const Deriver *deriver, Setting setting, Shape full, int64_t heads,
+                         const char *element) {
+  const char *text = deriver->description->values[setting];
+  if (!text)
+    return;
+  const Sizes *s = &deriver->sizes;
+  static const char letters[] = "bhqk?";
+  const int64_t meanings[] = {s->batch, heads, s->queries, s->keys, ANY_SIZE};
+  Shape shape = strcmp(text, "true") == 0 ? full : (Shape){0};
+  while (*text && *text != 't' && *text != 's') {
+    const char *letter = strchr(letters, *text);
+    shape.sizes[shape.rank++] = letter ? meanings[letter - letters] : strtoll(text, NULL, 10);
+    text += strcspn(text, "x");
+    text += *text == 'x';
+  }
+  addOperand(deriver, settingName(setting), shape, element);
+}
+
+static void addClauseOperands(const Deriver *deriver) {
+  const Description *d = deriver->description;
+  const Sizes *s = &deriver->sizes;
+  Shape scores = shapeOf(s->batch, unlessRank3(deriver, s->heads), s->queries, s->keys);
+  addBroadcast(deriver, SET_MASK, scores, s->heads, "i1");
+  addBroadcast(deriver, SET_BIAS, scores, s->heads, textOr(d, SET_BIAS_TYPE, "f32"));
+  for (Setting setting = SET_Q_LENS; setting <= SET_KV_STARTS; ++setting)
+    if (isSet(d, setting) || (setting == SET_KV_LENS && s->pageSize))
+      addOperand(deriver, settingName(setting), vectorOf(s->batch), "i32");
+  Shape offsets = vectorOf(s->batch == ANY_SIZE ? ANY_SIZE : s->batch + 1);
+  if (deriver->isPacked)
+    addOperand(deriver, "cu_seqlens_q", offsets, "i32");
+  if (s->pageSize)
+    addOperand(deriver, "block_table", shapeOf(s->batch, s->maxPages, ABSENT, ABSENT), "i32");
+  else if (deriver->isPacked)
+    addOperand(deriver, "cu_seqlens_kv", offsets, "i32");
+  if (isSet(d, SET_SINKS))
+    addOperand(deriver, "sinks", vectorOf(s->heads), "f32");
+  for (Setting setting = SET_Q_SCALE; setting <= SET_V_SCALE; ++setting) {
+    int64_t heads = setting == SET_Q_SCALE ? s->heads : s->kvHeads;
+    addBroadcast(deriver, setting, shapeOf(s->batch, heads, ABSENT, ABSENT), heads, "f32");
+  }
+}
+
+static const char *tableType(const Deriver *deriver) {
+  const Description *d = deriver->description;
+  const Sizes *s = &deriver->sizes;
+  if (isSetTo(d, SET_SCORE, "alibi"))
+    return arrayType(deriver, vectorOf(s->heads), "f32", false);
+  if (isSetTo(d, SET_SCORE, "relative"))
+    return arrayType(deriver, shapeOf(s->heads, RELATIVE_ENTRIES, ABSENT, ABSENT), "f32", false);
+  if (isSetTo(d, SET_SCORE, "document"))
+    return arrayType(deriver, shapeOf(s->batch, s->keys, ABSENT, ABSENT), "i32", false);
+  if (!isSet(d, SET_SCORE_TABLE))
+    return NULL;
+  return arenaFormat(deriver->arena, "%s<%s>", deriver->signature->onMemrefs ? "memref" : "tensor",
+                     d->values[SET_SCORE_TABLE]);
+}
+
+/// The op's verifier cannot see a setting that would leave no trace in the text.
+static bool checkSettings(const Deriver *deriver, AttnError *error) {
+  static const Setting needs[][2] = {{SET_PAGES, SET_PAGE_SIZE},
+                                     {SET_MAX_PAGES, SET_PAGE_SIZE},
+                                     {SET_BIAS_TYPE, SET_BIAS},
+                                     {SET_SCORE_TABLE, SET_SCORE}};
+  const Description *d = deriver->description;
+  for (int n = 0; n < COUNT_OF(needs); ++n)
+    if (isSet(d, needs[n][0]) && !isSet(d, needs[n][1]))
+      return fail(error, "%s needs %s", settingName(needs[n][0]), settingName(needs[n][1]));
+  if (numberOr(d, SET_PAGE_SIZE, 1) == 0)
+    return fail(error, "page_size must be at least 1");
+  if (isSetTo(d, SET_RANK, "3") && !deriver->isPacked &&
+      (deriver->sizes.heads != 1 || deriver->sizes.kvHeads != 1 || isSetTo(d, SET_LAYOUT, "bshd")))
+    return fail(error, "rank 3 has no heads: it needs layout bhsd, and n_head and n_kv_head of 1");
+  return true;
+}
+
+bool deriveSignature(Arena *arena, const Description *description, Signature *signature,
+                     AttnError *error) {
+  *signature = (Signature){.onMemrefs = isSet(description, SET_MEMREFS) ||
+                                        isSet(description, SET_ROW_PADDING)};
+  Deriver deriver = {arena, description, signature, readSizes(description),
+                     isSetTo(description, SET_LAYOUT, "thd")};
+  if (!checkSettings(&deriver, error))
+    return false;
+  const Sizes *s = &deriver.sizes;
+  const char *type = textOr(description, SET_TYPE, "f16");
+  const char *kvType = textOr(description, SET_KV_TYPE, type);
+  const char *outType = textOr(description, SET_OUT_TYPE, type[1] == '8' ? "bf16" : type);
+  int64_t batch = deriver.isPacked ? ABSENT : s->batch;
+  int64_t outer = s->pageSize ? s->pages : batch, length = s->pageSize ? s->pageSize : s->keys;
+
+  addOperand(&deriver, "q", rowsShape(&deriver, batch, s->heads, s->queries, s->dHead), type);
+  addOperand(&deriver, "k", rowsShape(&deriver, outer, s->kvHeads, length, s->dHead), kvType);
+  addOperand(&deriver, "v", rowsShape(&deriver, outer, s->kvHeads, length, s->dValue), kvType);
+  addClauseOperands(&deriver);
+  signature->tableType = tableType(&deriver);
+
+  Shape out = rowsShape(&deriver, batch, s->heads, s->queries, s->dValue);
+  Shape lse = shapeOf(batch, unlessRank3(&deriver, s->heads), s->queries, ABSENT);
+  signature->outputs[0] = (Array){"out", arrayType(&deriver, out, outType, true)};
+  signature->outputs[1] = (Array){"lse", arrayType(&deriver, lse, "f32", false)};
+  signature->outputCount = isSet(description, SET_LSE) ? 2 : 1;
+  return true;
+}

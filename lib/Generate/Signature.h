@@ -1,0 +1,25 @@
+// The arguments and results of a described function.
+#ifndef ATTN_GENERATE_SIGNATURE_H
+#define ATTN_GENERATE_SIGNATURE_H
+
+#include "Generate/Settings.h"
+#include "Support/Arena.h"
+
+typedef struct Array {
+  const char *name; ///< Of its value, and of its clause.
+  const char *type;
+} Array;
+
+typedef struct Signature {
+  Array operands[15]; ///< q, k, v, and then the clauses'.
+  int operandCount;
+  Array outputs[2];
+  int outputCount;
+  const char *tableType; ///< Of the score function's table, or null.
+  bool onMemrefs;
+} Signature;
+
+bool deriveSignature(Arena *arena, const Description *description, Signature *signature,
+                     AttnError *error);
+
+#endif

@@ -1,0 +1,252 @@
+#include "Generate/Sweep.h"
+
+#include "Support/Numbers.h"
+#include "Tensor/Random.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/// Multiply-adds of the larger product, were nothing hidden: about a second in the simulator.
+enum { WORK_LIMIT = 24 << 20 };
+
+typedef struct Draw {
+  Arena *arena;
+  Random random;
+  const char *settings, *sizes, *options;
+  int64_t batch, heads, kvHeads, queries, keys, dHead, dValue;
+  bool isPacked, isRank3, isPaged;
+  bool isPlain; ///< Few clauses, as in the kernels that matter most.
+} Draw;
+
+#define ADD(draw, list, format, ...)                                                               \
+  ((draw)->list = arenaFormat((draw)->arena, "%s" format, (draw)->list, __VA_ARGS__))
+#define PICK(draw, Type, ...)                                                                      \
+  ((Type[]){__VA_ARGS__})[between(draw, 0, COUNT_OF(((Type[]){__VA_ARGS__})) - 1)]
+#define PICK_NUMBER(draw, ...) PICK(draw, int64_t, __VA_ARGS__)
+#define PICK_WORD(draw, ...) PICK(draw, const char *, __VA_ARGS__)
+
+static int64_t between(Draw *draw, int64_t low, int64_t high) {
+  return randomBetween(&draw->random, low, high);
+}
+static bool chance(Draw *draw, int percent) { return randomChance(&draw->random, percent); }
+static bool rarely(Draw *draw, int percent) { return chance(draw, percent) && !draw->isPlain; }
+
+static void setWord(Draw *draw, const char *name, const char *word) {
+  ADD(draw, settings, " %s=%s", name, word);
+}
+static void setNumber(Draw *draw, const char *name, int64_t number) {
+  ADD(draw, settings, " %s=%" PRId64, name, number);
+}
+static void turnOnIf(Draw *draw, bool condition, const char *name) {
+  if (condition)
+    ADD(draw, settings, " %s", name);
+}
+
+static void setSize(Draw *draw, const char *name, int64_t size, bool isDynamic) {
+  if (!isDynamic) {
+    setNumber(draw, name, size);
+    return;
+  }
+  setWord(draw, name, "dynamic");
+  ADD(draw, sizes, "%s%s=%" PRId64, *draw->sizes ? "," : "", name, chance(draw, 2) ? 0 : size);
+}
+
+/// Often at, or one off, the edge of a tile.
+static int64_t drawLength(Draw *draw, int64_t longest) {
+  if (chance(draw, 50))
+    return between(draw, 1, longest);
+  int64_t tiles = between(draw, 1, longest / 32);
+  return 32 * tiles + PICK_NUMBER(draw, -1, 0, 0, 1);
+}
+
+static void drawHeadSizes(Draw *draw) {
+  int64_t kind = between(draw, 0, 99);
+  draw->dHead = kind < 50   ? PICK_NUMBER(draw, 64, 128)
+                : kind < 72 ? PICK_NUMBER(draw, 8, 16, 32, 40, 72, 80, 96, 112, 160, 192, 256)
+                : kind < 90 ? between(draw, 1, 140)
+                : kind < 97 ? PICK_NUMBER(draw, 320, 512, 576, 1024)
+                            : between(draw, 141, 1024);
+  draw->dValue = draw->dHead;
+  if (draw->dHead == 192 || draw->dHead == 576)
+    draw->dValue -= 64;
+  else if (rarely(draw, 15))
+    draw->dValue = chance(draw, 50) ? PICK_NUMBER(draw, 32, 64, 128, 512) : between(draw, 1, 200);
+}
+
+/// A tile has at least 16 rows and 32 features, however few are used.
+static int64_t workOf(const Draw *draw) {
+  int64_t rows = maxOf(16, draw->queries * draw->heads / draw->kvHeads);
+  return draw->batch * draw->kvHeads * rows * draw->keys *
+         maxOf(32, maxOf(draw->dHead, draw->dValue));
+}
+
+static void drawShape(Draw *draw) {
+  const char *layout = PICK_WORD(draw, "bhsd", "bhsd", "bhsd", "bshd", "bshd", "thd", "thd", "");
+  draw->isPacked = strcmp(layout, "thd") == 0;
+  draw->isRank3 = !*layout;
+  setWord(draw, *layout ? "layout" : "rank", *layout ? layout : "3");
+  drawHeadSizes(draw);
+  bool isDecode = chance(draw, 30);
+  draw->batch = between(draw, 1, draw->isPacked ? 6 : 4);
+  draw->kvHeads = draw->isRank3 ? 1 : PICK_NUMBER(draw, 1, 1, 2, 3);
+  draw->heads = draw->kvHeads;
+  if (!draw->isRank3)
+    draw->heads *= isDecode ? PICK_NUMBER(draw, 1, 2, 3, 4, 5, 6, 7, 8, 16, 71)
+                            : PICK_NUMBER(draw, 1, 1, 1, 2, 3, 4);
+  draw->queries = isDecode ? PICK_NUMBER(draw, 1, 1, 1, 2, 3, 4) : drawLength(draw, 320);
+  bool isSquare = !isDecode && chance(draw, 35);
+  draw->keys = isSquare ? draw->queries : drawLength(draw, isDecode ? 1200 : 520);
+  while (workOf(draw) > WORK_LIMIT) {
+    if (draw->batch > 2 || (draw->batch == 2 && draw->kvHeads == 1)) {
+      --draw->batch;
+    } else if (draw->kvHeads > 1) {
+      draw->heads -= draw->heads / draw->kvHeads--;
+    } else {
+      draw->queries -= draw->queries / 4;
+      draw->keys -= draw->keys / 4;
+    }
+  }
+  setNumber(draw, "n_head", draw->heads);
+  setNumber(draw, "n_kv_head", draw->kvHeads);
+  setNumber(draw, "d_head", draw->dHead);
+  setNumber(draw, "d_value", draw->dValue);
+}
+
+static void drawSizes(Draw *draw) {
+  int dynamic = chance(draw, 30) ? 75 : 0;
+  draw->isPaged = rarely(draw, 30);
+  int64_t sequences = draw->isPacked ? draw->batch : 1;
+  setSize(draw, "batch_size", draw->batch, chance(draw, dynamic));
+  setSize(draw, "n_ctx_q", draw->queries * sequences, chance(draw, dynamic));
+  if (draw->isPacked && chance(draw, 40))
+    setNumber(draw, "max_n_ctx_q", draw->queries);
+  if (!draw->isPaged) {
+    setSize(draw, "n_ctx_kv", draw->keys * sequences, chance(draw, dynamic));
+    return;
+  }
+  int64_t pageSize = PICK_NUMBER(draw, 1, 5, 16, 16, 32, 48, 80, 96, 256);
+  int64_t maxPages = ceilDiv(draw->keys, pageSize);
+  int64_t pages = between(draw, maxPages, draw->batch * maxPages + 2);
+  setNumber(draw, "page_size", pageSize);
+  setSize(draw, "max_pages", maxPages, chance(draw, dynamic));
+  setSize(draw, "pages", pages, chance(draw, dynamic));
+}
+
+static void drawTypes(Draw *draw) {
+  const char *fp8 = PICK_WORD(draw, "f8E4M3FN", "f8E4M3FNUZ");
+  int64_t kind = between(draw, 0, 99);
+  setWord(draw, "type", kind < 40 ? "f16" : kind < 80 ? "bf16" : kind < 90 ? "f32" : fp8);
+  bool hasFp8 = kind >= 90 || rarely(draw, 15);
+  if (hasFp8)
+    setWord(draw, "kv_type", fp8);
+  if (rarely(draw, 20))
+    setWord(draw, "out_type", PICK_WORD(draw, "f16", "bf16", "f32", "f32"));
+  static const char *const scales[] = {"q_scale", "k_scale", "v_scale"};
+  for (int n = 0; n < COUNT_OF(scales); ++n)
+    if (chance(draw, hasFp8 ? 60 : 3))
+      setWord(draw, scales[n], PICK_WORD(draw, "true", "scalar", "h", "bx1", "1x1"));
+  turnOnIf(draw, chance(draw, 75), "lse");
+  if (rarely(draw, 10))
+    setWord(draw, "memrefs", PICK_WORD(draw, "dense", "strided"));
+  if (rarely(draw, 10))
+    setNumber(draw, "row_padding", PICK_NUMBER(draw, 1, 2, 4, 8, 64));
+}
+
+static int64_t drawWindow(Draw *draw) {
+  return chance(draw, 70) ? between(draw, 0, draw->keys)
+                          : PICK_NUMBER(draw, 0, 1, 31, 32, 63, 64, INT32_MAX, INT64_MAX);
+}
+
+static const char *drawBroadcast(Draw *draw) {
+  if (draw->isRank3)
+    return PICK_WORD(draw, "true", "qxk", "bx1xk", "k", "bxqx1");
+  return PICK_WORD(draw, "true", "true", "qxk", "bx1x1xk", "bx1xqxk", "1xhxqxk", "hx1xk", "k",
+                   "bxhxqx1");
+}
+
+static void drawClauses(Draw *draw) {
+  setWord(draw, "align", PICK_WORD(draw, "top_left", "bottom_right", "bottom_right"));
+  turnOnIf(draw, chance(draw, 50), "causal");
+  if (rarely(draw, 30))
+    setNumber(draw, "window_left", drawWindow(draw));
+  if (rarely(draw, 15))
+    setNumber(draw, "window_right", drawWindow(draw));
+  turnOnIf(draw, rarely(draw, 25) && !draw->isPacked, "q_lens");
+  turnOnIf(draw, rarely(draw, 30), "kv_lens");
+  turnOnIf(draw, rarely(draw, 20), "kv_starts");
+  if (rarely(draw, 25) && !draw->isPacked)
+    setWord(draw, "mask", drawBroadcast(draw));
+  if (rarely(draw, 25) && !draw->isPacked) {
+    setWord(draw, "bias", drawBroadcast(draw));
+    setWord(draw, "bias_type", PICK_WORD(draw, "f16", "bf16", "f32"));
+  }
+  if (rarely(draw, 20))
+    setWord(draw, "scale", PICK_WORD(draw, "0", "-0.125", "-1", "0.01", "0.3", "1"));
+  if (rarely(draw, 15))
+    setWord(draw, "softcap", PICK_WORD(draw, "1.5", "30", "50"));
+  turnOnIf(draw, rarely(draw, 15), "sinks");
+  // A document table has a size of 0 when the problem has, and such a table is not legal.
+  if (rarely(draw, 15))
+    setWord(draw, "score",
+            *draw->sizes ? PICK_WORD(draw, "alibi", "relative")
+                         : PICK_WORD(draw, "alibi", "relative", "document"));
+  if (rarely(draw, 40))
+    setNumber(draw, "split_kv", PICK_NUMBER(draw, 1, 1, 2, 2, 3, 4, 7, 16, 40));
+}
+
+static void tuneSometimes(Draw *draw, const char *name, int64_t value) {
+  if (chance(draw, 40))
+    ADD(draw, options, " %s=%" PRId64, name, value);
+}
+
+/// Every draw must be legal on `device`: a refusal counts as a failure.
+static void drawTuning(Draw *draw, const char *device) {
+  if (chance(draw, 30))
+    return;
+  if (draw->dHead <= 128 && draw->dValue <= 128) {
+    tuneSometimes(draw, "tile-rows", PICK_NUMBER(draw, 16, 32, 64, 128));
+    tuneSometimes(draw, "tile-keys", PICK_NUMBER(draw, 32, 64));
+  }
+  if (chance(draw, 40))
+    ADD(draw, options, " exp=%s", PICK_WORD(draw, "auto", "exact"));
+  tuneSometimes(draw, "rescale-threshold", PICK_NUMBER(draw, 0, 8));
+  if (strcmp(device, "cpu") == 0)
+    return;
+  tuneSometimes(draw, "lds-buffers", between(draw, 1, 2));
+  tuneSometimes(draw, "k-prefetch", between(draw, 1, 2));
+  tuneSometimes(draw, "v-prefetch", between(draw, 1, 2));
+}
+
+static const char *drawRunFlags(Draw *draw, const char *device) {
+  int64_t seed = between(draw, 0, 9999);
+  const char *spikes = chance(draw, 30) ? ",spikes" : "";
+  const char *large = chance(draw, 20) ? ",large-logits" : "";
+  const char *padding = chance(draw, 75) ? "nan-padding" : "plain";
+  const char *flags = arenaFormat(draw->arena, "--verify --seed %" PRId64 " --data %s%s%s", seed,
+                                  padding, spikes, large);
+  drawTuning(draw, device);
+  if (*draw->sizes)
+    flags = arenaFormat(draw->arena, "%s --sizes %s", flags, draw->sizes);
+  if (*draw->options)
+    flags = arenaFormat(draw->arena, "%s --options '%s'", flags, draw->options + 1);
+  return flags;
+}
+
+SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, const char *device) {
+  static const char *const devices[] = {"cpu",        "sim:gfx90a",  "sim:gfx942",
+                                        "sim:gfx950", "sim:gfx1100", "sim:gfx1201"};
+  Draw draw = {.arena = arena,
+               .random = seedRandom(seed, number),
+               .settings = "",
+               .sizes = "",
+               .options = ""};
+  draw.isPlain = chance(&draw, 15);
+  drawShape(&draw);
+  drawSizes(&draw);
+  drawTypes(&draw);
+  drawClauses(&draw);
+  SweepCase result = {.settings = draw.settings + 1,
+                      .device = device ? device : devices[number % COUNT_OF(devices)]};
+  result.runFlags = drawRunFlags(&draw, result.device);
+  return result;
+}

@@ -1,0 +1,19 @@
+// Seeded random problems that together cover every clause, type and option.
+#ifndef ATTN_GENERATE_SWEEP_H
+#define ATTN_GENERATE_SWEEP_H
+
+#include "Support/Arena.h"
+
+#include <stdint.h>
+
+typedef struct SweepCase {
+  const char *settings; ///< For `parseDescription`.
+  const char *runFlags; ///< For attn-run, as a shell would take them, but for the device.
+  const char *device;
+} SweepCase;
+
+/// With a null `device` the cases take turns on the CPU and the simulated chips. The problem and
+/// its data do not depend on the device; the tuning options may.
+SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, const char *device);
+
+#endif
