@@ -1,0 +1,76 @@
+# A thin front to CMake. Each target installs what it lacks, and says so first.
+#   make LLVM=/path    uses that LLVM 22, which must have MLIR and lld
+#   make BUILD=dir CC=clang CXX=clang++ CMAKE_FLAGS=-DATTN_WERROR=ON
+BUILD ?= build
+VENV ?= .venv
+PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 20
+
+TOOLS := LLVM="$(LLVM)" scripts/toolchain.sh
+PYTHON := $(abspath $(VENV))/bin/python
+C_FILES = $(shell git ls-files '*.c' '*.h' '*.cpp')
+SANITIZED := BUILD=build-sanitize CLANG=1 CMAKE_FLAGS="$(CMAKE_FLAGS) -DATTN_SANITIZE=ON"
+
+export ATTN_BUILD := $(abspath $(BUILD))
+
+.PHONY: all demo test sanitize fuzz run-fuzzers lint format check-hip check-install install clean help
+
+all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
+	@$(TOOLS) run cmake --build $(BUILD)
+
+$(BUILD)/build.ninja:
+	@$(TOOLS) install $(if $(CLANG),clang)
+	$(TOOLS) configure$(if $(CLANG),-clang) -S . -B $(BUILD) $(CMAKE_FLAGS)
+
+$(VENV)/.installed: test/requirements.txt
+	@$(TOOLS) install python
+	@echo "Installing the Python packages of $< into $(VENV)"
+	@$(TOOLS) run python3 -m venv $(VENV)
+	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+demo: all $(VENV)/.installed ## Compile an attention for gfx942, run it, and check it
+	@$(PYTHON) examples/demo.py
+
+test: all $(VENV)/.installed ## Run the lit tests and the executed tests
+	$(TOOLS) run $(PYTHON) -m lit -sv $(BUILD)/test
+	$(TOOLS) run $(PYTHON) -m pytest -q -n auto
+
+sanitize: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
+	$(MAKE) $(SANITIZED) test
+
+fuzz: ## Fuzz each file reader for FUZZ_SECONDS
+	$(MAKE) $(SANITIZED) run-fuzzers
+
+run-fuzzers: all $(VENV)/.installed
+	PATH="$(dir $(PYTHON)):$$PATH" FUZZ_SECONDS=$(FUZZ_SECONDS) \
+	  $(TOOLS) run cmake --build $(BUILD) --target fuzz
+
+lint: all $(VENV)/.installed ## Check the format, and run clang-tidy, ruff and mypy
+	@$(TOOLS) install lint
+	@$(TOOLS) run clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) -m ruff format --check --quiet
+	$(PYTHON) -m ruff check --quiet
+	$(PYTHON) -m mypy
+	git ls-files 'lib/*.c' 'tools/*.c' | $(TOOLS) run xargs -P $$(nproc) -n 4 \
+	  clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
+
+format: $(VENV)/.installed ## Format the sources
+	@$(TOOLS) install lint
+	@$(TOOLS) run clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format --quiet
+
+check-hip: all ## With an AMD GPU: run problems on it, and verify and time them
+	@scripts/check-hip.sh $(BUILD)/bin
+
+check-install: all ## Build and run the example project against an installed and moved tree
+	$(TOOLS) run scripts/check-install.sh $(BUILD)
+
+install: all ## Install into PREFIX
+	$(TOOLS) run cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean: ## Remove the builds
+	rm -rf $(BUILD) build-sanitize
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
