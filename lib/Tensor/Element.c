@@ -108,7 +108,7 @@ static double decodeSmallFloat(const Format *format, unsigned bits) {
     magnitude = (code - (steps << format->fractionBits)) *
                 powerOfTwo((int)steps + format->minExponent - format->fractionBits);
   }
-  return copysign(magnitude, -(double)(bits & signBit(format)));
+  return bits & signBit(format) ? -magnitude : magnitude;
 }
 
 static unsigned encodeSmallFloat(const Format *format, double value) {
