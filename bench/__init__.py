@@ -1,0 +1,1 @@
+"""Benchmarks of attn against Triton and IREE, in the simulator. See docs/performance.md."""

@@ -1,0 +1,45 @@
+"""Runs a peer's unmodified code object in the simulator, with all its checks on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.data import Inputs, check
+from bench.tools import Json, cached, model_digest, run, tool
+
+
+@dataclass(frozen=True)
+class Launch:
+    code_object: Path
+    grid: Sequence[int]
+    block: int
+    dynamic_lds: int
+    arguments: Sequence[Path | int | None]  # A buffer, an i32 or a null pointer.
+    outputs: Sequence[Path]  # The buffers that it writes, in place.
+
+
+def simulate(launch: Launch, *flags: object) -> None:
+    raise NotImplementedError
+
+
+def _run_and_check(inputs: Inputs, chip: str, launches: list[Launch]) -> Json:
+    path = inputs.directory / "stats.json"
+    first, *rest = launches
+    simulate(first, "--stats", path, "--sample", "columns" if rest else "workgroups")
+    stats: Json = json.loads(path.read_text())
+    for launch in rest:
+        simulate(launch, "--stats", path)
+        more = json.loads(path.read_text())
+        stats["launches"] += more["launches"]
+        for key in ("modelled_cycles", "global_bytes_read"):
+            stats[key] += more[key]
+    check(inputs, chip, launches[-1].outputs[0], sampled=True)
+    return stats
+
+
+def measure(inputs: Inputs, chip: str, launches: list[Launch]) -> Json:
+    """The --stats of a sampled run whose result NumPy confirms."""
+    kernels = [(launch.code_object.name, tuple(launch.grid)) for launch in launches]
+    key = (model_digest(), inputs.shape, inputs.element, kernels)
+    return cached(key, lambda: _run_and_check(inputs, chip, launches))

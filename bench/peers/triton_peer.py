@@ -1,0 +1,174 @@
+"""Compiles the Triton kernels with no GPU, and launches them in the simulator."""
+
+import functools
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from bench.data import Inputs
+from bench.peers.launch import Launch
+from bench.shapes import cache_type
+from bench.tools import CACHE, Json, Refused, cached, digest, store
+
+POINTERS = {
+    "f16": "*fp16",
+    "bf16": "*bf16",
+    "f8E4M3FN": "*fp8e4nv",
+    "f8E4M3FNUZ": "*fp8e4b8",
+}
+UNITS = {"gfx90a": 104, "gfx942": 304, "gfx950": 256, "gfx1100": 48, "gfx1201": 32}
+BUFFER_RANGE = 1 << 31  # Triton uses buffer instructions on tensors that are smaller.
+
+
+@dataclass(frozen=True)
+class Config:
+    rows: int = 128
+    keys: int = 64
+    warps: int = 4
+    stages: int = 2
+    waves_per_eu: int = 0
+    matrix_size: int = 0
+    kpack: int = 1
+    early_v: bool = False
+    scheduler: str = ""
+
+    def options(self) -> Json:
+        return {
+            "num_warps": self.warps,
+            "num_stages": self.stages,
+            "waves_per_eu": self.waves_per_eu,
+            "matrix_instr_nonkdim": self.matrix_size,
+            "kpack": self.kpack,
+            "llvm_fn_attrs": self.scheduler and f"amdgpu-sched-strategy={self.scheduler}",
+            "enable_fp_fusion": True,
+        }
+
+
+@dataclass(frozen=True)
+class Source:
+    """A kernel, specialised as Triton's launcher would specialise it."""
+
+    kernel: str
+    chip: str
+    parameters: dict[str, str]
+    constants: Json
+    config: Config
+    huge: tuple[str, ...] = ()
+
+
+def _hints(source: Source, name: str) -> list[list[object]]:
+    if not source.parameters[name].startswith("*"):
+        return [["tt.divisibility", 16]] if name == "n_ctx" else []
+    in_range: list[list[object]] = [] if name in source.huge else [["tt.pointer_range", 32]]
+    return [["tt.divisibility", 16], *in_range]
+
+
+def compile_now(source: Source) -> Json:
+    # Importing Triton takes a second, which a run from the cache need not spend.
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    from bench.peers import triton_kernels
+
+    signature = source.parameters | dict.fromkeys(source.constants, "constexpr")
+    hints = {(index,): _hints(source, name) for index, name in enumerate(source.parameters)}
+    function = getattr(triton_kernels, source.kernel)
+    wave_size = 64 if source.chip.startswith("gfx9") else 32
+    try:
+        kernel = triton.compile(
+            triton.compiler.ASTSource(function, signature, source.constants, hints),
+            target=GPUTarget("hip", source.chip, wave_size),
+            options=source.config.options(),
+        )
+    except RuntimeError as error:
+        raise Refused("cannot compile") from error
+    if kernel.metadata.shared > (160 if source.chip == "gfx950" else 64) * 1024:
+        raise Refused("cannot compile")
+    binary = kernel.asm["hsaco"]
+    path = store(f"triton-{source.kernel}-{source.chip}-{digest(binary)}.hsaco", binary)
+    block = source.config.warps * wave_size
+    return {"file": path.name, "block": block, "lds": kernel.metadata.shared}
+
+
+@functools.cache
+def compiler_digest() -> str:
+    """Changes with Triton's version, and with the kernels but for their layout."""
+    text = Path(__file__).with_name("triton_kernels.py").read_text()
+    return digest(version("triton"), "".join(text.split()))
+
+
+def _launch(
+    source: Source, grid: tuple[int, int], inputs: list[Path], outputs: list[Path], *numbers: int
+) -> Launch:
+    kernel = cached((compiler_digest(), source), lambda: compile_now(source))
+    # The two null pointers are Triton's scratch buffers, which these kernels do not use.
+    arguments = [*inputs, *outputs, *numbers, None, None]
+    return Launch(CACHE / kernel["file"], grid, kernel["block"], kernel["lds"], arguments, outputs)
+
+
+def matmul(chip: str, a: Path, b: Path, c: Path, sizes: tuple[int, int, int]) -> Launch:
+    m, n, k = sizes
+    parameters = {"a": "*fp16", "b": "*fp16", "c": "*fp32"}
+    source = Source("matmul", chip, parameters, {"M": m, "N": n, "K": k, "TILE": 64}, Config())
+    return _launch(source, (-(-m // 64), -(-n // 64)), [a, b], [c])
+
+
+def prefill_source(inputs: Inputs, chip: str, config: Config) -> Source:
+    shape, pointer = inputs.shape, POINTERS[inputs.element]
+    parameters = {"q": pointer, "k": pointer, "v": pointer, "lengths": "*i32", "o": pointer}
+    parameters |= dict.fromkeys(("n_ctx", "n_head", "group"), "i32")
+    constants = {
+        "D_HEAD": shape.d_head,
+        "CAUSAL": shape.causal,
+        "WINDOW": shape.window,
+        "PADDED": shape.padded,
+        "TILE_ROWS": config.rows,
+        "TILE_KEYS": config.keys,
+        "EARLY_V": config.early_v,
+    }
+    return Source("prefill", chip, parameters, constants, config)
+
+
+def prefill(inputs: Inputs, chip: str, config: Config) -> list[Launch]:
+    shape = inputs.shape
+    grid = (shape.batch_size * shape.n_head, shape.n_ctx // config.rows)
+    out = inputs.output("out", inputs.element, inputs.q_sizes)
+    source = prefill_source(inputs, chip, config)
+    tensors = [*inputs.qkv(chip), inputs.lengths()]
+    return [_launch(source, grid, tensors, [out], shape.n_ctx, shape.n_head, shape.group)]
+
+
+def _decode_source(inputs: Inputs, chip: str, config: Config) -> Source:
+    shape = inputs.shape
+    cache = POINTERS[cache_type(shape, inputs.element, chip)]
+    parameters = {"q": POINTERS[inputs.element], "k": cache, "v": cache}
+    parameters |= {"lengths": "*i32", "table": "*i32", "outs": "*fp32", "lses": "*fp32"}
+    parameters |= {"n_ctx": "i32", "splits": "i32"}
+    is_huge = shape.cache_bytes // 2 >= BUFFER_RANGE
+    constants = {
+        "N_HEAD": shape.n_head,
+        "N_KV_HEAD": shape.n_kv_head,
+        "D_HEAD": shape.d_head,
+        "PAGE": shape.page,
+        "HUGE": is_huge,
+        "TILE_KEYS": config.keys,
+    }
+    return Source("decode", chip, parameters, constants, config, ("k", "v") if is_huge else ())
+
+
+def decode(inputs: Inputs, chip: str, config: Config, splits: int) -> list[Launch]:
+    shape = inputs.shape
+    heads = shape.batch_size * shape.n_head
+    outs = inputs.output("outs", "f32", (heads, splits, shape.d_head))
+    lses = inputs.output("lses", "f32", (heads, splits))
+    out = inputs.output("out", inputs.element, inputs.q_sizes)
+    tensors = [*inputs.qkv(chip), inputs.lengths(), inputs.table()]
+    grid = (shape.batch_size * shape.n_kv_head, splits)
+    source = _decode_source(inputs, chip, config)
+    parameters = {"outs": "*fp32", "lses": "*fp32", "o": POINTERS[inputs.element]}
+    constants = {"D_HEAD": shape.d_head, "SPLITS": splits}
+    combine = Source("combine", chip, parameters, constants, Config())
+    return [
+        _launch(source, grid, tensors, [outs, lses], shape.n_ctx, splits),
+        _launch(combine, (heads, 1), [outs, lses], [out]),
+    ]

@@ -1,0 +1,93 @@
+"""The problems of the benchmark."""
+
+from dataclasses import dataclass
+
+CHIPS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
+TYPES = ("f16", "bf16")
+TOKENS = 16384  # In each prefill launch, so that the chip is full.
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    batch_size: int
+    n_ctx: int  # Keys; for prefill, queries too.
+    d_head: int = 128
+    n_head: int = 32
+    n_kv_head: int = 32
+    causal: bool = False
+    window: int | None = None  # Keys to the left of the diagonal.
+    padded: bool = False
+    decode: bool = False
+    page: int | None = None
+    fp8_cache: bool = False
+
+    @property
+    def n_ctx_q(self) -> int:
+        return 1 if self.decode else self.n_ctx
+
+    @property
+    def group(self) -> int:
+        return self.n_head // self.n_kv_head
+
+    @property
+    def lengths(self) -> list[int]:
+        """The keys of each sequence. Padded ones fall from the whole length towards half of it."""
+        step = self.n_ctx // (2 * self.batch_size) + 3 if self.padded else 0
+        return [self.n_ctx - step * batch for batch in range(self.batch_size)]
+
+    def visible(self, batch_length: int, row: int) -> range:
+        first = 0 if self.window is None else max(0, row - self.window)
+        return range(first, min(batch_length, row + 1) if self.causal else batch_length)
+
+    @property
+    def scores(self) -> int:
+        """Only the visible ones count as work."""
+        rows = range(self.n_ctx_q)
+        return self.n_head * sum(len(self.visible(n, row)) for n in self.lengths for row in rows)
+
+    @property
+    def flops(self) -> int:
+        return 4 * self.d_head * self.scores
+
+    @property
+    def cache_bytes(self) -> int:
+        return 2 * sum(self.lengths) * self.n_kv_head * self.d_head * (1 if self.fp8_cache else 2)
+
+
+def cache_type(shape: Shape, element: str, chip: str) -> str:
+    if not shape.fp8_cache:
+        return element
+    return "f8E4M3FNUZ" if chip == "gfx942" else "f8E4M3FN"
+
+
+def _prefill(d_head: int, n_ctx: int, causal: bool) -> Shape:
+    name = f"{'causal' if causal else 'full'}-{n_ctx // 1024}k-d{d_head}"
+    return Shape(name, TOKENS // n_ctx, n_ctx, d_head, causal=causal)
+
+
+def _decode(batch_size: int, n_ctx: int, page: int | None, fp8: bool) -> Shape:
+    name = f"decode-b{batch_size}-{n_ctx // 1024}k-{'paged' if page else 'flat'}{'-fp8' * fp8}"
+    return Shape(name, batch_size, n_ctx, n_kv_head=8, decode=True, page=page, fp8_cache=fp8)
+
+
+PREFILL = [
+    *(
+        _prefill(d_head, n_ctx, causal)
+        for d_head in (64, 128)
+        for causal in (False, True)
+        for n_ctx in (1024, 4096, 16384)
+    ),
+    Shape("gqa-4k-d128", 4, 4096, n_kv_head=8, causal=True),
+    Shape("window-16k-d128", 1, 16384, causal=True, window=1023),
+    Shape("padded-4k-d128", 4, 4096, padded=True),
+    Shape("full-512-d1024", 32, 512, d_head=1024),
+]
+DECODE = [
+    _decode(batch_size, n_ctx, page, fp8)
+    for fp8 in (False, True)
+    for batch_size in (1, 64)
+    for n_ctx in (8192, 131072)
+    for page in (None, 16)
+]
+SHAPES = {shape.name: shape for shape in PREFILL + DECODE}
