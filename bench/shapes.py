@@ -1,5 +1,6 @@
 """The problems of the benchmark."""
 
+import functools
 from dataclasses import dataclass
 
 CHIPS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
@@ -31,6 +32,10 @@ class Shape:
         return self.n_head // self.n_kv_head
 
     @property
+    def has_lengths(self) -> bool:
+        return self.padded or self.decode
+
+    @property
     def lengths(self) -> list[int]:
         """The keys of each sequence. Padded ones fall from the whole length towards half of it."""
         step = self.n_ctx // (2 * self.batch_size) + 3 if self.padded else 0
@@ -40,7 +45,7 @@ class Shape:
         first = 0 if self.window is None else max(0, row - self.window)
         return range(first, min(batch_length, row + 1) if self.causal else batch_length)
 
-    @property
+    @functools.cached_property
     def scores(self) -> int:
         """Only the visible ones count as work."""
         rows = range(self.n_ctx_q)
@@ -53,6 +58,10 @@ class Shape:
     @property
     def cache_bytes(self) -> int:
         return 2 * sum(self.lengths) * self.n_kv_head * self.d_head * (1 if self.fp8_cache else 2)
+
+
+def tensor_type(element: str, *sizes: int | str) -> str:
+    return f"tensor<{'x'.join(map(str, sizes))}x{element}>"
 
 
 def cache_type(shape: Shape, element: str, chip: str) -> str:

@@ -11,23 +11,15 @@ from pathlib import Path
 
 from bench.data import Inputs
 from bench.peers.launch import Launch
-from bench.shapes import Shape, cache_type
+from bench.shapes import Shape, cache_type, tensor_type
 from bench.tools import CACHE, Failed, Json, Refused, cached, digest, run, store
-
-
-def _tensor(element: str, *sizes: int) -> str:
-    return f"tensor<{'x'.join(map(str, sizes))}x{element}>"
-
-
-def _reads_lengths(shape: Shape) -> bool:
-    return shape.padded or shape.decode
 
 
 def _mask(shape: Shape, mask: str) -> str:
     conditions = {
         "arith.cmpi sle, %j, %i": shape.causal,
         "arith.cmpi sge, %j, %first": shape.window is not None,
-        "arith.cmpi slt, %j, %length": _reads_lengths(shape),
+        "arith.cmpi slt, %j, %length": shape.has_lengths,
     }
     tests = [test for test, applies in conditions.items() if applies]
     body = "".join(
@@ -38,7 +30,7 @@ def _mask(shape: Shape, mask: str) -> str:
   %mask = linalg.generic {{
       indexing_maps = [affine_map<(b, i, j) -> (b)>, affine_map<(b, i, j) -> (b, i, j)>],
       iterator_types = ["parallel", "parallel", "parallel"]}}
-      ins(%lengths : {_tensor("i32", shape.batch_size)}) outs(%no_mask : {mask}) {{
+      ins(%lengths : {tensor_type("i32", shape.batch_size)}) outs(%no_mask : {mask}) {{
   ^bb0(%keys: i32, %unused: i1):
     %i = linalg.index 1 : index
     %j = linalg.index 2 : index
@@ -53,8 +45,8 @@ def _mask(shape: Shape, mask: str) -> str:
 
 def source(shape: Shape, element: str, kv_element: str) -> str:
     heads = (shape.batch_size, shape.n_kv_head)
-    q = _tensor(element, *heads, shape.group, shape.n_ctx_q, shape.d_head)
-    kv, cache = (_tensor(e, *heads, shape.n_ctx, shape.d_head) for e in (element, kv_element))
+    q = tensor_type(element, *heads, shape.group, shape.n_ctx_q, shape.d_head)
+    kv, cache = (tensor_type(e, *heads, shape.n_ctx, shape.d_head) for e in (element, kv_element))
     operands = [("%q", q, "b, h, g, i, d")]
     text = ""
     for name, dims in (("k", "b, h, j, d"), ("v", "b, h, j, e")):
@@ -62,13 +54,13 @@ def source(shape: Shape, element: str, kv_element: str) -> str:
             text += f"  %wide_{name} = arith.extf %{name} : {cache} to {kv}\n"
         operands.append((f"%wide_{name}" if shape.fp8_cache else f"%{name}", kv, dims))
     operands.append(("%scale", "f32", ""))
-    if shape.causal or _reads_lengths(shape):
-        mask = _tensor("i1", shape.batch_size, shape.n_ctx_q, shape.n_ctx)
+    if shape.causal or shape.has_lengths:
+        mask = tensor_type("i1", shape.batch_size, shape.n_ctx_q, shape.n_ctx)
         text += _mask(shape, mask)
         operands.append(("%mask", mask, "b, i, j"))
     names, types, indices = zip(*operands, strict=True)
     maps = [f"affine_map<(b, h, g, i, e, d, j) -> ({d})>" for d in (*indices, "b, h, g, i, e")]
-    lengths = _tensor("i32", shape.batch_size)
+    lengths = tensor_type("i32", shape.batch_size)
     return f"""func.func @attention(%q: {q}, %k: {cache}, %v: {cache}, %lengths: {lengths}) -> {q} {{
   %scale = arith.constant {shape.d_head**-0.5:.9e} : f32
 {text}  %empty = tensor.empty() : {q}

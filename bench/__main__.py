@@ -1,0 +1,148 @@
+"""Puts attn's kernels, Triton's and IREE's through the same simulator, and checks each."""
+
+import argparse
+import fnmatch
+import functools
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+
+from bench import compile_cost, ours, tables
+from bench.data import Inputs
+from bench.peers import iree_peer, launch, triton_search
+from bench.results import OURS, PEERS, Cell, Results, cycles
+from bench.shapes import CHIPS, SHAPES, TYPES, Shape
+from bench.tools import ROOT, Failed, Json, Refused, tool
+
+EXTRAS = ("guards", "mixed", "compile")
+DOCS = ROOT / "docs" / "performance.md"
+MARKER = "<!-- `make bench` writes all that follows. -->\n"
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("--chips", nargs="+", choices=CHIPS, default=CHIPS)
+    add("--types", nargs="+", choices=TYPES, default=TYPES)
+    add("--compilers", nargs="+", choices=(OURS, *PEERS), default=(OURS, *PEERS))
+    names = [*SHAPES, *EXTRAS]
+    add("--shapes", nargs="+", default=["*"], help=f"names or patterns, of: {' '.join(names)}")
+    add("--options", default="", help="pipeline options for attn")
+    add("--jobs", type=int, default=os.cpu_count())
+    add("--output", type=Path, default=tool("").parent / "bench", help="tables, chart, profiles")
+    add("--docs", action="store_true", help="also put the tables and the chart into docs/")
+    request = parser.parse_args()
+    for pattern in request.shapes:
+        if not fnmatch.filter(names, pattern):
+            parser.error(f"no shape matches {pattern!r}")
+    if request.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    request.shapes = [n for n in names if any(fnmatch.fnmatch(n, p) for p in request.shapes)]
+    return request
+
+
+def _measure(request: argparse.Namespace, compiler: str, inputs: Inputs, chip: str) -> Json:
+    if compiler == "Triton":
+        return triton_search.best(inputs, chip)
+    if compiler == "IREE":
+        return launch.measure(inputs, chip, iree_peer.attention(inputs, chip))
+    profile = request.output / f"{chip}-{inputs.shape.name}-{inputs.element}.txt"
+    return ours.measure(inputs, chip, request.options, profile)
+
+
+def _run_problem(request: argparse.Namespace, problem: tuple[Shape, str]) -> Results:
+    """All chips and compilers share the problem's input files."""
+    shape, element = problem
+    results = Results([Cell(chip, shape.name, element) for chip in request.chips])
+    with tempfile.TemporaryDirectory() as directory:
+        inputs = Inputs(shape, element, Path(directory))
+        for cell in results.cells:
+            for compiler in request.compilers:
+                where = f"{cell.chip} {shape.name} {element} {compiler}"
+                try:
+                    cell.stats[compiler] = _measure(request, compiler, inputs, cell.chip)
+                except Refused as refusal:
+                    cell.notes[compiler] = str(refusal)
+                except Failed as failure:
+                    cell.notes[compiler] = "FAILED"
+                    results.failures.append(f"{where}: {failure}")
+                outcome = cell.notes.get(compiler) or f"{cycles(cell.stats[compiler]):.0f} cycles"
+                print(f"{where}: {outcome}", file=sys.stderr, flush=True)
+    return results
+
+
+def _search_triton(request: argparse.Namespace, chip: str) -> list[str]:
+    """Done first, so that no two processes search the same grid."""
+    try:
+        for name in SHAPES.keys() & request.shapes:
+            for element in request.types:
+                triton_search.ranking(SHAPES[name], element, chip)
+    except Failed as failure:
+        return [f"{chip} Triton: {failure}"]
+    return []
+
+
+def _run_extra(
+    request: argparse.Namespace,
+    results: Results,
+    shape: Shape,
+    measure: Callable[[Inputs, str, str], dict[str, Json]],
+) -> dict[str, dict[str, Json]]:
+    figures = {}
+    with tempfile.TemporaryDirectory() as directory:
+        for chip in request.chips:
+            try:
+                figures[chip] = measure(Inputs(shape, "f16", Path(directory)), chip, request.options)
+            except Failed as failure:
+                results.failures.append(f"{chip} {shape.name}: {failure}")
+    return figures
+
+
+def _run(request: argparse.Namespace) -> Results:
+    results = Results()
+    problems = [(SHAPES[n], t) for n in request.shapes if n in SHAPES for t in request.types]
+    with ProcessPoolExecutor(request.jobs) as pool:
+        if "Triton" in request.compilers:
+            for failures in pool.map(functools.partial(_search_triton, request), request.chips):
+                results.failures += failures
+        for part in pool.map(functools.partial(_run_problem, request), problems):
+            results.cells += part.cells
+            results.failures += part.failures
+    extras = request.shapes if OURS in request.compilers else []
+    if "guards" in extras:
+        results.guards = _run_extra(request, results, SHAPES["padded-4k-d128"], ours.measure_guards)
+    if "mixed" in extras:
+        results.mixed = _run_extra(request, results, ours.MIXED, ours.measure_mixed)
+    if "compile" in extras:  # Last and alone, because it is timed.
+        results.compile_cost = _run_extra(request, results, compile_cost.SHAPE, compile_cost.measure)
+    return results
+
+
+def main() -> int:
+    request = _parse()
+    request.output.mkdir(parents=True, exist_ok=True)
+    results = _run(request)
+    text = tables.markdown(results)
+    print(text)
+    (request.output / "results.json").write_text(json.dumps({"version": 1} | asdict(results)))
+    (request.output / "results.md").write_text(text)
+    for failure in results.failures:
+        print(f"FAILED {failure}", file=sys.stderr)
+    if len(request.shapes) > 1:
+        from bench import chart  # Importing Matplotlib takes longer than one cell does.
+
+        chart.draw(results, request.output / "prefill.svg")
+        if request.docs and not results.failures:
+            chart.draw(results, DOCS.with_name("prefill.svg"))
+    if request.docs and not results.failures:
+        DOCS.write_text(DOCS.read_text().split(MARKER)[0] + MARKER + "\n" + text)
+    return 1 if results.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,131 @@
+"""attn's own kernels, sampled and verified by attn-run."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from bench.data import Inputs
+from bench.shapes import Shape, cache_type, tensor_type
+from bench.tools import Json, run, tool
+
+MIXED = Shape("mixed", 256, 2048, n_kv_head=8, page=16)
+
+
+def _function(operands: dict[str, str], clauses: list[str]) -> str:
+    """Operands after q, k and v are named for their clauses."""
+    q, k, v, *others = operands
+    parameters = ", ".join(f"%{name}: {type_}" for name, type_ in operands.items())
+    clauses = clauses + [f"{name}(%{name} : {operands[name]})" for name in others]
+    return f"""func.func @attention({parameters}) -> {operands[q]} {{
+  %out = attn.attention %q, %k, %v {" ".join(clauses)}
+      : {operands[q]}, {operands[k]}, {operands[v]} -> {operands[q]}
+  return %out : {operands[q]}
+}}
+"""
+
+
+def source(inputs: Inputs, chip: str) -> str:
+    shape = inputs.shape
+    cache = tensor_type(cache_type(shape, inputs.element, chip), *inputs.kv_sizes)
+    operands = {"q": tensor_type(inputs.element, *inputs.q_sizes), "k": cache, "v": cache}
+    if shape.has_lengths:
+        operands["kv_lens"] = tensor_type("i32", shape.batch_size)
+    if shape.page:
+        operands["block_table"] = tensor_type("i32", shape.batch_size, shape.n_ctx // shape.page)
+    clauses = ["causal"] if shape.causal else []
+    if shape.window is not None:
+        clauses.append(f"window_left({shape.window})")
+    return _function(operands, clauses)
+
+
+def _files(inputs: Inputs, chip: str) -> list[Path]:
+    lengths = [inputs.lengths()] if inputs.shape.has_lengths else []
+    return inputs.qkv(chip) + lengths + ([inputs.table()] if inputs.shape.page else [])
+
+
+def _run(text: str, files: list[Path], chip: str, options: str, *flags: object) -> Json:
+    directory = files[0].parent
+    (directory / "in.mlir").write_text(text)
+    arguments: list[object] = [directory / "in.mlir", "--device", f"sim:{chip}", "--sample"]
+    arguments += ["--options", options, "--stats", directory / "stats.json", *flags]
+    run(tool("attn-run"), *arguments, *(part for file in files for part in ("--input", file)))
+    stats: Json = json.loads((directory / "stats.json").read_text())
+    return stats
+
+
+def measure(inputs: Inputs, chip: str, options: str, profile: Path) -> Json:
+    flags = ("--verify", "--profile", profile)
+    return _run(source(inputs, chip), _files(inputs, chip), chip, options, *flags)
+
+
+def _guard_each_score(blockwise: str) -> str:
+    """Adds the usual guard to every weight: exp(s - m) becomes s == -inf ? 0 : exp(s - m)."""
+    lines = []
+    scores: dict[str, str] = {}  # What each step of scaling and shifting started from.
+    for line in blockwise.splitlines():
+        if step := re.match(r"\s*(%\w+) = (?:math.fma|arith.mulf|arith.subf) (%[\w#]+),", line):
+            scores[step[1]] = scores.get(step[2], step[2])
+        elif defined := re.match(r"\s*(%\w+) = ", line):
+            scores.pop(defined[1], None)
+        weights = re.match(r"\s*%(\w+) = math.exp2 (%\w+) : (vector<\d+x(?!1x)\d+x)f32>", line)
+        if not weights:
+            lines.append(line)
+            continue
+        name, tile = weights[1], weights[3]
+        lines += [
+            f"%bare{name} = math.exp2 {weights[2]} : {tile}f32>",
+            f"%lowest{name} = arith.constant dense<0xFF800000> : {tile}f32>",
+            f"%zero{name} = arith.constant dense<0.0> : {tile}f32>",
+            f"%hidden{name} = arith.cmpf oeq, {scores[weights[2]]}, %lowest{name} : {tile}f32>",
+            f"%{name} = arith.select %hidden{name}, %zero{name}, %bare{name}"
+            f" : {tile}i1>, {tile}f32>",
+        ]
+    if not any(line.startswith("%hidden") for line in lines):
+        raise ValueError("the blockwise IR has no tile of weights to guard")
+    return "\n".join(lines)
+
+
+def measure_guards(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
+    text, files = source(inputs, chip), _files(inputs, chip)
+    unguarded = f"{options} guards=never"
+    path = inputs.directory / "unguarded.mlir"
+    path.write_text(text)
+    blockwise = run(
+        tool("attn-compile"), path, "--chip", chip, "--options", unguarded, "--emit", "blockwise"
+    )
+    return {
+        "none": _run(text, files, chip, unguarded, "--verify"),
+        "ours": _run(text, files, chip, options, "--verify"),
+        "per score": _run(_guard_each_score(blockwise), files, chip, unguarded),
+    }
+
+
+def _measure_packed(inputs: Inputs, chip: str, options: str, first: int, rows: list[int]) -> Json:
+    """A dynamic, paged launch of the sequences from `first` on, with these numbers of queries."""
+    shape, element = inputs.shape, inputs.element
+    pages, heads, page, d_head = inputs.kv_sizes
+    cache = tensor_type(element, "?", page, heads, d_head)
+    operands = {"q": tensor_type(element, "?", shape.n_head, d_head), "k": cache, "v": cache}
+    operands |= dict.fromkeys(("cu_seqlens_q", "kv_lens"), tensor_type("i32", "?"))
+    operands["block_table"] = tensor_type("i32", "?", "?")
+    clauses = ["layout(thd) causal align(bottom_right)", f"max_n_ctx_q({max(rows)})"]
+    files = [
+        inputs.random(f"q{sum(rows)}", element, (sum(rows), shape.n_head, d_head)),
+        *(inputs.random(name, element, (pages, page, heads, d_head)) for name in "kv"),
+        inputs.integers("offsets", np.cumsum([0, *rows])),
+        inputs.integers("lengths", shape.lengths[first : first + len(rows)]),
+        inputs.integers("table", inputs.pages()[first : first + len(rows)]),
+    ]
+    return _run(_function(operands, clauses), files, chip, options, "--verify")
+
+
+def measure_mixed(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
+    """Run apart, the decodes get a kernel that is compiled for one query a sequence."""
+    prefill, decodes = [inputs.shape.n_ctx], [1] * (inputs.shape.batch_size - 1)
+    return {
+        "together": _measure_packed(inputs, chip, options, 0, prefill + decodes),
+        "prefill": _measure_packed(inputs, chip, options, 0, prefill),
+        "decodes": _measure_packed(inputs, chip, options, 1, decodes),
+    }

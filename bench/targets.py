@@ -1,0 +1,179 @@
+"""The figures by which attn is judged, each against its target."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from bench.results import OURS, Cell, Results, cycles, fewest_cycles, main_loop, valu_per_score
+from bench.tools import Json
+
+NEAR_CEILING = 1.05  # This close to the chip's limits, any target of speed is met.
+LARGE_CACHE = 256 << 20
+
+Verdict = tuple[str, bool | None]  # A figure, and whether it meets its goal if the chip has one.
+Judge = Callable[[Results, str], Verdict | None]  # For a chip; None if the run left it out.
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    kind: str
+    goal: str
+    judge: Judge
+
+
+def _cells(results: Results, chip: str, decode: bool | None = None) -> list[Cell]:
+    ours = [cell for cell in results.cells if cell.chip == chip and OURS in cell.stats]
+    return [cell for cell in ours if decode in (None, cell.shape.decode)]
+
+
+def _at_most(figures: Iterable[float], limit: float | None, form: str) -> Verdict:
+    worst = max(figures)
+    return format(worst, form), None if limit is None else worst <= limit
+
+
+def _at_least(figures: Iterable[float], limit: float | None, form: str) -> Verdict:
+    worst = min(figures)
+    return format(worst, form), None if limit is None else worst >= limit
+
+
+def _ratios(results: Results, chip: str) -> list[tuple[float, float]]:
+    return [(c.ratio, c.ceiling) for c in _cells(results, chip, False) if c.ratio and c.ceiling]
+
+
+def _mean_ratio(results: Results, chip: str) -> Verdict | None:
+    if not (pairs := _ratios(results, chip)):
+        return None
+    ratio, ceiling = (geometric_mean(column) for column in zip(*pairs, strict=True))
+    goal = 1.3 if chip in ("gfx942", "gfx950") else 1.15
+    return f"{ratio:.2f} ({ceiling:.2f})", ratio >= min(goal, ceiling / NEAR_CEILING)
+
+
+def _lowest_ratio(results: Results, chip: str) -> Verdict | None:
+    if not (pairs := _ratios(results, chip)):
+        return None
+    met = all(ratio >= min(1, ceiling / NEAR_CEILING) for ratio, ceiling in pairs)
+    return "{:.2f} ({:.2f})".format(*min(pairs)), met
+
+
+def _typical(results: Results, chip: str) -> list[Cell]:
+    return [cell for cell in _cells(results, chip) if cell.name == "full-4k-d128"]
+
+
+def _matrix_busy(results: Results, chip: str) -> Verdict | None:
+    busy = [main_loop(cell.stats[OURS])["matrix_busy"] for cell in _typical(results, chip)]
+    return _at_least(busy, 0.85 if chip in ("gfx942", "gfx950") else None, ".0%") if busy else None
+
+
+def _valu(results: Results, chip: str) -> Verdict | None:
+    cells = [cell for cell in _typical(results, chip) if cell.element == "f16"]
+    counts = [valu_per_score(cell.stats[OURS], 128) for cell in cells]
+    return _at_most(counts, {"gfx942": 5.5, "gfx950": 4.5}.get(chip), ".2f") if counts else None
+
+
+def _worst(
+    figure: Callable[[Cell], float], limit: float, form: str, decode: bool | None = None
+) -> Judge:
+    def judge(results: Results, chip: str) -> Verdict | None:
+        cells = _cells(results, chip, decode)
+        return _at_most(map(figure, cells), limit, form) if cells else None
+
+    return judge
+
+
+def _conflicts(cell: Cell) -> float:
+    loops = cell.stats[OURS]["launches"][0]["loops"]
+    return float(loops[0]["per_iteration"]["lds_conflict_cycles"]) if loops else 0
+
+
+def _paired(
+    word: str, other: str, among: str, limit: float
+) -> Judge:
+    """Cycles of the shapes with `word` in their name over those with `other` in its place."""
+
+    def judge(results: Results, chip: str) -> Verdict | None:
+        times = {(c.name, c.element): cycles(c.stats[OURS]) for c in _cells(results, chip)}
+        ratios = [
+            time / times[name.replace(word, other), element]
+            for (name, element), time in times.items()
+            if word in name and among in name and (name.replace(word, other), element) in times
+        ]
+        return _at_most(ratios, limit, ".3f") if ratios else None
+
+    return judge
+
+
+def _bandwidth(results: Results, chip: str) -> Verdict | None:
+    cells = [cell for cell in _cells(results, chip, True) if cell.shape.cache_bytes >= LARGE_CACHE]
+    shares = [fewest_cycles(c.shape, c.machine) / cycles(c.stats[OURS]) for c in cells]
+    return _at_least(shares, 0.85, ".0%") if shares else None
+
+
+def _of(
+    part: str, figure: Callable[[dict[str, Json]], float], limit: float, form: str
+) -> Judge:
+    def judge(results: Results, chip: str) -> Verdict | None:
+        variants = getattr(results, part).get(chip)
+        return _at_most([figure(variants)], limit, form) if variants else None
+
+    return judge
+
+
+def loop_instructions(stats: Json) -> float:
+    return float(main_loop(stats)["per_iteration"]["instructions"])
+
+
+def _guards_in_loop(runs: dict[str, Json]) -> float:
+    # Rounded, because the rescaling branch is taken in a fraction of the iterations.
+    return round(loop_instructions(runs["ours"]) - loop_instructions(runs["none"]))
+
+
+def _guards_in_kernel(runs: dict[str, Json]) -> float:
+    return float(runs["ours"]["instructions"] / runs["none"]["instructions"] - 1)
+
+
+def _mixed(runs: dict[str, Json]) -> float:
+    return cycles(runs["together"]) / (cycles(runs["prefill"]) + cycles(runs["decodes"]))
+
+
+def _compile_time(costs: dict[str, Json]) -> float:
+    return float(costs[OURS]["seconds"] / costs["Triton"]["seconds"])
+
+
+def _bytes_read(cell: Cell) -> float:
+    return float(cell.stats[OURS]["global_bytes_read"] / cell.shape.cache_bytes)
+
+
+# fmt: off
+TARGETS = [
+    Target("prefill, best peer's cycles over ours: geometric mean (ceiling)", "modelled",
+           "1.3 on gfx942 and gfx950, else 1.15", _mean_ratio),
+    Target("the same, lowest shape (ceiling)", "modelled", "1.0", _lowest_ratio),
+    Target("matrix core busy in the main loop of full-4k-d128", "modelled",
+           "85% on gfx942 and gfx950", _matrix_busy),
+    Target("VALU instructions a score in that loop, f16", "counted",
+           "5.5 on gfx942, 4.5 on gfx950", _valu),
+    Target("spills, worst shape", "counted", "0",
+           _worst(lambda cell: cell.stats[OURS]["spills"], 0, ".0f")),
+    Target("LDS conflict cycles in an iteration of the main loop, worst shape", "counted", "0",
+           _worst(_conflicts, 0, ".0f")),
+    Target("instructions that guards add to the key loop", "counted", "0",
+           _of("guards", _guards_in_loop, 0, ".0f")),
+    Target("instructions that guards add to the kernel", "counted", "0.5%",
+           _of("guards", _guards_in_kernel, 0.005, ".2%")),
+    Target("causal over full cycles at 4k tokens, worst shape", "modelled", "0.56",
+           _paired("causal", "full", "-4k-", 0.56)),
+    Target("decode, bytes read over the cache's size, worst shape", "counted", "1.05",
+           _worst(_bytes_read, 1.05, ".3f", decode=True)),
+    Target("decode, share of the bandwidth from 256 MiB of cache, worst shape", "modelled", "85%",
+           _bandwidth),
+    Target("decode, paged over flat cycles, worst shape", "modelled", "1.05",
+           _paired("paged", "flat", "decode", 1.05)),
+    Target("a prefill with 255 decodes in one launch, over the two apart", "modelled", "1.15",
+           _of("mixed", _mixed, 1.15, ".2f")),
+    Target("compile time over Triton's", "measured", "0.5",
+           _of("compile_cost", _compile_time, 0.5, ".2f")),
+    Target("compile memory, MB", "measured", "300",
+           _of("compile_cost", lambda costs: costs[OURS]["megabytes"], 300, ".0f")),
+]
+# fmt: on
