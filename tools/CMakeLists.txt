@@ -2,8 +2,8 @@
 add_executable(attn-opt attn-opt.cpp)
 target_link_libraries(attn-opt PRIVATE AttnCompiler AttnGlueFlags)
 
-add_library(AttnToolSupport STATIC CommandLine.c Progress.c)
-target_link_libraries(AttnToolSupport PUBLIC AttnDriver)
+add_library(AttnToolSupport STATIC CommandLine.c ModelFlags.c Progress.c Tuning.c)
+target_link_libraries(AttnToolSupport PUBLIC AttnDriver AttnTune)
 foreach(tool attn-compile attn-run)
   add_executable(${tool} ${tool}.c)
   target_link_libraries(${tool} PRIVATE AttnToolSupport)
@@ -11,3 +11,5 @@ endforeach()
 
 add_executable(attn-gen attn-gen.c)
 target_link_libraries(attn-gen PRIVATE AttnGenerate)
+add_executable(attn-sim attn-sim.c SimArguments.c)
+target_link_libraries(attn-sim PRIVATE AttnToolSupport)

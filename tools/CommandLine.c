@@ -2,14 +2,17 @@
 
 #include "Support/Bytes.h"
 #include "Support/Error.h"
+#include "Support/Files.h"
 #include "Support/Numbers.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void printHelp(const Tool *tool) {
-  printf("%s\n\nusage: %s FILE [flags]    (FILE is MLIR; - is standard input)\n\n", tool->summary,
+  printf("%s\n\nusage: %s FILE [flags]    (FILE may be -, for standard input)\n\n", tool->summary,
          tool->name);
   for (const Flag *flag = tool->flags; flag->name; flag++) {
     int width = printf("  %s %s", flag->name, flag->argument ? flag->argument : "");
@@ -115,4 +118,21 @@ bool readSource(const char *path, AttnBytes *text, AttnRequest *request, AttnErr
   request->sourceName = strcmp(path, "-") != 0 ? path : "<stdin>";
   request->notify = printMessage;
   return true;
+}
+
+bool writeOutput(const char *path, const AttnBytes *bytes, AttnError *error) {
+  if (strcmp(path, "-") != 0)
+    return writeFile(path, bytes->data, bytes->size, error);
+  return fwrite(bytes->data, 1, bytes->size, stdout) == bytes->size ||
+         fail(error, "cannot write to standard output");
+}
+
+bool parseCount(const char *flag, const char *text, uint64_t max, uint64_t *count,
+                AttnError *error) {
+  if (!text)
+    return true;
+  errno = 0;
+  *count = strtoull(text, NULL, 10);
+  return (*text && !text[strspn(text, "0123456789")] && !errno && *count <= max) ||
+         fail(error, "%s takes a number from 0 to %" PRIu64 ", not '%s'", flag, max, text);
 }

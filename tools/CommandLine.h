@@ -1,4 +1,4 @@
-// What attn-compile and attn-run share: flags from a table, --help, --version, and messages.
+// What the tools share: flags from a table, --help, --version, and messages.
 #ifndef ATTN_TOOLS_COMMANDLINE_H
 #define ATTN_TOOLS_COMMANDLINE_H
 
@@ -34,5 +34,11 @@ int runTool(const Tool *tool, int argc, char **argv);
 bool readWholeFile(const char *path, AttnBytes *bytes, AttnError *error);
 /// Points the request at the text, and its warnings and remarks at standard error.
 bool readSource(const char *path, AttnBytes *text, AttnRequest *request, AttnError *error);
+/// "-" is standard output.
+bool writeOutput(const char *path, const AttnBytes *bytes, AttnError *error);
+
+/// A null `text` leaves `count` as it is.
+bool parseCount(const char *flag, const char *text, uint64_t max, uint64_t *count,
+                AttnError *error);
 
 #endif

@@ -1,7 +1,7 @@
 #include "CommandLine.h"
+#include "Tuning.h"
 
 #include "Support/Error.h"
-#include "Support/Files.h"
 #include "Support/Numbers.h"
 
 #include <stdio.h>
@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 typedef struct Settings {
-  const char *input, *output, *emit, *manifest;
+  const char *input, *output, *emit, *manifest, *tuned;
+  TuneFlags tune;
   AttnRequest request;
 } Settings;
 
@@ -30,13 +31,6 @@ static bool findStage(const char *name, AttnStage *stage, AttnError *error) {
               name);
 }
 
-static bool writeOutput(const char *path, const AttnBytes *bytes, AttnError *error) {
-  if (strcmp(path, "-") != 0)
-    return writeFile(path, bytes->data, bytes->size, error);
-  return fwrite(bytes->data, 1, bytes->size, stdout) == bytes->size ||
-         fail(error, "cannot write to standard output");
-}
-
 /// `text` is null for the code object.
 static bool compileAndWrite(const Settings *settings, const AttnBytes *text, AttnError *error) {
   const char *output = settings->output ? settings->output : "-";
@@ -50,21 +44,33 @@ static bool compileAndWrite(const Settings *settings, const AttnBytes *text, Att
   return done;
 }
 
+static bool checkTuneFlags(const Settings *settings, AttnError *error) {
+  if (settings->tune.result)
+    return !settings->tuned || fail(error, "give either --tune or --tuned");
+  return (!settings->tune.device && !settings->tune.sizes) ||
+         fail(error, "--tune-on and --tune-sizes need --tune");
+}
+
 static bool run(void *context, Arena *arena, AttnError *error) {
-  (void)arena;
   Settings *settings = context;
   bool emitsText = settings->emit && strcmp(settings->emit, "hsaco") != 0;
   AttnStage stage = ATTN_STAGE_ASSEMBLY;
   if (emitsText && !findStage(settings->emit, &stage, error))
     return false;
-  if (!emitsText && !settings->output && isatty(STDOUT_FILENO))
+  bool onlyTunes =
+      settings->tune.result && !settings->output && !settings->emit && !settings->manifest;
+  if (!emitsText && !onlyTunes && !settings->output && isatty(STDOUT_FILENO))
     return fail(error, "a code object is binary: give -o FILE, or --emit asm to read it");
   AttnBytes source = {0}, text = {0};
-  bool done = readSource(settings->input, &source, &settings->request, error) &&
-              (!emitsText || attnEmit(&settings->request, stage, &text, error));
+  bool done =
+      checkTuneFlags(settings, error) &&
+      readSource(settings->input, &source, &settings->request, error) &&
+      applyTuning(settings->tuned, &settings->request, arena, error) &&
+      (!settings->tune.result || tuneAndSave(&settings->tune, &settings->request, arena, error)) &&
+      (!emitsText || attnEmit(&settings->request, stage, &text, error));
   if (emitsText)
     settings->request.notify = NULL; // Compiling again for the manifest would repeat each remark.
-  done = done && compileAndWrite(settings, emitsText ? &text : NULL, error);
+  done = done && (onlyTunes || compileAndWrite(settings, emitsText ? &text : NULL, error));
   attnBytesFree(&source);
   attnBytesFree(&text);
   return done;
@@ -83,6 +89,12 @@ int main(int argc, char **argv) {
       {"--manifest", "FILE", "also write the launch data, as JSON", &s.manifest, 0},
       {"--function", "NAME", "compile only this function", &s.request.function, 0},
       {"--options", "TEXT", "pipeline options; attn-opt --help lists them", &s.request.options, 0},
+      {"--tune", "FILE", "search for the fastest options, and save them here", &s.tune.result, 0},
+      {"--tune-on", "DEVICE", "hip, to time on a GPU; the default is the cycle model of --chip",
+       &s.tune.device, 0},
+      {"--tune-sizes", "LIST", "of dynamic dimensions: batch_size=2,n_ctx_q=1,n_ctx_kv=4096",
+       &s.tune.sizes, 0},
+      {"--tuned", "FILE", "use the options that --tune saved", &s.tuned, 0},
       {0}};
   Tool tool = {"attn-compile",
                "Compiles the attention in an MLIR module to GPU code.",

@@ -1,5 +1,7 @@
 #include "CommandLine.h"
+#include "ModelFlags.h"
 #include "Progress.h"
+#include "Tuning.h"
 
 #include "Driver/Verify.h"
 #include "Reference/Inputs.h"
@@ -8,8 +10,6 @@
 #include "Tensor/Npy.h"
 #include "attn/Sim.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,8 @@
 typedef struct Settings {
   const char *input, *codeObject, *seed, *data, *sizes;
   const char *verify, *thresholds[METRIC_COUNT];
-  const char *noChecks, *threads, *repeats;
+  const char *noChecks, *threads, *repeats, *tuned;
+  ModelFlags model;
   Repeated inputs, outputs;
   AttnRequest request;
 
@@ -26,16 +27,6 @@ typedef struct Settings {
   AttnRunOptions runOptions;
   Verification verification;
 } Settings;
-
-static bool parseCount(const char *flag, const char *text, uint64_t max, uint64_t *count,
-                       AttnError *error) {
-  if (!text)
-    return true;
-  errno = 0;
-  *count = strtoull(text, NULL, 10);
-  return (*text && !text[strspn(text, "0123456789")] && !errno && *count <= max) ||
-         fail(error, "%s takes a number from 0 to %" PRIu64 ", not '%s'", flag, max, text);
-}
 
 static bool parseThresholds(Settings *s, AttnError *error) {
   static const char *const flags[METRIC_COUNT] = {"--rms", "--atol", "--rtol"};
@@ -58,6 +49,9 @@ static bool parseThresholds(Settings *s, AttnError *error) {
 static bool parseSettings(Settings *s, AttnError *error) {
   if (!s->request.device)
     return fail(error, "give --device: ref, cpu, sim:CHIP (such as sim:gfx942) or hip");
+  if (wantsModel(&s->model) && strncmp(s->request.device, "sim:", 4) != 0)
+    return fail(error, "--stats, --profile and --sample need --device sim:CHIP");
+  s->verification.isSampled = s->model.sample;
   uint64_t threads = 0, repeats = 0;
   if (!parseCount("--seed", s->seed, UINT64_MAX, &s->inputOptions.seed, error) ||
       !parseCount("--threads", s->threads, 1024, &threads, error) ||
@@ -141,9 +135,13 @@ static bool runCall(Settings *s, const AttnProgram *program, const AttnCall *cal
   options.progress = showProgress;
   options.progressContext = &progress;
   options.milliseconds = &milliseconds;
+  Report report = {.samples = s->model.sample};
+  options.report = wantsModel(&s->model) ? &report : NULL;
   bool done = s->verify ? runAndVerify(program, call, &options, &s->verification, error)
                         : attnProgramRun(program, call, &options, error);
   clearProgress(&progress);
+  done = done && writeReport(&s->model, &report, error);
+  freeReport(&report);
   if (done && milliseconds > 0)
     printf("kernels on %s: %.4f ms, measured\n", program->session.options.chip, milliseconds);
   return done;
@@ -166,7 +164,8 @@ static bool runProgram(Settings *s, const AttnProgram *program, Arena *arena, At
 static bool run(void *context, Arena *arena, AttnError *error) {
   Settings *s = context;
   AttnBytes source = {0}, codeObject = {0};
-  bool done = parseSettings(s, error) && readSource(s->input, &source, &s->request, error) &&
+  bool done = parseSettings(s, error) && applyTuning(s->tuned, &s->request, arena, error) &&
+              readSource(s->input, &source, &s->request, error) &&
               (!s->codeObject || readWholeFile(s->codeObject, &codeObject, error));
   s->request.codeObject = codeObject.data;
   s->request.codeObjectSize = codeObject.size;
@@ -184,6 +183,7 @@ int main(int argc, char **argv) {
       {"--device", "DEVICE", "ref, cpu, sim:CHIP or hip", &s.request.device, 0},
       {"--function", "NAME", "the default is the only public function", &s.request.function, 0},
       {"--options", "TEXT", "pipeline options; attn-opt --help lists them", &s.request.options, 0},
+      {"--tuned", "FILE", "use the options that attn-compile --tune saved", &s.tuned, 0},
       {"--code-object", "FILE", "run this in place of the compiled one", &s.codeObject, 0},
       {"--input", "FILE", "the next input, as .npy, or `random`, as those not given are", 0,
        &s.inputs},
@@ -199,6 +199,7 @@ int main(int argc, char **argv) {
       {"--rtol", "X", "the limit on the relative error", &s.thresholds[METRIC_RELATIVE], 0},
       {"--no-checks", NULL, "sim: skip the checks of LDS, waits and wait states", &s.noChecks, 0},
       {"--threads", "N", "sim: the default is one for each core", &s.threads, 0},
+      MODEL_FLAGS(s.model),
       {"--repeats", "N", "hip: warm up, and then time the mean of N runs", &s.repeats, 0},
       {0}};
   Tool tool = {"attn-run",

@@ -18,15 +18,23 @@ class Launch:
     arguments: Sequence[Path | int | None]  # A buffer, an i32 or a null pointer.
     outputs: Sequence[Path]  # The buffers that it writes, in place.
 
+    def spell(self, argument: Path | int | None) -> str:
+        if isinstance(argument, Path):
+            return f"{'inout' if argument in self.outputs else 'in'}:{argument}"
+        return "null" if argument is None else f"i32:{argument}"
+
 
 def simulate(launch: Launch, *flags: object) -> None:
-    raise NotImplementedError
+    grid = ",".join(map(str, launch.grid))
+    sizes = ("--grid", grid, "--block", launch.block, "--lds", launch.dynamic_lds)
+    arguments = [part for value in launch.arguments for part in ("--arg", launch.spell(value))]
+    run(tool("attn-sim"), launch.code_object, *sizes, *arguments, *flags)
 
 
 def _run_and_check(inputs: Inputs, chip: str, launches: list[Launch]) -> Json:
     path = inputs.directory / "stats.json"
     first, *rest = launches
-    simulate(first, "--stats", path, "--sample", "columns" if rest else "workgroups")
+    simulate(first, "--stats", path, "--sample-columns" if rest else "--sample")
     stats: Json = json.loads(path.read_text())
     for launch in rest:
         simulate(launch, "--stats", path)

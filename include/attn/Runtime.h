@@ -91,6 +91,7 @@ typedef struct AttnRunOptions {
   /// On the simulator; see attn/Sim.h.
   unsigned skippedChecks;
   int threads;
+  struct AttnReport *report; ///< Null, except in attn's own tools: runs the cycle model.
 } AttnRunOptions;
 
 /// Runs on tensors in host memory, of any strides, and waits. A result whose `data` is null is

@@ -9,7 +9,7 @@ typedef struct Region {
   const char *name;
   void *pointer;
   size_t bytes;
-  bool writable;
+  bool writable, isWorkspace;
 } Region;
 
 typedef struct Dispatch {

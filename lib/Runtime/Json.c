@@ -162,16 +162,3 @@ const Json *jsonMember(const Json *object, const char *key) {
       return member;
   return NULL;
 }
-
-void appendJsonString(AttnBytes *json, const char *text) {
-  appendText(json, "\"");
-  for (; *text; text++) {
-    if (*text == '"' || *text == '\\')
-      appendFormat(json, "\\%c", *text);
-    else if ((unsigned char)*text < ' ')
-      appendFormat(json, "\\u%04x", *text);
-    else
-      appendBytes(json, text, 1);
-  }
-  appendText(json, "\"");
-}

@@ -33,6 +33,4 @@ const Json *parseJson(Arena *arena, const char *text, size_t size, AttnError *er
 /// Null if it is absent, or `object` is no object.
 const Json *jsonMember(const Json *object, const char *key);
 
-void appendJsonString(AttnBytes *json, const char *text);
-
 #endif

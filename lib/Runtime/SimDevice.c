@@ -1,6 +1,7 @@
 // The `sim:CHIP` device. Plain `sim` takes a code object for any chip.
 #include "Runtime/Device.h"
 #include "Runtime/Manifest.h"
+#include "Sim/Model/Report.h"
 #include "Support/Error.h"
 #include "attn/Sim.h"
 
@@ -45,6 +46,19 @@ static void *findKernel(void *device, const char *symbol, AttnError *error) {
   return (void *)attnSimFindKernel(((const Simulator *)device)->module, symbol, error);
 }
 
+/// A kernel that writes only workspace makes partial results, and needs all the splits of a row.
+/// One that also writes an output combines them, and runs whole so as to reach those rows.
+static Sampling chooseSampling(const Dispatch *dispatch) {
+  bool hasWorkspace = false, hasOutput = false;
+  for (int i = 0; i < dispatch->regionCount; i++) {
+    hasWorkspace |= dispatch->regions[i].isWorkspace;
+    hasOutput |= dispatch->regions[i].writable && !dispatch->regions[i].isWorkspace;
+  }
+  if (!dispatch->options->report->samples || (hasWorkspace && hasOutput))
+    return SAMPLE_NONE;
+  return hasWorkspace ? SAMPLE_COLUMNS : SAMPLE_WORKGROUPS;
+}
+
 static bool dispatch(void *device, const Dispatch *dispatch, AttnError *error) {
   (void)device;
   AttnSimBuffer buffers[MAX_KERNEL_ARGUMENTS];
@@ -63,6 +77,8 @@ static bool dispatch(void *device, const Dispatch *dispatch, AttnError *error) {
                                       .progressContext = options->progressContext}};
   memcpy(launch.grid, dispatch->grid, sizeof launch.grid);
   memcpy(launch.block, dispatch->block, sizeof launch.block);
+  if (options->report)
+    return modelLaunch(dispatch->kernel, &launch, chooseSampling(dispatch), options->report, error);
   return attnSimLaunch(dispatch->kernel, &launch, error);
 }
 

@@ -1,0 +1,87 @@
+#include "Sim/Model/Machine.h"
+
+#include "Support/Numbers.h"
+
+#include <string.h>
+
+#define LANES(first, last) ((~0ULL >> (63 - (last))) & (~0ULL << (first)))
+#define BOTH_HALVES(lanes) (lanes), (lanes) << 32
+#define CONSECUTIVE_32 BOTH_HALVES(LANES(0, 31))
+#define CONSECUTIVE_16 BOTH_HALVES(LANES(0, 15)), BOTH_HALVES(LANES(16, 31))
+#define CONSECUTIVE_8                                                                              \
+  BOTH_HALVES(LANES(0, 7)), BOTH_HALVES(LANES(8, 15)), BOTH_HALVES(LANES(16, 23)),                 \
+      BOTH_HALVES(LANES(24, 31))
+#define CROSSED_8                                                                                  \
+  BOTH_HALVES(LANES(0, 3) | LANES(20, 23)), BOTH_HALVES(LANES(4, 7) | LANES(16, 19)),              \
+      BOTH_HALVES(LANES(8, 11) | LANES(28, 31)), BOTH_HALVES(LANES(12, 15) | LANES(24, 27))
+#define CROSSED_16                                                                                 \
+  BOTH_HALVES(LANES(0, 3) | LANES(12, 15) | LANES(20, 27)),                                        \
+      BOTH_HALVES(LANES(4, 11) | LANES(16, 19) | LANES(28, 31))
+
+#define READS_OF_32_BANKS                                                                          \
+  {                                                                                                \
+    {32, {CONSECUTIVE_32}}, {32, {CONSECUTIVE_16}}, {                                              \
+      32, { CROSSED_8 }                                                                            \
+    }                                                                                              \
+  }
+#define READS_OF_64_BANKS                                                                          \
+  {                                                                                                \
+    {64, {LANES(0, 63)}}, {64, {CONSECUTIVE_32}}, {                                                \
+      64, { CROSSED_16 }                                                                           \
+    }                                                                                              \
+  }
+#define WRITES                                                                                     \
+  {                                                                                                \
+    {32, {CONSECUTIVE_32}}, {32, {CONSECUTIVE_16}}, {                                              \
+      32, { CONSECUTIVE_8 }                                                                        \
+    }                                                                                              \
+  }
+
+static const LdsRules cdnaLds = {READS_OF_32_BANKS, WRITES, .bytesIn = 64, .bytesOut = 64};
+static const LdsRules cdna4Lds = {READS_OF_64_BANKS, WRITES, .bytesIn = 64, .bytesOut = 128};
+static const LdsRules rdnaLds = {READS_OF_32_BANKS, WRITES, .bytesIn = 128, .bytesOut = 128};
+
+#define CDNA                                                                                       \
+  .simdWaves = 8, .simdVgprs = 512, .vgprGranule = 8, .simdSgprs = 800, .issueInterval = 4,        \
+  .multiplyCycles = 4, .scalarLatency = 4, .pipelines = 1, .ldsInFlight = 15
+#define RDNA                                                                                       \
+  .chiplets = 1, .simdWaves = 16, .simdVgprs = 1536, .vgprGranule = 24, .ldsBytes = KIB(128),      \
+  .issueInterval = 1, .transcendentalCycles = 4, .hasTranscendentalUnit = true,                    \
+  .multiplyCycles = 4, .vectorLatency = 5, .transcendentalLatency = 10, .scalarLatency = 2,        \
+  .lds = &rdnaLds, .pipelines = 2, .ldsInFlight = MAX_IN_FLIGHT, .lineBytes = 128
+
+// clang-format off
+static const Machine machines[] = {
+    {"gfx90a", "MI250, one die", CDNA, .units = 104, .chiplets = 1,
+     .megahertz = 1700, .gigabytesPerSecond = 1600, .lineBytes = 64,
+     .ldsBytes = KIB(64), .lds = &cdnaLds, .transcendentalCycles = 16,
+     .matrixRates = {128, 128, 32}, .matrixBlockedCycles = 4},
+    {"gfx942", "MI300X", CDNA, .units = 304, .chiplets = 8,
+     .megahertz = 2100, .gigabytesPerSecond = 5300, .lineBytes = 128,
+     .ldsBytes = KIB(64), .lds = &cdnaLds, .transcendentalCycles = 16,
+     .matrixRates = {512, 256, 32}, .matrixBlockedCycles = 4, .packedWaitsForMatrix = true},
+    {"gfx950", "MI355X", CDNA, .units = 256, .chiplets = 8,
+     .megahertz = 2400, .gigabytesPerSecond = 8000, .lineBytes = 128,
+     .ldsBytes = KIB(160), .lds = &cdna4Lds, .transcendentalCycles = 8,
+     .matrixRates = {1024, 512, 32}, .matrixBlockedCycles = 8, .packedWaitsForMatrix = true},
+    {"gfx1100", "Radeon RX 7900 XTX", RDNA, .units = 48,
+     .megahertz = 2500, .gigabytesPerSecond = 960, .matrixRates = {128, 128, 128}},
+    {"gfx1201", "Radeon RX 9070 XT", RDNA, .units = 32,
+     .megahertz = 2970, .gigabytesPerSecond = 640, .matrixRates = {512, 256, 256}},
+};
+// clang-format on
+
+const Machine *findMachine(const char *chip) {
+  for (int i = 0; i < COUNT_OF(machines); ++i)
+    if (strcmp(machines[i].chip, chip) == 0)
+      return &machines[i];
+  return NULL;
+}
+
+int matrixCycles(const Machine *machine, MatrixShape shape) {
+  int width = shape.a == MATRIX_F32 ? 2 : shape.a == MATRIX_F16 || shape.a == MATRIX_BF16 ? 1 : 0;
+  int cycles = shape.m * shape.n * shape.k / machine->matrixRates[width];
+  // An MFMA that a chip inherits is no faster than it was: it takes a cycle for each row at least.
+  bool isMfma = machine->matrixBlockedCycles > 0;
+  return isMfma ? (int)maxOf(cycles, maxOf(shape.m, 8)) : cycles;
+}

@@ -1,0 +1,55 @@
+#include "Runtime/Json.h"
+#include "Support/Bytes.h"
+#include "Support/Error.h"
+#include "Tune/Tune.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { TUNING_VERSION = 1 };
+
+void writeTuning(const Tuning *tuning, AttnBytes *json) {
+  appendFormat(json, "{\n  \"tuning_version\": %d,\n  \"chip\": ", TUNING_VERSION);
+  appendJsonString(json, tuning->chip.name);
+  appendText(json, ",\n  \"options\": ");
+  appendJsonString(json, tuning->options);
+  appendFormat(json, ",\n  \"times\": \"%s\",\n", tuning->isMeasured ? "measured" : "modelled");
+  appendFormat(json, "  \"nanoseconds\": %lld,\n  \"untuned_nanoseconds\": %lld\n}\n",
+               llround(1e9 * tuning->seconds), llround(1e9 * tuning->untunedSeconds));
+}
+
+static bool readText(const Json *root, const char *key, char *text, size_t capacity,
+                     AttnError *error) {
+  const Json *member = jsonMember(root, key);
+  if (!member || member->kind != JSON_STRING || strlen(member->string) >= capacity)
+    return fail(error, "\"%s\" must be a string of fewer than %zu bytes", key, capacity);
+  memcpy(text, member->string, strlen(member->string) + 1);
+  return true;
+}
+
+static bool readMembers(const Json *root, Tuning *tuning, AttnError *error) {
+  const Json *version = jsonMember(root, "tuning_version");
+  if (!version || version->kind != JSON_INTEGER)
+    return fail(error, "this is no result of --tune: it has no \"tuning_version\"");
+  if (version->integer != TUNING_VERSION)
+    return fail(error, "this result of --tune has version %lld, but only %d is known",
+                (long long)version->integer, TUNING_VERSION);
+  return readText(root, "chip", tuning->chip.name, sizeof tuning->chip.name, error) &&
+         readText(root, "options", tuning->options, sizeof tuning->options, error);
+}
+
+bool readTuning(const char *json, size_t size, Tuning *tuning, AttnError *error) {
+  Arena arena = {0};
+  *tuning = (Tuning){0};
+  const Json *root = parseJson(&arena, json, size, error);
+  bool read = root && readMembers(root, tuning, error);
+  arenaFree(&arena);
+  return read;
+}
+
+bool checkTunedChip(const Tuning *tuning, const char *chip, AttnError *error) {
+  size_t length = strcspn(chip, ":");
+  return (strcspn(tuning->chip.name, ":") == length &&
+          strncmp(tuning->chip.name, chip, length) == 0) ||
+         fail(error, "it was tuned for %s, not for %s", tuning->chip.name, chip);
+}

@@ -1,0 +1,148 @@
+#include "SimArguments.h"
+
+#include "Runtime/Call.h"
+#include "Support/Error.h"
+#include "Tensor/NpyHeader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool mapFile(const char *path, bool isWritable, Tensor *tensor, AttnError *error) {
+  int file = open(path, (isWritable ? O_RDWR : O_RDONLY) | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0)
+    return fail(error, "%s", strerror(errno));
+  struct stat status;
+  void *bytes = MAP_FAILED;
+  if (fstat(file, &status) == 0 && S_ISREG(status.st_mode))
+    bytes =
+        mmap(NULL, status.st_size, PROT_READ | (isWritable ? PROT_WRITE : 0), MAP_SHARED, file, 0);
+  close(file);
+  if (bytes == MAP_FAILED)
+    return fail(error, "it is empty, or not a file that can be mapped");
+  tensor->storage = bytes;
+  tensor->mappedBytes = status.st_size;
+  return true;
+}
+
+/// The kernel gets the array's bytes as they are, since only it knows their type.
+static bool mapNpy(const char *path, SimArgument *argument, AttnError *error) {
+  Tensor *tensor = &argument->tensor;
+  NpyHeader header;
+  if (!mapFile(path, argument->isWritable, tensor, error) ||
+      !parseNpyHeader(tensor->storage, tensor->mappedBytes, &header, error))
+    return false;
+  if (header.isBigEndian || !isDenseTensor(&header.array))
+    return fail(error, "the array must be little-endian and in C order");
+  header.array.storage = tensor->storage;
+  header.array.mappedBytes = tensor->mappedBytes;
+  header.array.data = (char *)tensor->storage + header.dataOffset;
+  *tensor = header.array;
+  return true;
+}
+
+/// Cuts off and returns what follows the last colon, or null.
+static char *cutLastField(char *text) {
+  char *colon = strrchr(text, ':');
+  if (colon)
+    *colon++ = '\0';
+  return colon;
+}
+
+static bool createOutput(char *text, SimArgument *argument, AttnError *error) {
+  char *sizes = cutLastField(text);
+  const char *typeName = cutLastField(text);
+  ElementType type;
+  if (!typeName || !findElementType(typeName, &type))
+    return fail(error, "an output is out:FILE:TYPE:SHAPE, such as out:o.npy:f16:2x256");
+  int64_t shape[ATTN_MAX_RANK];
+  int rank = 0;
+  for (; sizes; ++rank) {
+    uint64_t size = 0;
+    if (rank == ATTN_MAX_RANK)
+      return fail(error, "a shape has %d sizes at most", ATTN_MAX_RANK);
+    if (!parseCount("a size", strsep(&sizes, "x"), MAX_TENSOR_BYTES, &size, error))
+      return false;
+    shape[rank] = (int64_t)size;
+  }
+  if (!allocateTensor(type, rank, shape, &argument->tensor, error))
+    return false;
+  poisonTensor(&argument->tensor);
+  argument->outputPath = text;
+  return true;
+}
+
+static bool parseScalar(const char *kind, const char *text, SimArgument *argument,
+                        AttnError *error) {
+  ElementType type;
+  if (!text || !findElementType(kind, &type))
+    return fail(error, "give in:FILE, inout:FILE, out:FILE:TYPE:SHAPE, null, or TYPE:NUMBER");
+  char *end;
+  errno = 0;
+  if (isFloatElement(type)) {
+    storeElement(type, &argument->bits, strtod(text, &end));
+  } else {
+    int64_t value = strtoll(text, &end, 10);
+    if (errno || !integerFits(type, value))
+      return fail(error, "%s does not fit %s", text, kind);
+    storeInteger(type, &argument->bits, value);
+  }
+  argument->size = elementBytes(type);
+  return (end != text && !*end) || fail(error, "'%s' is not a number", text);
+}
+
+static bool parseArgument(char *text, SimArgument *argument, AttnError *error) {
+  const char *kind = strsep(&text, ":");
+  argument->size = sizeof(uint64_t);
+  if (!text && strcmp(kind, "null") == 0)
+    return true;
+  bool isNew = strcmp(kind, "out") == 0;
+  argument->isWritable = isNew || strcmp(kind, "inout") == 0;
+  argument->isBuffer = text && (argument->isWritable || strcmp(kind, "in") == 0);
+  if (!argument->isBuffer)
+    return parseScalar(kind, text, argument, error);
+  if (!(isNew ? createOutput(text, argument, error) : mapNpy(text, argument, error)))
+    return false;
+  argument->bits = (uintptr_t)argument->tensor.data;
+  return true;
+}
+
+bool isHiddenArgument(const AttnSimArgument *argument) {
+  return strncmp(argument->kind, "hidden_", strlen("hidden_")) == 0;
+}
+
+bool bindArguments(const AttnSimKernel *kernel, const Repeated *texts, Arena *arena,
+                   SimArgument *arguments, AttnSimLaunch *launch, AttnError *error) {
+  int count = 0;
+  while (count < kernel->argumentCount && !isHiddenArgument(&kernel->arguments[count]))
+    ++count;
+  if (count != texts->count)
+    return fail(error, "%s takes %d arguments, but --arg is given %d times", kernel->name, count,
+                texts->count);
+  char *bytes = ARENA_NEW(arena, char, kernel->argumentBytes);
+  AttnSimBuffer *buffers = ARENA_NEW(arena, AttnSimBuffer, count);
+  launch->arguments = bytes;
+  launch->buffers = buffers;
+  for (int i = 0; i < count; ++i) {
+    const AttnSimArgument *slot = &kernel->arguments[i];
+    SimArgument *argument = &arguments[i];
+    const char *text = texts->items[i];
+    if (!parseArgument(arenaFormat(arena, "%s", text), argument, error))
+      return fail(error, "argument %d (%s): %s", i, text, error->message);
+    size_t end = (size_t)slot->offset + slot->size;
+    if (argument->size != slot->size || end > kernel->argumentBytes)
+      return fail(error, "argument %d (%s) has %u bytes, but %s takes %u at offset %u", i, text,
+                  argument->size, kernel->name, slot->size, slot->offset);
+    memcpy(bytes + slot->offset, &argument->bits, slot->size);
+    launch->argumentBytes = end > launch->argumentBytes ? end : launch->argumentBytes;
+    if (argument->isBuffer)
+      buffers[launch->bufferCount++] =
+          (AttnSimBuffer){text, argument->tensor.data, (size_t)spannedBytes(&argument->tensor),
+                          argument->isWritable};
+  }
+  return true;
+}

@@ -1,0 +1,24 @@
+// The arguments that attn-sim passes to a kernel, each given as KIND:VALUE.
+#ifndef ATTN_TOOLS_SIMARGUMENTS_H
+#define ATTN_TOOLS_SIMARGUMENTS_H
+
+#include "CommandLine.h"
+#include "Tensor/Tensor.h"
+#include "attn/Sim.h"
+
+typedef struct SimArgument {
+  uint64_t bits;
+  uint32_t size;
+  bool isBuffer, isWritable;
+  Tensor tensor;
+  const char *outputPath; ///< If the tensor is to be saved.
+} SimArgument;
+
+/// Fills in the launch's arguments and buffers. `arguments` has room for each of `texts`, and the
+/// caller frees their tensors, after a failure too.
+bool bindArguments(const AttnSimKernel *kernel, const Repeated *texts, Arena *arena,
+                   SimArgument *arguments, AttnSimLaunch *launch, AttnError *error);
+
+bool isHiddenArgument(const AttnSimArgument *argument);
+
+#endif

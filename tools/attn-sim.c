@@ -1,0 +1,147 @@
+#include "ModelFlags.h"
+#include "Progress.h"
+#include "SimArguments.h"
+
+#include "Support/Error.h"
+#include "Tensor/Npy.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct Settings {
+  const char *input, *kernel, *grid, *block, *lds;
+  const char *noChecks, *threads, *instructionLimit, *sampleColumns;
+  Repeated arguments;
+  ModelFlags model;
+} Settings;
+
+static void describeKernel(const AttnSimKernel *kernel) {
+  printf("%s on %s: wave%d, %d VGPRs, %d SGPRs, %u bytes of LDS, blocks of up to %u\n",
+         kernel->name, kernel->chip, kernel->waveSize, kernel->vgprs, kernel->sgprs,
+         kernel->ldsBytes, kernel->maxBlockSize);
+  for (int i = 0; i < kernel->argumentCount; ++i) {
+    const AttnSimArgument *argument = &kernel->arguments[i];
+    if (!isHiddenArgument(argument))
+      printf("  argument %d: %s, %u bytes %s\n", i, argument->kind, argument->size, argument->name);
+  }
+}
+
+static const AttnSimKernel *chooseKernel(const AttnSimModule *module, const char *name,
+                                         AttnError *error) {
+  if (name)
+    return attnSimFindKernel(module, name, error);
+  if (attnSimKernelCount(module) == 1)
+    return attnSimKernel(module, 0);
+  fail(error, "the code object has %d kernels: choose one with --kernel",
+       attnSimKernelCount(module));
+  return NULL;
+}
+
+static bool parseSizes(const char *flag, const char *text, Arena *arena, uint32_t sizes[3],
+                       AttnError *error) {
+  char *rest = arenaFormat(arena, "%s", text);
+  for (int d = 0; d < 3; ++d) {
+    uint64_t size = 1;
+    if (!parseCount(flag, strsep(&rest, ","), UINT32_MAX, &size, error))
+      return false;
+    sizes[d] = (uint32_t)size;
+  }
+  return !rest || fail(error, "%s takes three sizes at most, not '%s'", flag, text);
+}
+
+static bool parseLaunch(const Settings *s, Arena *arena, AttnSimLaunch *launch, AttnError *error) {
+  if (!s->grid || !s->block)
+    return fail(error, "a launch needs --grid and --block");
+  uint64_t lds = 0, threads = 0;
+  bool parsed = parseSizes("--grid", s->grid, arena, launch->grid, error) &&
+                parseSizes("--block", s->block, arena, launch->block, error) &&
+                parseCount("--lds", s->lds, UINT32_MAX, &lds, error) &&
+                parseCount("--threads", s->threads, 1024, &threads, error) &&
+                parseCount("--instruction-limit", s->instructionLimit, UINT64_MAX,
+                           &launch->options.instructionLimit, error);
+  launch->dynamicLdsBytes = (uint32_t)lds;
+  launch->options.threads = (int)threads;
+  launch->options.skippedChecks = s->noChecks ? ATTN_SIM_CHECK_ALL : 0;
+  return parsed;
+}
+
+static bool simulate(const Settings *s, const AttnSimKernel *kernel, AttnSimLaunch launch,
+                     AttnError *error) {
+  Progress progress = {0};
+  launch.options.progress = showProgress;
+  launch.options.progressContext = &progress;
+  Sampling sampling = s->sampleColumns  ? SAMPLE_COLUMNS
+                      : s->model.sample ? SAMPLE_WORKGROUPS
+                                        : SAMPLE_NONE;
+  Report report = {0};
+  bool done = wantsModel(&s->model) || s->sampleColumns
+                  ? modelLaunch(kernel, &launch, sampling, &report, error)
+                  : attnSimLaunch(kernel, &launch, error);
+  clearProgress(&progress);
+  done = done && writeReport(&s->model, &report, error);
+  freeReport(&report);
+  return done;
+}
+
+static bool launchKernel(const Settings *s, const AttnSimModule *module, Arena *arena,
+                         AttnError *error) {
+  const AttnSimKernel *kernel = chooseKernel(module, s->kernel, error);
+  SimArgument *arguments = ARENA_NEW(arena, SimArgument, s->arguments.count);
+  AttnSimLaunch launch = {0};
+  bool done = kernel && parseLaunch(s, arena, &launch, error) &&
+              bindArguments(kernel, &s->arguments, arena, arguments, &launch, error) &&
+              simulate(s, kernel, launch, error);
+  for (int i = 0; i < s->arguments.count; ++i) {
+    if (done && arguments[i].outputPath)
+      done = writeNpy(arguments[i].outputPath, &arguments[i].tensor, error);
+    freeTensor(&arguments[i].tensor);
+  }
+  return done;
+}
+
+static bool run(void *context, Arena *arena, AttnError *error) {
+  const Settings *s = context;
+  AttnBytes bytes = {0};
+  AttnSimModule *module =
+      readWholeFile(s->input, &bytes, error) ? attnSimLoad(bytes.data, bytes.size, error) : NULL;
+  attnBytesFree(&bytes);
+  if (!module)
+    return false;
+  bool launches = s->grid || s->block || s->arguments.count || wantsModel(&s->model);
+  for (int i = 0; !launches && i < attnSimKernelCount(module); ++i)
+    describeKernel(attnSimKernel(module, i));
+  bool done = !launches || launchKernel(s, module, arena, error);
+  attnSimUnload(module);
+  return done;
+}
+
+int main(int argc, char **argv) {
+  Settings s = {0};
+  const Flag flags[] = {
+      {"--kernel", "NAME", "the default is the only one", &s.kernel, 0},
+      {"--grid", "X[,Y[,Z]]", "in workgroups", &s.grid, 0},
+      {"--block", "X[,Y[,Z]]", "in lanes", &s.block, 0},
+      {"--lds", "BYTES", "dynamic LDS", &s.lds, 0},
+      {"--arg", "KIND:VALUE",
+       "the next argument: in:FILE.npy; inout:FILE.npy, changed in place;\n"
+       "                        out:FILE.npy:f16:2x256, poisoned at first; i32:7, f32:0.5; null",
+       0, &s.arguments},
+      {"--no-checks", NULL, "skip the checks of LDS, waits and wait states", &s.noChecks, 0},
+      {"--threads", "N", "the default is one for each core", &s.threads, 0},
+      {"--instruction-limit", "N", "for each wave; the default is 100 million", &s.instructionLimit,
+       0},
+      MODEL_FLAGS(s.model),
+      {"--sample-columns", NULL, "as --sample, with all that differ from a sample in y alone",
+       &s.sampleColumns, 0},
+      {0}};
+  Tool tool = {"attn-sim",
+               "Runs a kernel of any AMDGPU code object in the simulator, or lists its kernels.",
+               "  attn-sim matmul.hsaco\n"
+               "  attn-sim matmul.hsaco --grid 2,2 --block 256 --arg in:a.npy --arg in:b.npy \\\n"
+               "      --arg out:c.npy:f32:128x128 --profile -\n",
+               flags,
+               &s.input,
+               run,
+               &s};
+  return runTool(&tool, argc, argv);
+}
