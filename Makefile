@@ -14,6 +14,7 @@ SANITIZED := BUILD=build-sanitize CLANG=1 CMAKE_FLAGS="$(CMAKE_FLAGS) -DATTN_SAN
 export ATTN_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test sanitize fuzz run-fuzzers lint format check-hip check-install install clean help
+.PHONY: peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
 	@$(TOOLS) run cmake --build $(BUILD)
@@ -29,12 +30,23 @@ $(VENV)/.installed: test/requirements.txt
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
+$(VENV)/.installed-bench: bench/requirements.txt $(VENV)/.installed
+	@echo "Installing the Python packages of $< into $(VENV)"
+	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
 demo: all $(VENV)/.installed ## Compile an attention for gfx942, run it, and check it
 	@$(PYTHON) examples/demo.py
 
 test: all $(VENV)/.installed ## Run the lit tests and the executed tests
 	$(TOOLS) run $(PYTHON) -m lit -sv $(BUILD)/test
 	$(TOOLS) run $(PYTHON) -m pytest -q -n auto
+
+peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the simulator, against NumPy
+	$(PYTHON) -m bench.peers
+
+bench: all $(VENV)/.installed-bench ## Compare with Triton and IREE; BENCH_FLAGS=--help lists filters
+	$(PYTHON) -m bench $(or $(BENCH_FLAGS),--docs)
 
 sanitize: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
 	$(MAKE) $(SANITIZED) test

@@ -97,7 +97,9 @@ def _run_extra(
     with tempfile.TemporaryDirectory() as directory:
         for chip in request.chips:
             try:
-                figures[chip] = measure(Inputs(shape, "f16", Path(directory)), chip, request.options)
+                figures[chip] = measure(
+                    Inputs(shape, "f16", Path(directory)), chip, request.options
+                )
             except Failed as failure:
                 results.failures.append(f"{chip} {shape.name}: {failure}")
     return figures
@@ -119,7 +121,9 @@ def _run(request: argparse.Namespace) -> Results:
     if "mixed" in extras:
         results.mixed = _run_extra(request, results, ours.MIXED, ours.measure_mixed)
     if "compile" in extras:  # Last and alone, because it is timed.
-        results.compile_cost = _run_extra(request, results, compile_cost.SHAPE, compile_cost.measure)
+        results.compile_cost = _run_extra(
+            request, results, compile_cost.SHAPE, compile_cost.measure
+        )
     return results
 
 

@@ -86,9 +86,7 @@ def _conflicts(cell: Cell) -> float:
     return float(loops[0]["per_iteration"]["lds_conflict_cycles"]) if loops else 0
 
 
-def _paired(
-    word: str, other: str, among: str, limit: float
-) -> Judge:
+def _paired(word: str, other: str, among: str, limit: float) -> Judge:
     """Cycles of the shapes with `word` in their name over those with `other` in its place."""
 
     def judge(results: Results, chip: str) -> Verdict | None:
@@ -109,9 +107,7 @@ def _bandwidth(results: Results, chip: str) -> Verdict | None:
     return _at_least(shares, 0.85, ".0%") if shares else None
 
 
-def _of(
-    part: str, figure: Callable[[dict[str, Json]], float], limit: float, form: str
-) -> Judge:
+def _of(part: str, figure: Callable[[dict[str, Json]], float], limit: float, form: str) -> Judge:
     def judge(results: Results, chip: str) -> Verdict | None:
         variants = getattr(results, part).get(chip)
         return _at_most([figure(variants)], limit, form) if variants else None
