@@ -64,7 +64,7 @@ class Inputs:
             count = min(math.prod(sizes), FILLED_BYTES // np.dtype(DTYPES[element]).itemsize)
             generator = np.random.default_rng(zlib.crc32(name.encode()))
             values = generator.standard_normal(min(count, PERIOD), np.float32)
-            block = values.astype(DTYPES[element])
+            block: NDArray[np.generic] = values.astype(DTYPES[element])
             start = create(path, element, sizes)
             with path.open("r+b") as file:
                 file.seek(start)

@@ -61,7 +61,8 @@ def source(shape: Shape, element: str, kv_element: str) -> str:
     names, types, indices = zip(*operands, strict=True)
     maps = [f"affine_map<(b, h, g, i, e, d, j) -> ({d})>" for d in (*indices, "b, h, g, i, e")]
     lengths = tensor_type("i32", shape.batch_size)
-    return f"""func.func @attention(%q: {q}, %k: {cache}, %v: {cache}, %lengths: {lengths}) -> {q} {{
+    return f"""func.func @attention(%q: {q}, %k: {cache}, %v: {cache}, %lengths: {lengths})
+    -> {q} {{
   %scale = arith.constant {shape.d_head**-0.5:.9e} : f32
 {text}  %empty = tensor.empty() : {q}
   %out = iree_linalg_ext.attention <{{indexing_maps = [{", ".join(maps)}]}}>

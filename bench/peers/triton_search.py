@@ -108,7 +108,7 @@ def ranking(shape: Shape, element: str, chip: str) -> list[Config]:
 
 
 def best(inputs: Inputs, chip: str) -> Json:
-    results = []
+    results: list[Json] = []
     for config in _best_of_each_height(ranking(inputs.shape, inputs.element, chip)):
         with contextlib.suppress(Refused):
             results.append(_measure(inputs, chip, config) | {"config": asdict(config)})
