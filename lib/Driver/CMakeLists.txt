@@ -2,7 +2,7 @@
 add_library(AttnDriver STATIC
   Compile.c Header.c HostCalls.c HostCode.c HostServices.c Interface.c Launches.c Mlir.c Partition.c
   Run.c Session.c Signature.c Verify.c)
-target_link_libraries(AttnDriver PUBLIC AttnDevices AttnReference
+target_link_libraries(AttnDriver PUBLIC AttnDevices AttnGenerate AttnReference
                       $<TARGET_FILE:MLIRCAPIExecutionEngine> MLIRExecutionEngineShared)
 
 attn_add_shared_library(Attn "attn*" Mlir.c)

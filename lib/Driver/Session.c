@@ -123,7 +123,16 @@ static bool parse(Session *session, const char *text, size_t size) {
 }
 
 static bool parseProblem(Session *session, const char *settings) {
-  return fail(session->error, "cannot describe %s", settings);
+  Description *description = createDescription();
+  if (!description)
+    return fail(session->error, "out of memory");
+  char *text = parseDescription(description, settings, session->error)
+                   ? describeInMlir(description, session->error)
+                   : NULL;
+  destroyDescription(description);
+  bool parsed = text && parse(session, text, strlen(text));
+  free(text);
+  return parsed;
 }
 
 bool openSession(Session *session, const AttnRequest *request, AttnError *error) {
