@@ -39,7 +39,7 @@ demo: all $(VENV)/.installed ## Compile an attention for gfx942, run it, and che
 	@$(PYTHON) examples/demo.py
 
 test: all $(VENV)/.installed ## Run the lit tests and the executed tests
-	$(TOOLS) run $(PYTHON) -m lit -sv $(BUILD)/test
+	$(TOOLS) run $(VENV)/bin/lit -sv $(BUILD)/test
 	$(TOOLS) run $(PYTHON) -m pytest -q -n auto
 
 peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the simulator, against NumPy

@@ -91,7 +91,8 @@ int runTool(const Tool *tool, int argc, char **argv) {
 
 bool readWholeFile(const char *path, AttnBytes *bytes, AttnError *error) {
   const size_t limit = (size_t)4 << 30;
-  FILE *file = strcmp(path, "-") != 0 ? fopen(path, "rb") : stdin;
+  bool isFile = strcmp(path, "-") != 0;
+  FILE *file = isFile ? fopen(path, "rb") : stdin;
   if (!file)
     return fail(error, "cannot read %s: %s", path, strerror(errno));
   char chunk[KIB(64)];
@@ -100,7 +101,7 @@ bool readWholeFile(const char *path, AttnBytes *bytes, AttnError *error) {
   while (!feof(file) && !ferror(file) && bytes->size <= limit);
   bool done = ferror(file) ? fail(error, "cannot read %s: %s", path, strerror(errno))
                            : bytes->size <= limit || fail(error, "%s is larger than 4 GiB", path);
-  if (file != stdin)
+  if (isFile)
     (void)fclose(file);
   return done;
 }

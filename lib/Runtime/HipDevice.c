@@ -50,22 +50,20 @@ static void *openLibrary(AttnError *error) {
   return library;
 }
 
+/// Notes the first name that is missing.
+static void *findFunction(const Hip *hip, const char *name, const char **missing) {
+  void *address = dlsym(hip->library, name);
+  if (!address && !*missing)
+    *missing = name;
+  return address;
+}
+
 static bool findFunctions(Hip *hip, AttnError *error) {
-  const struct {
-    const char *name;
-    void *slot;
-  } functions[] = {
-#define LIST(Result, name, ...) {#name, (void *)&hip->name},
-      FOR_EACH_HIP_FUNCTION(LIST)
-#undef LIST
-  };
-  for (int i = 0; i < COUNT_OF(functions); i++) {
-    void *address = dlsym(hip->library, functions[i].name);
-    if (!address)
-      return fail(error, "the HIP library lacks %s: attn needs ROCm 6 or later", functions[i].name);
-    memcpy(functions[i].slot, (const void *)&address, sizeof address);
-  }
-  return true;
+  const char *missing = NULL;
+#define FIND(Result, name, ...) hip->name = (__typeof__(hip->name))findFunction(hip, #name, &missing);
+  FOR_EACH_HIP_FUNCTION(FIND)
+#undef FIND
+  return !missing || fail(error, "the HIP library lacks %s: attn needs ROCm 6 or later", missing);
 }
 
 static bool findChip(const Hip *hip, AttnChip *chip, AttnError *error) {

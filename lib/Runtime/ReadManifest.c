@@ -71,7 +71,7 @@ static const Expression *readExpression(const Reader *reader, const Json *json, 
   if (json && json->kind == JSON_STRING)
     return readSymbolUse(reader, json->string);
   Operator op = readOperator(json);
-  if (op == OPERATOR_COUNT) {
+  if (!json || op == OPERATOR_COUNT) {
     fail(reader->error, "\"%s\" must be an integer, a symbol or [operator, operands...]", key);
     return NULL;
   }

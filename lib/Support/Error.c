@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-bool fail(AttnError *error, const char *format, ...) {
+bool(fail)(AttnError *error, const char *format, ...) {
   if (!error)
     return false;
   AttnError written;

@@ -9,4 +9,9 @@
 /// The arguments may include `error->message`, to add context to an earlier failure.
 bool fail(AttnError *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+#ifdef __clang_analyzer__
+// The analyser does not look inside variadic functions.
+#define fail(...) (fail(__VA_ARGS__), false)
+#endif
+
 #endif
