@@ -14,7 +14,7 @@ SANITIZED := BUILD=build-sanitize CLANG=1 CMAKE_FLAGS="$(CMAKE_FLAGS) -DATTN_SAN
 export ATTN_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test sanitize fuzz run-fuzzers lint format check-hip check-install install clean help
-.PHONY: peers bench
+.PHONY: sweep peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
 	@$(TOOLS) run cmake --build $(BUILD)
@@ -41,6 +41,9 @@ demo: all $(VENV)/.installed ## Compile an attention for gfx942, run it, and che
 test: all $(VENV)/.installed ## Run the lit tests and the executed tests
 	$(TOOLS) run $(VENV)/bin/lit -sv $(BUILD)/test
 	$(TOOLS) run $(PYTHON) -m pytest -q -n auto
+
+sweep: all $(VENV)/.installed ## Verify 1,000 random problems; SWEEP_FLAGS=--help lists filters
+	$(TOOLS) run $(PYTHON) test/sweep.py $(SWEEP_FLAGS)
 
 peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the simulator, against NumPy
 	$(PYTHON) -m bench.peers

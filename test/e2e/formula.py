@@ -1,0 +1,94 @@
+"""Attention in NumPy, written from the op's definition alone: the judge of `ref`."""
+
+import numpy as np
+
+EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23}
+EPSILON |= {"f8E4M3FN": 2.0**-3, "f8E4M3FNUZ": 2.0**-3}
+
+
+def to_bhsd(array, layout):
+    array = np.asarray(array, np.float64)
+    if array.ndim == 3:
+        return array.transpose(1, 0, 2)[None] if layout == "thd" else array[:, None]
+    return array if layout == "bhsd" else array.transpose(0, 2, 1, 3)
+
+
+def keys_of(cache, b, clauses):
+    """Sequence b's keys or values, as [head, key, feature], padding included."""
+    if "block_table" in clauses:
+        pages = np.clip(clauses["block_table"][b], 0, len(cache) - 1)
+        return np.concatenate(list(cache[pages]), axis=1)
+    if "cu_seqlens_kv" in clauses:
+        return cache[0][:, slice(*clauses["cu_seqlens_kv"][b : b + 2])]
+    return cache[b]
+
+
+def of_batch(clauses, name, b, absent, rank):
+    """Sequence b's part of an operand that broadcasts to `rank` dimensions."""
+    value = np.asarray(clauses.get(name, absent))
+    value = value.reshape((1,) * (rank - value.ndim) + value.shape)
+    return value[b if len(value) > 1 else 0]
+
+
+def apply_score(s, b, j, p, clauses):
+    """attn-gen's three score functions."""
+    name, table = clauses.get("score"), np.asarray(clauses.get("table"))
+    if name == "alibi":
+        return s - table[:, None, None] * np.abs(j - p)
+    if name == "relative":
+        return s + table[:, np.clip(j - p + 32, 0, 64)]
+    if name == "document":
+        documents = table[b]
+        return np.where(documents[np.clip(p, 0, len(documents) - 1)] == documents[j], s, -np.inf)
+    return s
+
+
+def one_sequence(q, k, v, b, rank, clauses):
+    heads, rows, d_head = q.shape
+    q = q * of_batch(clauses, "q_scale", b, 1, 2)[:, None, None]
+    k = k * of_batch(clauses, "k_scale", b, 1, 2)[:, None, None]
+    v = v * of_batch(clauses, "v_scale", b, 1, 2)[:, None, None]
+    k, v = (np.repeat(x, heads // len(x), axis=0) for x in (k, v))
+    n_q = of_batch(clauses, "q_lens", b, rows, 1)
+    n_kv = of_batch(clauses, "kv_lens", b, k.shape[1], 1)
+    i, j = np.arange(rows)[:, None], np.arange(k.shape[1])[None, :]
+    p = i + (n_kv - n_q if clauses.get("align") == "bottom_right" else 0)
+
+    visible = (i < n_q) & (of_batch(clauses, "kv_starts", b, 0, 1) <= j) & (j < n_kv)
+    visible &= p - j <= clauses.get("window_left", np.inf)
+    visible &= j - p <= (0 if clauses.get("causal") else clauses.get("window_right", np.inf))
+    v = np.where(visible.any(axis=0)[:, None], v, 0)
+    visible = visible & of_batch(clauses, "mask", b, True, rank)
+
+    s = np.float32(clauses.get("scale", d_head**-0.5)) * (q @ k.transpose(0, 2, 1))
+    if "softcap" in clauses:
+        s = clauses["softcap"] * np.tanh(s / clauses["softcap"])
+    if "bias" in clauses:
+        s = (s + of_batch(clauses, "bias", b, 0, rank)).astype(np.float32).astype(np.float64)
+    s = np.where(visible, apply_score(s, b, j, p, clauses), -np.inf)
+
+    sinks = np.broadcast_to(clauses.get("sinks", -np.inf), heads)[:, None, None]
+    top = np.maximum(s.max(axis=-1, keepdims=True, initial=-np.inf), sinks)
+    top = np.where(top == -np.inf, 0, top)
+    weights = np.exp(s - top)
+    total = weights.sum(axis=-1, keepdims=True) + np.exp(sinks - top)
+    return np.where(total == 0, 0, weights @ v / total), (top + np.log(total))[..., 0]
+
+
+def attention(q, k, v, **clauses):
+    """Gives (out, lse) in f64. It takes what `Runner.attend` takes."""
+    layout, rank = clauses.get("layout", "bhsd"), np.ndim(q)
+    q, k, v = (to_bhsd(x, layout) for x in (q, k, v))
+    out = np.zeros(q.shape[:3] + v.shape[3:])
+    lse = np.zeros(q.shape[:3]) + np.reshape(clauses.get("sinks", -np.inf), (-1, 1))
+    offsets = clauses.get("cu_seqlens_q")
+    for b in range(len(q) if offsets is None else len(offsets) - 1):
+        rows = np.s_[b, :, :] if offsets is None else np.s_[0, :, offsets[b] : offsets[b + 1]]
+        keys, values = keys_of(k, b, clauses), keys_of(v, b, clauses)
+        with np.errstate(all="ignore"):
+            out[rows], lse[rows] = one_sequence(q[rows], keys, values, b, rank, clauses)
+    if layout == "thd":
+        return out[0].transpose(1, 0, 2), lse[0]
+    if rank == 3:
+        return out[:, 0], lse[:, 0]
+    return (out if layout == "bhsd" else out.transpose(0, 2, 1, 3)), lse
