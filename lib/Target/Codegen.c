@@ -21,7 +21,9 @@
 /// its unroller would undo those choices, and take most of the compile time.
 #define CLEANUP_PASSES                                                                             \
   "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"                   \
-  "infer-address-spaces,loop-mssa(licm),early-cse<memssa>,instcombine<no-verify-fixpoint>,adce)"
+  "infer-address-spaces,loop-mssa(loop-rotate,licm),early-cse<memssa>,instcombine<no-verify-"      \
+  "fixpoint>,"                                                                                     \
+  "simplifycfg,adce)"
 
 typedef struct Backend {
   const char *chipPrefix;

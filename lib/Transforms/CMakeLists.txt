@@ -4,4 +4,5 @@ target_sources(AttnCompiler PRIVATE KernelLaunch.c RegisterHostMemory.c)
 
 add_subdirectory(Blockwise)
 add_subdirectory(Cpu)
+add_subdirectory(Gpu)
 add_subdirectory(Linalg)

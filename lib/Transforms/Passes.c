@@ -2,6 +2,10 @@
 
 #include "Support/Numbers.h"
 
+static const char *const toAmdgpu[] = {
+    "attn-split-kv",        "attn-to-blockwise", "attn-blockwise-to-amdgpu",
+    "attn-kernels-to-llvm", "attn-serialize",    NULL};
+
 static const char *const toCpu[] = {"attn-split-kv",         "attn-to-blockwise",
                                     "attn-blockwise-to-cpu", "attn-rest-to-loops",
                                     "attn-loops-to-llvm",    NULL};
@@ -43,6 +47,11 @@ const PassRow passRows[] = {
      .options = OPTIONS_CHIP | OPTIONS_REMARKS | OPTIONS_BLOCKWISE | OPTIONS_DISTRIBUTION,
      .dialects = "arith attn bufferization math memref scf tensor vector",
      .run = toBlockwise},
+    {.name = "attn-blockwise-to-amdgpu",
+     .help = "Distribute blockwise kernels over waves, LDS and the matrix cores",
+     .options = OPTIONS_CHIP | OPTIONS_REMARKS | OPTIONS_DISTRIBUTION,
+     .dialects = "amdgpu arith gpu llvm math memref rocdl scf vector",
+     .drive = blockwiseToAmdgpu},
     {.name = "attn-serialize",
      .help = "Compile and link the GPU kernels into a gpu.binary",
      .options = OPTIONS_SERIALIZE,
@@ -87,6 +96,10 @@ const PassRow passRows[] = {
      .dialects = "llvm",
      .run = hideBf16},
 
+    {.name = "attn-to-amdgpu",
+     .help = "Compile a module's attention to a gpu.binary and its launches",
+     .options = OPTIONS_ALL,
+     .steps = toAmdgpu},
     {.name = "attn-to-cpu",
      .help = "Lower a whole module, attention included, to the LLVM dialect",
      .options = OPTIONS_RAISE | OPTIONS_REMARKS | OPTIONS_BLOCKWISE,

@@ -36,6 +36,7 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 
 bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
+bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const PipelineRunner *runner);
 bool serializeKernels(MlirOperation module, const Options *options);
 bool registerHostMemory(MlirOperation module, const Options *options);
 bool toLinalg(MlirOperation module, const Options *options);

@@ -1,0 +1,125 @@
+#include "Transforms/Gpu/Instructions.h"
+
+static MlirAttribute target(const Builder *b, const Chip *chip) {
+  const char *flags = chip->waveSize == 32 ? ", flags = {no_wave64}" : "";
+  return parseAttribute(b,
+                        arenaFormat(b->arena, "#rocdl.target<chip = \"%s\"%s>", chip->name, flags));
+}
+
+static void describeKernel(const Builder *b, MlirOperation kernel, const Schedule *schedule) {
+  setAttribute(kernel, "rocdl.waves_per_eu", intAttribute(b, 32, schedule->wavesPerSimd));
+}
+
+/// The older intrinsics take bf16 as i16, and all take fp8 as integers.
+static MlirValue matrixOperand(Builder *b, const MatrixOp *op, MlirValue pack) {
+  bool isMfma = op->shape->family == FAMILY_MFMA;
+  if (operandBytes(op->operand) == 1)
+    return isMfma ? reinterpret(b, pack, intType(b, 64)) : asWords(b, pack);
+  if (op->operand == OPERAND_BF16 && !(isMfma && packLength(pack) == 8))
+    return reinterpret(b, pack, packType(intType(b, 16), packLength(pack)));
+  return pack;
+}
+
+static void multiply(Builder *b, Multiplication m) {
+  MlirValue columns = matrixOperand(b, m.op, m.columnOperand);
+  MlirValue rows = matrixOperand(b, m.op, m.rowOperands[0]);
+  Values operands = VALUES(columns, rows, m.accumulators[0]);
+  if (m.op->shape->family == FAMILY_MFMA) {
+    MlirValue noBroadcast = constI32(b, 0);
+    operands = joinValues(b, operands, VALUES(noBroadcast, noBroadcast, noBroadcast));
+  }
+  m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
+}
+
+static void barrier(Builder *b) { buildOp(b, (OpSpec){.name = "amdgpu.lds_barrier"}); }
+
+static MlirValue exchange(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask) {
+  if (chip->hasRowExchange && mask == 16) {
+    MlirValue lowLanes = constI32(b, 0x76543210);
+    MlirValue highLanes = constI32(b, 0xfedcba98);
+    MlirAttribute no = mlirBoolAttrGet(b->context, false);
+    // With `boundControl` the old value is dead, which saves a copy.
+    return buildWith(b, "rocdl.permlanex16", typeOf(word), VALUES(word, word, lowLanes, highLanes),
+                     ATTRIBUTES({"fi", no}, {"boundControl", mlirBoolAttrGet(b->context, true)}));
+  }
+  MlirValue address = shiftLeft(b, xorBy(b, lane, mask), 2);
+  return build(b, "rocdl.ds_bpermute", typeOf(word), VALUES(address, word));
+}
+
+static MlirValue anyLane(Builder *b, const Chip *chip, MlirValue condition) {
+  MlirValue lanes = build(b, "rocdl.ballot", intType(b, chip->waveSize), VALUES(condition));
+  return cmpi(b, INT_NE, lanes, constZero(b, typeOf(lanes)));
+}
+
+static MlirValue hardwareExp2(Builder *b, MlirValue x) {
+  return build(b, "rocdl.exp2", typeOf(x), VALUES(x));
+}
+
+static MlirValue hardwareLog2(Builder *b, MlirValue x) {
+  return build(b, "rocdl.log", typeOf(x), VALUES(x));
+}
+
+static MlirValue narrowToFp8(Builder *b, const MlirValue *floats) {
+  MlirValue word = build(b, "llvm.mlir.poison", intType(b, 32), NO_VALUES);
+  for (int half = 0; half < 2; half++, floats += 2)
+    word = buildWith(b, "rocdl.cvt.pk.fp8.f32", typeOf(word), VALUES(floats[0], floats[1], word),
+                     ATTRIBUTES({"wordSel", mlirBoolAttrGet(b->context, half)}));
+  return word;
+}
+
+static MlirValue widenFp8(Builder *b, MlirValue word) {
+  MlirValue pairs[2];
+  for (int half = 0; half < 2; half++) {
+    MlirValue floats = buildWith(b, "rocdl.cvt.pk.f32.fp8", vectorType(f32Type(b), 2), VALUES(word),
+                                 ATTRIBUTES({"wordSel", mlirBoolAttrGet(b->context, half)}));
+    MlirValue low = unpack(b, floats, 0);
+    // Rounding towards zero is exact here.
+    pairs[half] = build(b, "rocdl.cvt.pkrtz", vectorType(mlirF16TypeGet(b->context), 2),
+                        VALUES(low, unpack(b, floats, 1)));
+  }
+  return joinPacks(b, pairs, 2);
+}
+
+static void fence(Builder *b) {
+  buildOp(b, (OpSpec){.name = "rocdl.sched.barrier",
+                      .attributes = ATTRIBUTES({"mask", intAttribute(b, 32, 0)})});
+}
+
+static MlirValue boundedBuffer(Builder *b, const Chip *chip, MlirValue base, MlirValue bytes) {
+  enum {
+    BUFFER_ADDRESS_SPACE = 8,
+    VALID_FORMAT = 7 << 12 | 4 << 15,
+    // RDNA's descriptors also say how to check bounds: here, the byte offset alone.
+    RAW_BOUNDS = 1 << 24 | 3 << 28,
+  };
+  MlirValue stride = constInt(b, intType(b, 16), 0);
+  MlirValue flags = constI32(b, VALID_FORMAT | (chip->waveSize == 32 ? RAW_BOUNDS : 0));
+  return build(b, "rocdl.make.buffer.rsrc", pointerType(b, BUFFER_ADDRESS_SPACE),
+               VALUES(base, stride, zeroExtend(b, bytes, intType(b, 64)), flags));
+}
+
+static MlirValue loadFromBuffer(Builder *b, MlirValue buffer, MlirValue offset, MlirType words) {
+  MlirValue zero = constI32(b, 0);
+  return build(b, "rocdl.raw.ptr.buffer.load", words, VALUES(buffer, offset, zero, zero));
+}
+
+static MlirValue readTransposed(Builder *b, MlirValue address, MlirType element) {
+  return build(b, "rocdl.ds.read.tr16.b64", vectorType(element, 4), VALUES(address));
+}
+
+const Instructions amdInstructions = {
+    .target = target,
+    .describeKernel = describeKernel,
+    .multiply = multiply,
+    .barrier = barrier,
+    .exchange = exchange,
+    .anyLane = anyLane,
+    .exp2 = hardwareExp2,
+    .log2 = hardwareLog2,
+    .narrowToFp8 = narrowToFp8,
+    .widenFp8 = widenFp8,
+    .fence = fence,
+    .boundedBuffer = boundedBuffer,
+    .loadFromBuffer = loadFromBuffer,
+    .readTransposed = readTransposed,
+};

@@ -1,0 +1,46 @@
+// The few things that a vendor's instructions do for the distribution, which names none itself.
+#ifndef ATTN_TRANSFORMS_GPU_INSTRUCTIONS_H
+#define ATTN_TRANSFORMS_GPU_INSTRUCTIONS_H
+
+#include "Target/Schedule.h"
+#include "Transforms/Gpu/Packs.h"
+
+/// One matrix instruction. There is a row operand and an accumulator for each of a lane's rows.
+typedef struct Multiplication {
+  const MatrixOp *op;
+  const MlirValue *rowOperands;
+  MlirValue columnOperand;
+  MlirValue *accumulators; ///< Updated in place.
+} Multiplication;
+
+typedef struct Instructions {
+  MlirAttribute (*target)(const Builder *b, const Chip *chip);
+  void (*describeKernel)(const Builder *b, MlirOperation kernel, const Schedule *schedule);
+
+  void (*multiply)(Builder *b, Multiplication multiplication);
+  /// Waits for the workgroup and for its LDS accesses, but not for loads from global memory.
+  void (*barrier)(Builder *b);
+  /// The i32 that the lane `lane ^ mask` has.
+  MlirValue (*exchange)(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask);
+  MlirValue (*anyLane)(Builder *b, const Chip *chip, MlirValue condition);
+  /// The hardware's own, which need no library and may flush denormals.
+  MlirValue (*exp2)(Builder *b, MlirValue x);
+  MlirValue (*log2)(Builder *b, MlirValue x);
+  /// Four f32 to one word of the chip's fp8, and back to two words of f16.
+  MlirValue (*narrowToFp8)(Builder *b, const MlirValue *floats);
+  MlirValue (*widenFp8)(Builder *b, MlirValue word);
+  /// Keeps the instruction scheduler from moving anything across.
+  void (*fence)(Builder *b);
+
+  // Only for chips whose row says that they have them.
+
+  /// Memory of which only the first `bytes` exist: a load from past them gives 0.
+  MlirValue (*boundedBuffer)(Builder *b, const Chip *chip, MlirValue base, MlirValue bytes);
+  MlirValue (*loadFromBuffer)(Builder *b, MlirValue buffer, MlirValue offset, MlirType words);
+  /// Four 16-bit elements from each lane's address, transposed among 16 lanes.
+  MlirValue (*readTransposed)(Builder *b, MlirValue address, MlirType element);
+} Instructions;
+
+extern const Instructions amdInstructions;
+
+#endif

@@ -1,0 +1,56 @@
+#include "Transforms/Gpu/Lds.h"
+
+#include "mlir-c/Dialect/LLVM.h"
+
+enum { LDS_ADDRESS_SPACE = 3, LDS_ALIGNMENT = 128 };
+
+LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes) {
+  Builder *module = &lowering->module;
+  const char *name = arenaFormat(lowering->arena, "%s.%s", lowering->name, purpose);
+  MlirType type = mlirLLVMArrayTypeGet(intType(module, 8), (unsigned)bytes);
+  buildOp(module, (OpSpec){.name = "llvm.mlir.global",
+                           .attributes = ATTRIBUTES(
+                               {"sym_name", stringAttribute(module, name)},
+                               {"global_type", mlirTypeAttrGet(type)},
+                               {"linkage", parseAttribute(module, "#llvm.linkage<internal>")},
+                               {"addr_space", intAttribute(module, 32, LDS_ADDRESS_SPACE)},
+                               {"alignment", intAttribute(module, 64, LDS_ALIGNMENT)}),
+                           .regions = 1});
+  Builder *b = &lowering->root->b;
+  LdsBuffer *buffer = ARENA_NEW(lowering->arena, LdsBuffer, 1);
+  buffer->address =
+      buildWith(b, "llvm.mlir.addressof", pointerType(b, LDS_ADDRESS_SPACE), NO_VALUES,
+                ATTRIBUTES({"global_name", mlirFlatSymbolRefAttrGet(b->context, stringRef(name))}));
+  buffer->next = lowering->ldsBuffers;
+  lowering->ldsBuffers = buffer;
+  return buffer;
+}
+
+static void setLdsState(Lowering *lowering, bool isInUse) {
+  for (LdsBuffer *buffer = lowering->ldsBuffers; buffer; buffer = buffer->next)
+    buffer->wasRead = buffer->wasWritten = isInUse;
+}
+
+void forgetLdsState(Lowering *lowering) { setLdsState(lowering, true); }
+
+static void barrier(Frame *frame) {
+  Lowering *lowering = frame->lowering;
+  MlirOperation owner = mlirBlockGetParentOperation(frame->source);
+  for (; owner.ptr != lowering->forall.ptr; owner = mlirOperationGetParentOperation(owner))
+    if (isOp(owner, "scf.if"))
+      refuse(lowering, owner, "holds work that needs a barrier, which not all waves might reach");
+  lowering->instructions->barrier(&frame->b);
+  setLdsState(lowering, false);
+}
+
+void beginReading(Frame *frame, LdsBuffer *buffer) {
+  if (buffer->wasWritten)
+    barrier(frame);
+  buffer->wasRead = true;
+}
+
+void beginWriting(Frame *frame, LdsBuffer *buffer) {
+  if (buffer->wasRead || buffer->wasWritten)
+    barrier(frame);
+  buffer->wasWritten = true;
+}

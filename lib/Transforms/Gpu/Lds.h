@@ -1,0 +1,22 @@
+// The LDS planner. It gives out buffers, and places a barrier wherever their reuse needs one.
+#ifndef ATTN_TRANSFORMS_GPU_LDS_H
+#define ATTN_TRANSFORMS_GPU_LDS_H
+
+#include "Transforms/Gpu/Lowering.h"
+
+/// Each is an LDS global of its own, so that LLVM knows that they do not alias.
+typedef struct LdsBuffer {
+  MlirValue address;
+  bool wasRead, wasWritten; ///< Since the last barrier.
+  struct LdsBuffer *next;
+} LdsBuffer;
+
+LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes);
+
+/// Call these before a group of accesses that all waves make.
+void beginReading(Frame *frame, LdsBuffer *buffer);
+void beginWriting(Frame *frame, LdsBuffer *buffer);
+/// Where control flow joins, any buffer may have been read and written.
+void forgetLdsState(Lowering *lowering);
+
+#endif

@@ -1,0 +1,268 @@
+#include "Transforms/Gpu/Pipeline.h"
+
+#include "Transforms/Blockwise/Tiles.h"
+#include "Transforms/Gpu/Elements.h"
+#include "Transforms/Gpu/Memory.h"
+#include "Transforms/Gpu/Products.h"
+
+/// The right operand of one of the loop's two products.
+typedef struct Stream {
+  MlirOperation contract;
+  MlirOperation load;
+  MlirOperation indexLoad; ///< What the load's address waits for, such as a block table; or null.
+  SliceLayout layout;
+} Stream;
+
+typedef struct Step {
+  ProductRole role;
+  int slice;
+  Fetched data;
+  Fetched indices; ///< For the next fetch: one iteration further ahead than the data.
+} Step;
+
+struct Pipeline {
+  Lowering *lowering;
+  MlirOperation loop;
+  Stream streams[PRODUCT_COUNT];
+  Step *steps;
+  int stepCount;
+  LdsBuffer *buffers[2];
+};
+
+static MlirValue blockOf(const Stream *stream) { return operandOf(stream->contract, 1); }
+
+static bool isIn(MlirOperation loop, MlirValue value) {
+  return definingBlock(value).ptr == bodyOf(loop, 0).ptr;
+}
+
+/// The first load of a tile with this many columns that `value` is computed from in the loop.
+static MlirOperation findLoad(MlirOperation loop, MlirValue value, int columns) {
+  MlirOperation op = definingOp(value);
+  if (!op.ptr || !isIn(loop, value) || rowsOf(value) == 1)
+    return NO_OP;
+  if (isOp(op, "attn.load_tile") && columnsOf(value) == columns)
+    return op;
+  MlirOperation load = NO_OP;
+  for (int i = 0; i < operandCount(op) && !load.ptr && !isOp(op, "vector.contract"); i++)
+    load = findLoad(loop, operandOf(op, i), columns);
+  return load;
+}
+
+static bool isStore(MlirOperation op) { return isOp(op, "attn.store_tile"); }
+
+/// Returns how many products the loop has, after refusing any that cannot be pipelined.
+static int findStreams(Lowering *lowering, MlirOperation loop, Stream *streams) {
+  int count = 0;
+  FOR_EACH_OP(op, bodyOf(loop, 0)) {
+    if (!isOp(op, "vector.contract"))
+      continue;
+    if (count == PRODUCT_COUNT || (int)roleOf(op) != count) {
+      refuse(lowering, op, "is out of place: a key loop has a product with k, then one with v");
+      return 0;
+    }
+    Stream *stream = &streams[count++];
+    stream->contract = op;
+    stream->load = findLoad(loop, blockOf(stream), columnsOf(blockOf(stream)));
+    if (!stream->load.ptr || !hasMasks(stream->load)) {
+      refuse(lowering, op, "needs its right operand from a masked attn.load_tile in the same loop");
+      return 0;
+    }
+    stream->indexLoad = findLoad(loop, resultOf(stream->load, 0), 1);
+  }
+  if (count == 1 || (count && collectOps(lowering->arena, loop, isStore).count))
+    refuse(lowering, loop,
+           "must have both products and no store, since its loads are issued early");
+  return count;
+}
+
+/// Whether two loops compute a value from their induction variables in the same way.
+static bool areAlike(MlirOperation loop, MlirValue value, MlirOperation otherLoop,
+                     MlirValue other) {
+  if (!isIn(loop, value) || !isIn(otherLoop, other))
+    return isSame(value, other);
+  MlirOperation op = definingOp(value);
+  MlirOperation otherOp = definingOp(other);
+  if (!op.ptr || !otherOp.ptr)
+    return !op.ptr && !otherOp.ptr && mlirBlockArgumentGetArgNumber(value) == 0 &&
+           mlirBlockArgumentGetArgNumber(other) == 0;
+  if (!haveSameNameAndAttributes(op, otherOp) || operandCount(op) != operandCount(otherOp) ||
+      !mlirTypeEqual(typeOf(value), typeOf(other)) || mlirOperationGetNumRegions(op) > 0)
+    return false;
+  for (int i = 0; i < operandCount(op); i++)
+    if (!areAlike(loop, operandOf(op, i), otherLoop, operandOf(otherOp, i)))
+      return false;
+  return true;
+}
+
+static bool continues(const Pipeline *previous, MlirOperation loop, const Stream *streams) {
+  if (!previous || !hasAttribute(loop, CONTINUES_ATTRIBUTE) ||
+      !isSame(operandOf(previous->loop, 1), operandOf(loop, 0)) ||
+      !isSame(operandOf(previous->loop, 2), operandOf(loop, 2)))
+    return false;
+  for (int role = 0; role < PRODUCT_COUNT; role++)
+    if (!areAlike(previous->loop, blockOf(&previous->streams[role]), loop, blockOf(&streams[role])))
+      return false;
+  return true;
+}
+
+/// A point in the stream: `position` steps after the start of the iteration with this `index`.
+typedef struct Moment {
+  Pipeline *pipeline;
+  Frame *frame; ///< Where code goes: the loop's body, or before the loop.
+  MlirValue index;
+  int position;
+} Moment;
+
+/// Evaluates the loop's body as of a later iteration.
+static Frame *lookAhead(const Moment *now, int iterations) {
+  MlirOperation loop = now->pipeline->loop;
+  Frame *outer = now->frame->source.ptr == bodyOf(loop, 0).ptr ? now->frame->parent : now->frame;
+  Frame *frame = newFrame(outer, bodyOf(loop, 0), now->frame->b);
+  Builder *b = &frame->b;
+  MlirValue index = addi(b, now->index, mulBy(b, scalarOf(outer, operandOf(loop, 2)), iterations));
+  bindScalar(frame, mlirBlockGetArgument(frame->source, 0), index);
+  return frame;
+}
+
+static void fetchIndices(const Moment *now, Step *step, int iterations) {
+  const Stream *stream = &now->pipeline->streams[step->role];
+  if (stream->indexLoad.ptr)
+    step->indices = fetchEarly(lookAhead(now, iterations), stream->indexLoad, stream->layout.keys,
+                               dealAxis(1, 1, 0), 0);
+}
+
+static void fetchSlice(const Moment *now, int position) {
+  Pipeline *pipeline = now->pipeline;
+  Step *step = &pipeline->steps[position % pipeline->stepCount];
+  const Stream *stream = &pipeline->streams[step->role];
+  Frame *frame = lookAhead(now, position / pipeline->stepCount);
+  if (stream->indexLoad.ptr)
+    useFetched(frame, stream->indexLoad, step->indices);
+  step->data = fetchEarly(frame, stream->load, stream->layout.keys, stream->layout.features,
+                          step->slice * stream->layout.width);
+  fetchIndices(now, step, position / pipeline->stepCount + 1);
+}
+
+static LdsBuffer *bufferAt(const Pipeline *pipeline, int position) {
+  return pipeline->buffers[position % pipeline->stepCount % 2];
+}
+
+static void stageSlice(const Moment *now, int position) {
+  Pipeline *pipeline = now->pipeline;
+  Step *step = &pipeline->steps[position % pipeline->stepCount];
+  const Stream *stream = &pipeline->streams[step->role];
+  if (pipeline->lowering->schedule.prefetch[step->role] == 0)
+    fetchSlice(now, position);
+  Frame *frame = lookAhead(now, position / pipeline->stepCount);
+  useFetched(frame, stream->load, step->data);
+  step->data = (Fetched){0};
+  beginWriting(now->frame, bufferAt(pipeline, position));
+  writeSlice(frame, &stream->layout, bufferAt(pipeline, position)->address, blockOf(stream),
+             step->slice);
+}
+
+/// The memory traffic of one step. Before the loop, positions are negative.
+static void advanceStream(void *moment) {
+  const Moment *now = moment;
+  const Pipeline *pipeline = now->pipeline;
+  int next = now->position + 1;
+  if (next >= 0)
+    stageSlice(now, next);
+  for (int ahead = 1; ahead <= pipeline->stepCount; ahead++) {
+    int position = next + ahead;
+    if (position >= 0 &&
+        pipeline->lowering->schedule
+                .prefetch[pipeline->steps[position % pipeline->stepCount].role] == ahead)
+      fetchSlice(now, position);
+  }
+}
+
+static Pipeline *createPipeline(Lowering *lowering, MlirOperation loop, const Stream *streams) {
+  const int *slices = lowering->schedule.slices;
+  Pipeline *pipeline = ARENA_NEW(lowering->arena, Pipeline, 1);
+  *pipeline = (Pipeline){.lowering = lowering, .loop = loop};
+  pipeline->steps = ARENA_NEW(lowering->arena, Step, slices[SCORE_PRODUCT] + slices[VALUE_PRODUCT]);
+  for (ProductRole role = SCORE_PRODUCT; role < PRODUCT_COUNT; role++) {
+    Stream *stream = &pipeline->streams[role];
+    *stream = streams[role];
+    stream->layout = layOutSlice(lowering, role, elementTypeOf(blockOf(stream)),
+                                 bytesOf(elementTypeOf(resultOf(stream->load, 0))));
+    for (int slice = 0; slice < slices[role]; slice++)
+      pipeline->steps[pipeline->stepCount++] = (Step){.role = role, .slice = slice};
+  }
+  for (int i = 0; i < COUNT_OF(pipeline->buffers); i++) {
+    int64_t bytes = 0;
+    for (int position = i; position < pipeline->stepCount; position += 2) {
+      const SliceLayout *layout = &pipeline->streams[pipeline->steps[position].role].layout;
+      bytes = maxOf(bytes, (int64_t)lowering->tile.keys * layout->width * bytesOf(layout->element));
+    }
+    if (!lowering->sliceBuffers[i])
+      lowering->sliceBuffers[i] = allocateLds(lowering, i ? "odd" : "even", (int)bytes);
+    pipeline->buffers[i] = lowering->sliceBuffers[i];
+  }
+  return pipeline;
+}
+
+Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous) {
+  Lowering *lowering = outer->lowering;
+  Stream streams[PRODUCT_COUNT];
+  if (findStreams(lowering, loop, streams) == 0 || lowering->hasFailed)
+    return NULL;
+  if (continues(previous, loop, streams)) {
+    previous->loop = loop;
+    for (int role = 0; role < PRODUCT_COUNT; role++) {
+      streams[role].layout = previous->streams[role].layout;
+      previous->streams[role] = streams[role];
+    }
+    return previous;
+  }
+  Pipeline *pipeline = createPipeline(lowering, loop, streams);
+  Moment now = {pipeline, outer, scalarOf(outer, operandOf(loop, 0)), 0};
+  for (int i = 0; i < pipeline->stepCount; i++)
+    fetchIndices(&now, &pipeline->steps[i], 0);
+  for (now.position = -pipeline->stepCount - 1; now.position < 0; now.position++)
+    advanceStream(&now);
+  return pipeline;
+}
+
+Values pipelineState(const Pipeline *pipeline) {
+  Values state = NO_VALUES;
+  for (int i = 0; pipeline && i < pipeline->stepCount; i++) {
+    const Builder *b = &pipeline->lowering->root->b;
+    const Step *step = &pipeline->steps[i];
+    state = joinValues(b, state, (Values){step->data.words, step->data.count});
+    state = joinValues(b, state, (Values){step->indices.words, step->indices.count});
+  }
+  return state;
+}
+
+void setPipelineState(Pipeline *pipeline, Values state) {
+  const MlirValue *next = state.items;
+  for (int i = 0; pipeline && i < pipeline->stepCount; i++) {
+    Fetched *parts[] = {&pipeline->steps[i].data, &pipeline->steps[i].indices};
+    for (int part = 0; part < COUNT_OF(parts); part++)
+      for (int word = 0; word < parts[part]->count; word++)
+        parts[part]->words[word] = *next++;
+  }
+}
+
+static void doNothing(void *moment) { (void)moment; }
+
+void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract) {
+  Product product = beginProduct(body, contract);
+  Moment now = {pipeline, body, scalarOf(body, mlirBlockGetArgument(body->source, 0)), 0};
+  for (; now.position < pipeline->stepCount; now.position++) {
+    const Step *step = &pipeline->steps[now.position];
+    if (step->role != product.role)
+      continue;
+    LdsBuffer *buffer = bufferAt(pipeline, now.position);
+    // With an odd number of steps, the last slice and the first share a buffer.
+    bool isNextBufferFree = buffer != bufferAt(pipeline, now.position + 1);
+    beginReading(body, buffer);
+    multiplySlice(&product, step->slice, &pipeline->streams[step->role].layout, buffer->address,
+                  (Interlude){isNextBufferFree ? advanceStream : doNothing, &now});
+    if (!isNextBufferFree)
+      advanceStream(&now);
+  }
+  endProduct(&product);
+}

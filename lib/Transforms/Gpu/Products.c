@@ -1,0 +1,185 @@
+#include "Transforms/Gpu/Products.h"
+
+#include "Transforms/Gpu/Elements.h"
+#include "Transforms/Gpu/Reductions.h"
+
+enum { MAX_LANE_ROWS = 2 };
+
+ProductRole roleOf(MlirOperation contract) {
+  static const char *const rightMaps[PRODUCT_COUNT] = {"(n, k)", "(k, n)"};
+  Arena arena = {0};
+  Builder b = builderBefore(&arena, contract);
+  ProductRole role = SCORE_PRODUCT;
+  for (; role < PRODUCT_COUNT; role++) {
+    const char *maps = arenaFormat(&arena,
+                                   "[affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> %s>,"
+                                   " affine_map<(m, n, k) -> (m, n)>]",
+                                   rightMaps[role]);
+    if (mlirAttributeEqual(attributeOf(contract, "indexing_maps"), parseAttribute(&b, maps)))
+      break;
+  }
+  arenaFree(&arena);
+  return role;
+}
+
+unsigned partialBitsOfProduct(const Lowering *lowering, ProductRole role) {
+  return threadBitsOf(lowering->layout.products[role].depth.spread) & ~lowering->layout.groupBits;
+}
+
+Product beginProduct(Frame *frame, MlirOperation contract) {
+  Lowering *lowering = frame->lowering;
+  Product product = {.frame = frame, .op = contract, .role = roleOf(contract)};
+  product.layout = &lowering->layout.products[product.role];
+  product.accumulator = newTile(lowering, lowering->layout.rows, product.layout->columns,
+                                product.layout->laneColumns);
+  product.accumulator->partialBits = partialBitsOfProduct(lowering, product.role);
+  fillShares(frame, operandOf(contract, 2), product.accumulator, product.accumulator->packs);
+  return product;
+}
+
+void endProduct(Product *product) {
+  if (product->role == SCORE_PRODUCT)
+    completeAcrossWaves(product->frame, product->accumulator);
+  bindTile(product->frame, resultOf(product->op, 0), product->accumulator);
+}
+
+/// Where both halves of a wave must supply all the keys, each gets the other's weights.
+static MlirValue gatherFromGroups(const Product *product, Coordinate row, int first, int count) {
+  Frame *frame = product->frame;
+  Lowering *lowering = frame->lowering;
+  Builder *b = &frame->b;
+  Axis held = lowering->layout.products[SCORE_PRODUCT].columns;
+  MlirValue own = packAlong(frame, operandOf(product->op, 0), row, held, first / 2, count / 2);
+  MlirValue words = asWords(b, own);
+  MlirValue isLow = isFirstThread(lowering, lowering->layout.groupBits);
+  MlirValue lane = andBy(b, lowering->thread, lowering->chip->waveSize - 1);
+  int wordCount = packLength(words);
+  MlirValue all[MAX_PACK];
+  for (int i = 0; i < wordCount; i++) {
+    MlirValue word = unpack(b, words, i);
+    MlirValue other = lowering->instructions->exchange(b, lowering->chip, word, lane,
+                                                       (int)lowering->layout.groupBits);
+    all[i] = choose(b, isLow, word, other);
+    all[wordCount + i] = choose(b, isLow, other, word);
+  }
+  return reinterpret(b, packOf(b, all, 2 * wordCount), packType(elementTypeOf(own), count));
+}
+
+static MlirValue rowOperand(const Product *product, int row, int first, int count) {
+  const Lowering *lowering = product->frame->lowering;
+  Coordinate at = coordinateAt(lowering->layout.rows, row);
+  if (product->role == VALUE_PRODUCT && lowering->schedule.op->shape->groupsShareDepth)
+    return gatherFromGroups(product, at, first, count);
+  return packAlong(product->frame, operandOf(product->op, 0), at, product->layout->depth, first,
+                   count);
+}
+
+/// A slice is multiplied in units: a chunk of the depth times one instruction's columns. Units that
+/// follow each other have different accumulators.
+typedef struct Work {
+  Product *product;
+  const SliceLayout *slice;
+  MlirValue base;
+  int chunk, columnTiles, unitCount;
+  int firstDepth, firstTile; ///< Where the slice starts among the thread's.
+  int operandsPerUnit;
+  MlirValue *columnOperands; ///< By unit.
+  MlirValue *rowOperands;    ///< By row, for the current chunk.
+} Work;
+
+static void readUnit(Work *work, int unit) {
+  const ProductLayout *layout = work->product->layout;
+  int firstColumn = unit % work->columnTiles * layout->laneColumns;
+  for (int i = 0; i < work->operandsPerUnit; i++) {
+    Coordinate column = {layout->operandColumns,
+                         coordinateAt(layout->columns, firstColumn + i).offset};
+    work->columnOperands[unit * work->operandsPerUnit + i] =
+        readOperand(work->product->frame, work->slice, work->base, column, layout->depth,
+                    unit / work->columnTiles * work->chunk, work->chunk);
+  }
+}
+
+static MlirValue multiplyWithFmas(Builder *b, MlirValue row, const MlirValue *columns,
+                                  MlirValue accumulator) {
+  MlirValue sums[MAX_PACK];
+  for (int column = 0; column < packLength(accumulator); column++) {
+    sums[column] = unpack(b, accumulator, column);
+    for (int k = 0; k < packLength(row); k++) {
+      MlirValue left = unpack(b, row, k);
+      sums[column] = mulAdd(b, left, unpack(b, columns[column], k), sums[column]);
+    }
+  }
+  return packOf(b, sums, packLength(accumulator));
+}
+
+static void multiplyUnit(Work *work, int unit) {
+  Product *product = work->product;
+  const Lowering *lowering = product->frame->lowering;
+  Builder *b = &product->frame->b;
+  Tile *tile = product->accumulator;
+  int laneDepth = product->layout->laneDepth;
+  int tilesPerRow = tile->columns.count / tile->packLength;
+  MlirValue *accumulators = tile->packs + work->firstTile + unit % work->columnTiles;
+  const MlirValue *columns = &work->columnOperands[(size_t)unit * work->operandsPerUnit];
+  if (lowering->schedule.op->shape->family == FAMILY_FMA) {
+    for (int row = 0; row < tile->rows.count; row++, accumulators += tilesPerRow)
+      *accumulators = multiplyWithFmas(b, work->rowOperands[row], columns, *accumulators);
+    return;
+  }
+  for (int k = 0; k < work->chunk; k += laneDepth) {
+    MlirValue columnOperand = slicePack(b, columns[0], k, laneDepth);
+    for (int row = 0; row < tile->rows.count; row += tile->rows.run) {
+      MlirValue rows[MAX_LANE_ROWS];
+      MlirValue sums[MAX_LANE_ROWS];
+      for (int i = 0; i < tile->rows.run; i++) {
+        rows[i] = slicePack(b, work->rowOperands[row + i], k, laneDepth);
+        sums[i] = accumulators[(size_t)(row + i) * tilesPerRow];
+      }
+      lowering->instructions->multiply(
+          b, (Multiplication){lowering->schedule.op, rows, columnOperand, sums});
+      for (int i = 0; i < tile->rows.run; i++)
+        accumulators[(size_t)(row + i) * tilesPerRow] = sums[i];
+    }
+  }
+}
+
+static Work planWork(Product *product, int slice, const SliceLayout *sliceLayout, MlirValue base) {
+  const Lowering *lowering = product->frame->lowering;
+  const ProductLayout *layout = product->layout;
+  int slices = lowering->schedule.slices[product->role];
+  bool slicesDepth = product->role == SCORE_PRODUCT;
+  int depth = layout->depth.count / (slicesDepth ? slices : 1);
+  Work work = {.product = product, .slice = sliceLayout, .base = base};
+  work.chunk = (int)maxOf(layout->depth.run, layout->laneDepth);
+  work.columnTiles = layout->columns.count / layout->laneColumns / (slicesDepth ? 1 : slices);
+  work.unitCount = depth / work.chunk * work.columnTiles;
+  work.firstDepth = slicesDepth ? slice * depth : 0;
+  work.firstTile = slicesDepth ? 0 : slice * work.columnTiles;
+  work.operandsPerUnit =
+      lowering->schedule.op->shape->family == FAMILY_FMA ? layout->laneColumns : 1;
+  work.columnOperands =
+      ARENA_NEW(lowering->arena, MlirValue, work.unitCount * work.operandsPerUnit);
+  work.rowOperands = ARENA_NEW(lowering->arena, MlirValue, lowering->layout.rows.count);
+  return work;
+}
+
+void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
+                   Interlude interlude) {
+  enum { REGISTERS_IN_FLIGHT = 16 };
+  const Lowering *lowering = product->frame->lowering;
+  Work work = planWork(product, slice, layout, base);
+  int unitBytes = work.chunk * work.operandsPerUnit * layout->swizzle.elementBytes;
+  int lead = (int)minOf(4 * REGISTERS_IN_FLIGHT / unitBytes, work.unitCount);
+  int read = 0;
+  for (int unit = 0; unit < work.unitCount; unit++) {
+    while (read < work.unitCount && (read <= unit || read < unit + lead))
+      readUnit(&work, read++);
+    for (int row = 0; unit % work.columnTiles == 0 && row < lowering->layout.rows.count; row++)
+      work.rowOperands[row] = rowOperand(
+          product, row, work.firstDepth + unit / work.columnTiles * work.chunk, work.chunk);
+    lowering->instructions->fence(&product->frame->b);
+    multiplyUnit(&work, unit);
+    if (unit == work.unitCount / 4)
+      interlude.emit(interlude.state);
+  }
+}

@@ -1,0 +1,31 @@
+// `vector.contract` as matrix instructions: the left operand from registers, the right from LDS.
+#ifndef ATTN_TRANSFORMS_GPU_PRODUCTS_H
+#define ATTN_TRANSFORMS_GPU_PRODUCTS_H
+
+#include "Transforms/Gpu/Slices.h"
+
+/// PRODUCT_COUNT if the contraction has neither of the two forms.
+ProductRole roleOf(MlirOperation contract);
+/// The waves that hold only a part of the product's depth.
+unsigned partialBitsOfProduct(const Lowering *lowering, ProductRole role);
+
+typedef struct Product {
+  Frame *frame;
+  MlirOperation op;
+  ProductRole role;
+  const ProductLayout *layout;
+  Tile *accumulator;
+} Product;
+
+/// Other work to do while the matrix core is busy.
+typedef struct Interlude {
+  void (*emit)(void *state);
+  void *state;
+} Interlude;
+
+Product beginProduct(Frame *frame, MlirOperation contract);
+void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
+                   Interlude interlude);
+void endProduct(Product *product);
+
+#endif

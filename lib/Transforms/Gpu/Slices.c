@@ -1,0 +1,158 @@
+#include "Transforms/Gpu/Slices.h"
+
+#include "Transforms/Gpu/Elements.h"
+
+enum { WIDEST_ACCESS_BYTES = 16, TRANSPOSED_READ_LENGTH = 4 };
+
+/// In a transposing read, lanes 4k to 4k + 3 of each sixteen fetch the four quarters of key k.
+static Point transposingAddress(Coordinate feature, Coordinate key) {
+  for (int bit = 0; bit < 2; bit++) {
+    feature.spread = withWeight(feature.spread, bit, weightOf(feature.spread, bit + 2));
+    feature.spread = withWeight(feature.spread, bit + 2, 0);
+    key.spread = withWeight(key.spread, bit + 2, 1 << bit);
+  }
+  return (Point){key, feature};
+}
+
+/// The line and the place that a lane reads for its operand at this column and depth.
+static Point readAddress(const SliceLayout *layout, Coordinate column, Coordinate depth) {
+  return layout->form == BY_KEYS_TRANSPOSED ? transposingAddress(column, depth)
+                                            : (Point){column, depth};
+}
+
+static int writeLength(const SliceLayout *layout) {
+  if (layout->form == BY_FEATURES)
+    return layout->keys.run;
+  return (int)minOf(layout->features.run, WIDEST_ACCESS_BYTES / layout->swizzle.elementBytes);
+}
+
+/// Neighbouring threads take neighbouring features, for the sake of global memory. After the first
+/// `leadingBits` of them, one bit steps to the next keys, which can spare the writes a conflict.
+static unsigned featureBitsOf(int threadBits, int featureBits, int keyBits, int leadingBits) {
+  unsigned bits = 0;
+  for (int bit = 0; bit < threadBits && featureBits > 0; bit++) {
+    if (bit == leadingBits && keyBits > 0)
+      continue;
+    bits |= 1U << bit;
+    featureBits--;
+  }
+  return bits;
+}
+
+static int shareOut(Lowering *lowering, SliceLayout *layout, LdsPattern read, int keyRun,
+                    int featureRun, int leadingBits) {
+  int keys = lowering->tile.keys;
+  int threadBits = log2Ceil(lowering->threads);
+  int featureBits = log2Ceil(powerOfTwoFactor(layout->width / featureRun, lowering->threads));
+  int keyBits = log2Ceil(powerOfTwoFactor(keys / keyRun, lowering->threads));
+  unsigned features = featureBitsOf(threadBits, featureBits, keyBits, leadingBits);
+  layout->features = dealAxis(layout->width, featureRun, features);
+  layout->keys = dealAxis(keys, keyRun, (unsigned)(lowering->threads - 1) & ~features);
+  LdsPattern write = {layout->keys.spread, layout->features.spread, writeLength(layout)};
+  if (layout->form == BY_FEATURES)
+    write = (LdsPattern){write.place, write.line, write.length};
+  return chooseSwizzle(lowering->chip, read, write, &layout->swizzle);
+}
+
+SliceLayout layOutSlice(Lowering *lowering, ProductRole role, MlirType element, int loadedBytes) {
+  enum { MIN_LEADING_BITS = 2, MAX_LEADING_BITS = 4, TRANSPOSED_WRITE_BYTES = 8 };
+  const ProductLayout *product = &lowering->layout.products[role];
+  int bytes = bytesOf(element);
+  int keys = lowering->tile.keys;
+  SliceLayout layout = {.form = BY_KEYS, .element = element};
+  layout.width = lowering->tile.widths[role] / lowering->schedule.slices[role];
+  layout.readLength = (int)minOf(product->depth.run, WIDEST_ACCESS_BYTES / bytes);
+  if (role == VALUE_PRODUCT)
+    layout.form =
+        readsTransposed(lowering->chip, lowering->tile.operand) ? BY_KEYS_TRANSPOSED : BY_FEATURES;
+  if (layout.form == BY_KEYS_TRANSPOSED)
+    layout.readLength = TRANSPOSED_READ_LENGTH;
+  layout.swizzle =
+      (Swizzle){.pitch = layout.form == BY_FEATURES ? keys : layout.width, .elementBytes = bytes};
+  Point address = readAddress(&layout, (Coordinate){product->operandColumns, 0},
+                              (Coordinate){product->depth.spread, 0});
+  LdsPattern read = {address.row.spread, address.column.spread, layout.readLength};
+
+  int64_t share = powerOfTwoFactor((int64_t)keys * layout.width / lowering->threads, MAX_PACK * 2);
+  int64_t keyRun = 1;
+  if (layout.form == BY_FEATURES) {
+    int64_t wanted = maxOf(TRANSPOSED_WRITE_BYTES / bytes, 4);
+    keyRun = powerOfTwoFactor(keys, minOf(wanted, maxOf(share * loadedBytes / 4, 1)));
+    keyRun = minOf(keyRun, share);
+  }
+  int64_t featureRun =
+      powerOfTwoFactor(layout.width, minOf(share / keyRun, WIDEST_ACCESS_BYTES / loadedBytes));
+
+  SliceLayout best = layout;
+  int fewest = INT32_MAX;
+  for (int leading = MAX_LEADING_BITS; leading >= MIN_LEADING_BITS && fewest > 0; leading--) {
+    SliceLayout trial = layout;
+    int conflicts = shareOut(lowering, &trial, read, (int)keyRun, (int)featureRun, leading);
+    if (conflicts < fewest) {
+      fewest = conflicts;
+      best = trial;
+    }
+  }
+  return best;
+}
+
+static void writePack(Frame *frame, const SliceLayout *layout, MlirValue base, Coordinate line,
+                      Coordinate place, MlirValue pack) {
+  MlirValue address = swizzledAddress(frame, base, &layout->swizzle, line, place);
+  storeTo(&frame->b, address, asWords(&frame->b, pack),
+          packLength(pack) * layout->swizzle.elementBytes);
+}
+
+/// One thread's block of `keys.run` by `features.run` elements.
+static void writeBlock(Frame *frame, const SliceLayout *layout, MlirValue base,
+                       const MlirValue *rows, Point point) {
+  Builder *b = &frame->b;
+  int length = writeLength(layout);
+  int step = layout->form == BY_FEATURES ? 1 : length;
+  for (int i = 0; i < layout->features.run; i += step) {
+    Coordinate feature = {point.column.spread, point.column.offset + i};
+    if (layout->form != BY_FEATURES) {
+      writePack(frame, layout, base, point.row, feature, slicePack(b, rows[0], i, length));
+      continue;
+    }
+    MlirValue column[MAX_PACK];
+    for (int key = 0; key < length; key++)
+      column[key] = unpack(b, rows[key], i);
+    writePack(frame, layout, base, feature, point.row, packOf(b, column, length));
+  }
+}
+
+void writeSlice(Frame *frame, const SliceLayout *layout, MlirValue base, MlirValue block,
+                int slice) {
+  Axis keys = layout->keys;
+  Axis features = layout->features;
+  for (int key = 0; key < keys.count; key += keys.run) {
+    for (int feature = 0; feature < features.count; feature += features.run) {
+      Point point = {coordinateAt(keys, key), coordinateAt(features, feature)};
+      Point source = point;
+      source.column.offset += slice * layout->width;
+      MlirValue rows[MAX_PACK];
+      for (int i = 0; i < keys.run; i++, source.row.offset++)
+        rows[i] = packAt(frame, block, source, features.run);
+      writeBlock(frame, layout, base, rows, point);
+    }
+  }
+}
+
+MlirValue readOperand(Frame *frame, const SliceLayout *layout, MlirValue base, Coordinate column,
+                      Axis depth, int first, int count) {
+  Builder *b = &frame->b;
+  MlirType element = laneType(b, layout->element);
+  int length = layout->readLength;
+  int bytes = length * layout->swizzle.elementBytes;
+  MlirValue reads[MAX_PACK];
+  for (int i = 0; i < count / length; i++) {
+    Point at = readAddress(layout, column, coordinateAt(depth, first + i * length));
+    MlirValue address = swizzledAddress(frame, base, &layout->swizzle, at.row, at.column);
+    reads[i] = layout->form == BY_KEYS_TRANSPOSED
+                   ? frame->lowering->instructions->readTransposed(b, address, element)
+                   : loadFrom(b, address, wordsType(b, bytes), bytes);
+    reads[i] = reinterpret(b, reads[i], packType(element, length));
+  }
+  return joinPacks(b, reads, count / length);
+}

@@ -1,0 +1,218 @@
+// attn-blockwise-to-amdgpu: each blockwise kernel becomes a gpu.func of per-lane IR, and a launch.
+#include "Support/Diagnostics.h"
+#include "Transforms/Blockwise/Tiles.h"
+#include "Transforms/Gpu/Elements.h"
+#include "Transforms/Gpu/Grid.h"
+#include "Transforms/Gpu/Products.h"
+#include "Transforms/Gpu/Signature.h"
+#include "Transforms/Gpu/Statements.h"
+#include "Transforms/Passes.h"
+
+#include <ctype.h>
+
+static bool isKernel(MlirOperation op) {
+  return isOp(op, "scf.forall") && hasAttribute(op, KERNEL_ATTRIBUTE);
+}
+static bool isProduct(MlirOperation op) { return isOp(op, "vector.contract"); }
+static bool isStore(MlirOperation op) { return isOp(op, "attn.store_tile"); }
+
+/// Sets a size of the tile, which all the products must agree on.
+static void agree(Lowering *lowering, MlirOperation product, const char *what, int *size, int own) {
+  if (*size && *size != own)
+    refuse(lowering, product, "has %d %s, but an earlier product has %d", own, what, *size);
+  *size = own;
+}
+
+static void planProducts(Lowering *lowering, Ops products) {
+  TileShape *tile = &lowering->tile;
+  tile->operand = operandOfType(elementTypeOf(operandOf(products.items[0], 0)));
+  for (int i = 0; i < products.count && !lowering->hasFailed; i++) {
+    MlirOperation op = products.items[i];
+    MlirValue right = operandOf(op, 1);
+    if (roleOf(op) == PRODUCT_COUNT || operandOfType(elementTypeOf(right)) != tile->operand ||
+        !mlirTypeIsAF32(elementTypeOf(resultOf(op, 0)))) {
+      refuse(lowering, op, "must be a matmul into f32, of the same type as the kernel's others");
+      return;
+    }
+    agree(lowering, op, "rows", &tile->rows, rowsOf(operandOf(op, 0)));
+    agree(lowering, op, "keys", &tile->keys, rowsOf(right));
+    agree(lowering, op, "features", &tile->widths[roleOf(op)], columnsOf(right));
+  }
+  if (!tile->widths[SCORE_PRODUCT] || !tile->widths[VALUE_PRODUCT])
+    refuse(lowering, lowering->forall, "needs both a product with k and one with v");
+  AttnError error;
+  if (lowering->hasFailed)
+    return;
+  if (!planSchedule(lowering->chip, *tile, &lowering->options, &lowering->schedule, &error)) {
+    refuse(lowering, lowering->forall, "%s", error.message);
+    return;
+  }
+  lowering->threads = waveCount(&lowering->schedule) * lowering->chip->waveSize;
+  lowering->layout = layOutWorkgroup(lowering->chip, &lowering->schedule, *tile);
+}
+
+/// With no product to dictate a layout, each thread takes whole rows.
+static void planRows(Lowering *lowering) {
+  enum { MAX_THREADS = 256 };
+  Ops stores = collectOps(lowering->arena, lowering->forall, isStore);
+  int rows = 1;
+  for (int i = 0; i < stores.count; i++)
+    rows = (int)maxOf(rows, rowsOf(operandOf(stores.items[i], 0)));
+  int rowThreads = (int)powerOfTwoFactor(rows, MAX_THREADS);
+  lowering->tile.rows = rows;
+  lowering->threads = (int)maxOf(rowThreads, lowering->chip->waveSize);
+  lowering->layout.rows = dealAxis(rows, 1, (unsigned)rowThreads - 1);
+  lowering->schedule.wavesPerSimd = 1;
+}
+
+static bool definesSymbol(MlirBlock block, const char *name) {
+  FOR_EACH_OP(op, block) {
+    MlirAttribute symbol = attributeOf(op, "sym_name");
+    if (symbol.ptr && mlirAttributeIsAString(symbol) &&
+        mlirStringRefEqual(mlirStringAttrGetValue(symbol), stringRef(name)))
+      return true;
+  }
+  return false;
+}
+
+static const char *unusedName(Arena *arena, MlirBlock block, const char *stem) {
+  const char *name = stem;
+  for (int number = 1; definesSymbol(block, name); number++)
+    name = arenaFormat(arena, "%s_%d", stem, number);
+  return name;
+}
+
+/// The function's name and the kernel's job, as an identifier that any assembler takes.
+static const char *kernelName(const Lowering *lowering) {
+  enum { LONGEST = 200 };
+  MlirOperation function = enclosingOp(lowering->forall, "func.func");
+  MlirStringRef own =
+      function.ptr ? mlirStringAttrGetValue(attributeOf(function, "sym_name")) : stringRef("attn");
+  char *name = arenaFormat(lowering->arena, "%.*s_%s", (int)minOf((int64_t)own.length, LONGEST),
+                           own.data, lowering->schedule.op ? "attention" : "combine");
+  for (char *c = name; *c; c++)
+    if (!isascii(*c) || !(c == name ? isalpha(*c) : isalnum(*c)))
+      *c = '_';
+  return unusedName(lowering->arena, lowering->module.block, name);
+}
+
+static void remarkOnSchedule(const Lowering *lowering) {
+  const Schedule *s = &lowering->schedule;
+  if (s->op && s->op->shape->family == FAMILY_FMA)
+    opRemark(lowering->forall, "%s has no f32 matrix instruction, so the products use FMAs",
+             lowering->chip->name);
+  if (s->op && lowering->options.remarks)
+    opRemark(lowering->forall,
+             "tiles of %d rows by %d keys on %s: %d waves (%d along rows, %d along keys, %d along "
+             "the head), k in %d slices and v in %d",
+             lowering->tile.rows, lowering->tile.keys, s->op->name, waveCount(s), s->rowWaves,
+             s->keyWaves, s->dimWaves, s->slices[SCORE_PRODUCT], s->slices[VALUE_PRODUCT]);
+}
+
+static void lowerKernel(Lowering *lowering) {
+  Ops products = collectOps(lowering->arena, lowering->forall, isProduct);
+  if (products.count)
+    planProducts(lowering, products);
+  else
+    planRows(lowering);
+  if (lowering->hasFailed)
+    return;
+  remarkOnSchedule(lowering);
+
+  Builder *module = &lowering->module;
+  lowering->name = kernelName(lowering);
+  module->location = mlirOperationGetLocation(lowering->forall);
+  module->before = buildOp(
+      module, (OpSpec){.name = "gpu.func",
+                       .attributes = ATTRIBUTES(
+                           {"sym_name", stringAttribute(module, lowering->name)},
+                           {"gpu.kernel", unitAttribute(module)},
+                           {"known_block_size", I32_ARRAY(module, lowering->threads, 1, 1)}),
+                       .regions = 1});
+  lowering->instructions->describeKernel(module, module->before, &lowering->schedule);
+  Frame *root =
+      newFrame(NULL, bodyOf(lowering->forall, 0), addBlock(module, module->before, 0, (Types){0}));
+  root->lowering = lowering;
+  lowering->root = root;
+  Builder *b = &root->b;
+  MlirValue thread = buildWith(b, "gpu.thread_id", indexType(b), NO_VALUES,
+                               ATTRIBUTES({"dimension", parseAttribute(b, "#gpu<dim x>")}));
+  lowering->thread = castInt(b, thread, intType(b, 32));
+  if (lowering->schedule.exchangeRegisters)
+    lowering->exchangeBuffer = allocateLds(
+        lowering, "exchange", lowering->schedule.exchangeRegisters * lowering->threads * 4);
+  declareBuffers(lowering);
+  bindGridIndices(lowering);
+  lowerStatements(root, NULL);
+  buildOp(b, (OpSpec){.name = "gpu.return"});
+  closeSignature(lowering, module->before);
+}
+
+static MlirOperation createGpuModule(Arena *arena, MlirOperation module, const Lowering *like) {
+  Builder b = builderBefore(arena, module);
+  b = builderAtEnd(&b, bodyOf(module, 0));
+  MlirAttribute target = like->instructions->target(&b, like->chip);
+  MlirOperation gpuModule = buildOp(
+      &b,
+      (OpSpec){.name = "gpu.module",
+               .attributes = ATTRIBUTES(
+                   {"sym_name", stringAttribute(&b, unusedName(arena, b.block, "attn_kernels"))},
+                   {"targets", mlirArrayAttrGet(b.context, 1, &target)},
+                   {"attn.chip", stringAttribute(&b, like->options.chip)}),
+               .regions = 1});
+  addBlock(&b, gpuModule, 0, (Types){0});
+  return gpuModule;
+}
+
+/// Lowers the kernels that are directly in `module`. On failure the IR is as it was.
+static bool lowerModule(Arena *arena, MlirOperation module, const Lowering *like,
+                        const PipelineRunner *runner) {
+  Ops kernels = collectOps(arena, module, isKernel);
+  Lowering *lowerings = ARENA_NEW(arena, Lowering, kernels.count);
+  MlirOperation gpuModule = NO_OP;
+  int count = 0;
+  for (int i = 0; i < kernels.count; i++) {
+    if (enclosingOp(kernels.items[i], "builtin.module").ptr != module.ptr)
+      continue;
+    if (!gpuModule.ptr)
+      gpuModule = createGpuModule(arena, module, like);
+    Lowering *lowering = &lowerings[count++];
+    *lowering = *like;
+    lowering->forall = kernels.items[i];
+    Builder b = builderBefore(arena, gpuModule);
+    lowering->module = builderAtEnd(&b, bodyOf(gpuModule, 0));
+    lowering->hasFailed = !applyOpOptions(lowering->forall, &lowering->options);
+    if (!lowering->hasFailed)
+      lowerKernel(lowering);
+    if (lowering->hasFailed) {
+      mlirOperationDestroy(gpuModule);
+      return false;
+    }
+  }
+  if (count == 0)
+    return true;
+  MlirStringRef name = mlirStringAttrGetValue(attributeOf(gpuModule, "sym_name"));
+  for (int i = 0; i < count; i++)
+    replaceByLaunch(&lowerings[i], name.data);
+  setAttribute(module, "gpu.container_module", unitAttribute(&lowerings[0].module));
+  return runner->run(runner->pass, gpuModule, "cse");
+}
+
+static bool isModule(MlirOperation op) { return isOp(op, "builtin.module"); }
+
+bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const PipelineRunner *runner) {
+  Arena arena = {0};
+  AttnError error;
+  Lowering like = {.arena = &arena,
+                   .chip = findChip(options->chip, &error),
+                   .instructions = &amdInstructions,
+                   .options = *options};
+  if (!like.chip)
+    return errorAt(mlirOperationGetLocation(module), "%s", error.message);
+  Ops modules = collectOps(&arena, module, isModule);
+  bool succeeded = true;
+  for (int i = 0; succeeded && i < modules.count; i++)
+    succeeded = lowerModule(&arena, modules.items[i], &like, runner);
+  arenaFree(&arena);
+  return succeeded;
+}
