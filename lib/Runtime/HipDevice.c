@@ -60,7 +60,8 @@ static void *findFunction(const Hip *hip, const char *name, const char **missing
 
 static bool findFunctions(Hip *hip, AttnError *error) {
   const char *missing = NULL;
-#define FIND(Result, name, ...) hip->name = (__typeof__(hip->name))findFunction(hip, #name, &missing);
+#define FIND(Result, name, ...)                                                                    \
+  hip->name = (__typeof__(hip->name))findFunction(hip, #name, &missing);
   FOR_EACH_HIP_FUNCTION(FIND)
 #undef FIND
   return !missing || fail(error, "the HIP library lacks %s: attn needs ROCm 6 or later", missing);

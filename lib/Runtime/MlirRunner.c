@@ -70,10 +70,12 @@ void mgpuMemHostRegisterMemRef(int64_t rank, const Descriptor *memref, int64_t e
     last += (memref->sizesAndStrides[d] - 1) * memref->sizesAndStrides[rank + d];
     isEmpty |= memref->sizesAndStrides[d] == 0;
   }
-  regions[regionCount++] =
-      isEmpty ? (Region){"a memref", NULL, 0, true}
-              : (Region){"a memref", memref->aligned + memref->offset * elementBytes,
-                         (size_t)((last + 1) * elementBytes), true};
+  Region *region = &regions[regionCount++];
+  *region = (Region){.name = "a memref", .writable = true};
+  if (!isEmpty) {
+    region->pointer = memref->aligned + memref->offset * elementBytes;
+    region->bytes = (size_t)((last + 1) * elementBytes);
+  }
 }
 
 void mgpuMemHostUnregisterMemRef(int64_t rank, const Descriptor *memref, int64_t elementBytes) {
