@@ -27,7 +27,7 @@ static MlirValue withSignOf(Builder *b, MlirValue magnitude, MlirValue sign) {
   return build(b, "math.copysign", typeOf(sign), VALUES(magnitude, sign));
 }
 
-// Formulas in f32. They may use any op that has a formula further down, or a polynomial.
+// Formulas in f32. The ops that they use are expanded in turn.
 
 /// Upstream's polynomials reduce the angle with one f32 for pi, which is 1e-4 out at 4096.
 static MlirValue reduceAngle(Builder *b, MlirValue x) {
@@ -47,8 +47,7 @@ static MlirValue polynomial(Builder *b, const char *name, MlirValue x) {
   return result;
 }
 
-/// The polynomials are odd and even only in the first quadrant's sense: give them no negative
-/// angle.
+/// Upstream's polynomial takes a small negative angle round by a whole turn, and loses its digits.
 static MlirValue sine(Builder *b, const MlirValue *x) {
   MlirValue angle = reduceAngle(b, x[0]);
   MlirValue result = polynomial(b, "math.sin", absf(b, angle));
@@ -62,6 +61,23 @@ static MlirValue cosine(Builder *b, const MlirValue *x) {
 static MlirValue tangent(Builder *b, const MlirValue *x) {
   MlirValue above = sine(b, x);
   return divf(b, above, cosine(b, x));
+}
+
+/// Upstream's polynomial is 30 units out near 0.6, so the angle is quartered first.
+static MlirValue inverseTangent(Builder *b, const MlirValue *x) {
+  MlirValue slope = absf(b, x[0]), steepest = number(b, slope, 1e9);
+  slope = choose(b, cmpf(b, FLOAT_GT, slope, steepest), steepest, slope);
+  for (int halving = 0; halving < 2; halving++)
+    slope = divf(b, slope, plus(b, apply(b, "math.sqrt", plus(b, mulf(b, slope, slope), 1)), 1));
+  return withSignOf(b, scaleBy(b, polynomial(b, "math.atan", slope), 4), x[0]);
+}
+
+/// One step of Newton's method, from an estimate. It is NaN for 0 and infinity, their own roots.
+static MlirValue cubeRoot(Builder *b, const MlirValue *x) {
+  MlirValue a = absf(b, x[0]), estimate = exp2Of(b, scaleBy(b, log2Of(b, a), 1.0 / 3));
+  MlirValue excess = subf(b, estimate, divf(b, a, mulf(b, estimate, estimate)));
+  MlirValue root = withSignOf(b, mulAdd(b, excess, number(b, a, -1.0 / 3), estimate), x[0]);
+  return choose(b, cmpf(b, FLOAT_UNORDERED, root, root), x[0], root);
 }
 
 static MlirValue naturalLog(Builder *b, const MlirValue *x) {
@@ -159,6 +175,8 @@ static const Rule rules[] = {
     {"math.cos", {cosine}},
     {"math.sincos", {sine, cosine}},
     {"math.tan", {tangent}},
+    {"math.atan", {inverseTangent}},
+    {"math.cbrt", {cubeRoot}},
     {"math.log", {naturalLog}},
     {"math.log10", {decimalLog}},
     {"math.rsqrt", {inverseRoot}},
@@ -179,9 +197,7 @@ static const Rule rules[] = {
     {.name = "math.log1p"},
     {.name = "math.asin"},
     {.name = "math.acos"},
-    {.name = "math.atan"},
     {.name = "math.atan2"},
-    {.name = "math.cbrt"},
 };
 
 static const Rule *ruleFor(MlirOperation op) {

@@ -1,0 +1,142 @@
+"""attn-blockwise-to-cpu on tile code that attn-to-blockwise would not write, but an edit might."""
+
+import numpy as np
+import pytest
+from harness import Runner, normal
+
+SHAPES = [(4, 16), (3, 5), (8, 1), (1, 8)]
+
+
+def places(rows, columns, name):
+    return f"""
+      %{name}_down = vector.step : vector<{rows}xindex>
+      %{name}_across = vector.step : vector<{columns}xindex>
+      %{name}_i = arith.index_cast %{name}_down : vector<{rows}xindex> to vector<{rows}xi32>
+      %{name}_j = arith.index_cast %{name}_across : vector<{columns}xindex> to vector<{columns}xi32>
+      %{name}_row = vector.shape_cast %{name}_i : vector<{rows}xi32> to vector<{rows}x1xi32>
+      %{name}_column = vector.shape_cast %{name}_j : vector<{columns}xi32> to vector<1x{columns}xi32>
+    """
+
+
+def run_tiles(directory, body, x, shape):
+    """`body` makes the tile %y, of type !y, from %x, of type !x, which is loaded from %source."""
+
+    def types(rows, columns):
+        return f"memref<{rows}x{columns}xf32>, vector<{rows}x1xi32>, vector<1x{columns}xi32>"
+
+    given, wanted = ("{}x{}xf32".format(*sizes) for sizes in (x.shape, shape))
+    mlir = f"""!x = vector<{given}>
+    !y = vector<{wanted}>
+    func.func @edit(%input: tensor<{given}>) -> tensor<{wanted}> {{
+      %source = bufferization.to_buffer %input read_only : tensor<{given}> to memref<{given}>
+      %target = memref.alloc() : memref<{wanted}>
+      scf.forall (%item) in (1) {{
+        {places(*x.shape, "x")} {places(*shape, "y")}
+        %x = attn.load_tile %source[%x_row, %x_column] : {types(*x.shape)} -> !x
+        {body}
+        attn.store_tile %y, %target[%y_row, %y_column] : !y, {types(*shape)}
+      }} {{attn.kernel}}
+      %output = bufferization.to_tensor %target restrict : memref<{wanted}> to tensor<{wanted}>
+      return %output : tensor<{wanted}>
+    }}"""
+    return Runner("cpu", directory).run(mlir, [x], outputs=1)[0]
+
+
+def check(directory, body, x, expected):
+    got = run_tiles(directory, body, x, expected.shape)
+    np.testing.assert_allclose(got, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_transpose_and_reshape(shape, tmp_path):
+    x = normal(*shape)
+    body = """%t = vector.transpose %x, [1, 0] : !x to !y
+      %r = vector.shape_cast %x : !x to !y
+      %y = vector.fma %t, %t, %r : !y"""
+    check(tmp_path, body, x, x.T * x.T + x.reshape(x.T.shape))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_reductions_along_each_dimension(shape, tmp_path):
+    x, (rows, columns) = normal(*shape), shape
+    body = f"""%ones = arith.constant dense<1.0> : vector<{rows}xf32>
+      %highs = arith.constant dense<0.5> : vector<{columns}xf32>
+      %ten = arith.constant 10.0 : f32
+      %sums = vector.multi_reduction <add>, %x, %ones [1] : !x to vector<{rows}xf32>
+      %lows = vector.multi_reduction <minimumf>, %x, %highs [0] : !x to vector<{columns}xf32>
+      %total = vector.multi_reduction <add>, %x, %ten [0, 1] : !x to f32
+      %most = vector.reduction <maxnumf>, %sums : vector<{rows}xf32> into f32
+      %column = vector.shape_cast %sums : vector<{rows}xf32> to vector<{rows}x1xf32>
+      %a = vector.broadcast %column : vector<{rows}x1xf32> to !y
+      %b = vector.broadcast %lows : vector<{columns}xf32> to !y
+      %both = arith.subf %total, %most : f32
+      %c = vector.broadcast %both : f32 to !y
+      %y = math.fma %a, %b, %c : !y"""
+    sums = x.sum(1, keepdims=True) + 1
+    check(tmp_path, body, x, sums * np.minimum(x.min(0), 0.5) + (x.sum() + 10 - sums.max()))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("maps", ["m,k n,k m,n", "k,m k,n m,n", "m,k n,k n,m"])
+def test_products_in_any_orientation(shape, maps, tmp_path):
+    x = normal(*shape)
+    formula = "{},{}->{}".format(*maps.replace(",", "").split())
+    indexing = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in maps.split())
+    body = f"""%square = arith.mulf %x, %x : !x
+      %ones = arith.constant dense<1.0> : !y
+      %y = vector.contract {{indexing_maps = [{indexing}],
+          iterator_types = ["parallel", "parallel", "reduction"]}} %x, %square, %ones : !x, !x into !y"""
+    check(tmp_path, body, x, np.einsum(formula, x, x * x) + 1)
+
+
+def test_a_loop_that_swaps_its_tiles(tmp_path):
+    x = normal(4, 16)
+    body = """%zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %five = arith.constant 5 : i32
+      %square = arith.mulf %x, %x : !x
+      %last:3 = scf.for %n = %zero to %five step %one
+          iter_args(%a = %x, %count = %zero, %b = %square) -> (!x, i32, !x) : i32 {
+        %sum = arith.addf %a, %b : !x
+        %more = arith.addi %count, %n : i32
+        scf.yield %sum, %more, %a : !x, i32, !x
+      }
+      %factor = arith.sitofp %last#1 : i32 to f32
+      %factors = vector.broadcast %factor : f32 to !x
+      %y = math.fma %last#0, %factors, %last#2 : !x"""
+    a, b = x, x * x
+    for _ in range(5):
+        a, b = a + b, a
+    check(tmp_path, body, x, a * 10 + b)
+
+
+def test_a_gather_skips_what_is_masked(tmp_path):
+    x = normal(2, 8)
+    body = """%order = arith.constant dense<[[7, 6, 2000000000, 4, 3, -5, 1, 0]]> : vector<1x8xi32>
+      %inside = arith.constant dense<[[1, 1, 0, 1, 1, 0, 1, 1]]> : vector<1x8xi1>
+      %y = attn.load_tile %source[%x_row, %order] where(%inside)
+          : memref<2x8xf32>, vector<2x1xi32>, vector<1x8xi32>, vector<1x8xi1> -> !y"""
+    check(tmp_path, body, x, x[:, ::-1] * [1, 1, 0, 1, 1, 0, 1, 1])
+
+
+def test_extracts_and_a_table(tmp_path):
+    x = normal(2, 3)
+    body = """%table = arith.constant dense<[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]> : !x
+      %element = vector.extract %x[1, 2] : f32 from !x
+      %line = vector.extract %x[1] : vector<3xf32> from !x
+      %a = vector.broadcast %element : f32 to !y
+      %b = vector.broadcast %line : vector<3xf32> to !y
+      %y = math.fma %table, %a, %b : !y"""
+    check(tmp_path, body, x, np.arange(1, 7).reshape(2, 3) * x[1, 2] + x[1])
+
+
+def test_a_chain_that_reuses_each_step_stays_small(tmp_path):
+    x = normal(4, 16)
+    steps = [f"%x{n + 1} = arith.maxnumf %x{n}, %x{n} : !x" for n in range(80)]
+    body = "\n".join(["%x0 = arith.negf %x : !x", *steps, "%y = arith.negf %x80 : !x"])
+    check(tmp_path, body, x, x)
+
+
+def test_tiles_larger_than_the_stack(tmp_path):
+    x = normal(2048, 2048)
+    check(tmp_path, "%y = arith.addf %x, %x : !x", x, 2 * x)
