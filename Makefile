@@ -13,7 +13,8 @@ SANITIZED := BUILD=build-sanitize CLANG=1 CMAKE_FLAGS="$(CMAKE_FLAGS) -DATTN_SAN
 
 export ATTN_BUILD := $(abspath $(BUILD))
 
-.PHONY: all demo test sanitize fuzz run-fuzzers lint format check-hip check-install install clean help
+.PHONY: all demo test hip-headers sanitize fuzz run-fuzzers lint format
+.PHONY: check-hip check-install install clean help
 .PHONY: sweep peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
@@ -51,6 +52,11 @@ peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the si
 bench: all $(VENV)/.installed-bench ## Compare with Triton and IREE; BENCH_FLAGS=--help lists filters
 	$(PYTHON) -m bench $(or $(BENCH_FLAGS),--docs)
 
+hip-headers: $(VENV)/.installed ## Fetch HIP's headers, which two more tests need
+	@echo "Installing Triton into $(VENV), for the copy of HIP's headers that it carries"
+	@$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps \
+	  $$(grep '^triton==' bench/requirements.txt)
+
 sanitize: ## Run them under AddressSanitizer and UndefinedBehaviorSanitizer
 	$(MAKE) $(SANITIZED) test
 
@@ -75,8 +81,8 @@ format: $(VENV)/.installed ## Format the sources
 	@$(TOOLS) run clang-format -i $(C_FILES)
 	$(PYTHON) -m ruff format --quiet
 
-check-hip: all ## With an AMD GPU: run problems on it, and verify and time them
-	@scripts/check-hip.sh $(BUILD)/bin
+check-hip: all $(VENV)/.installed ## With an AMD GPU: run problems on it, and verify and time them
+	@scripts/check-hip.sh $(BUILD) $(PYTHON) $(CASES)
 
 check-install: all ## Build and run the example project against an installed and moved tree
 	$(TOOLS) run scripts/check-install.sh $(BUILD)

@@ -1,1 +1,5 @@
 include(Lit.cmake)
+add_subdirectory(Driver)
+if(TARGET AttnSim)
+  add_subdirectory(Runtime)
+endif()

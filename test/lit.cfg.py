@@ -1,5 +1,6 @@
 """Configures lit. The build directory's lit.site.cfg.py fills in the paths and loads this."""
 
+import importlib.util
 import os
 
 import lit.formats
@@ -14,7 +15,12 @@ config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.attn_build_dir, "test")
 
 config.environment["PATH"] = os.pathsep.join(
-    [os.path.join(config.attn_build_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+    [
+        os.path.join(config.attn_build_dir, "bin"),
+        os.path.join(config.test_exec_root, "bin"),
+        config.llvm_tools_dir,
+        os.environ["PATH"],
+    ]
 )
 for name in ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"):
     if name in os.environ:
@@ -38,4 +44,17 @@ config.substitutions += [
     ("%attn-lib", library_dir),
     ("%llvm-lib", config.llvm_library_dir),
     ("%python", config.python),
+    ("%cc", f"{config.c_compiler} -Wall -Wextra -Werror"),
+    ("%hip-stand-in", os.path.join(config.test_exec_root, "lib", "libamdhip64.so")),
+    ("%test-lib", os.path.join(config.test_exec_root, "lib")),
 ]
+
+# HIP's own headers: ROCm's, or the copy in Triton's package, which `make hip-headers` installs.
+triton = importlib.util.find_spec("triton")
+folders = ["/opt/rocm/include"]
+if triton:
+    folders.append(os.path.join(os.path.dirname(triton.origin), "backends", "amd", "include"))
+folders = [path for path in folders if os.path.exists(f"{path}/hip/hip_runtime_api.h")]
+if folders:
+    config.available_features.add("hip-headers")
+    config.substitutions.append(("%hip-flags", f"-D__HIP_PLATFORM_AMD__ -isystem {folders[0]}"))

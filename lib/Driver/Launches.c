@@ -12,6 +12,7 @@ typedef struct Reader {
   Arena *arena;
   ManifestFunction *function;
   MlirValue origins[MAX_BUFFERS]; ///< Each buffer's argument or `memref.alloc`.
+  const Expression *nextOffset;   ///< In the workspace.
 } Reader;
 
 static Buffer *findBuffer(const Reader *reader, MlirValue value) {
@@ -126,16 +127,25 @@ static bool describeShape(const Reader *reader, MlirOperation alloc, Buffer *buf
   return true;
 }
 
-static void placeInWorkspace(const Reader *reader, Buffer *buffer) {
+static const Expression *bytesOfBuffer(Arena *arena, const Buffer *buffer) {
+  const Expression *fixed = constantExpression(arena, elementBytes(buffer->element));
+  const Expression *varying = constantExpression(arena, 1);
+  for (int d = 0; d < buffer->rank; d++) {
+    const Expression **part = buffer->shape[d]->op == OP_CONSTANT ? &fixed : &varying;
+    *part = binaryExpression(arena, OP_MUL, *part, buffer->shape[d]);
+  }
+  return binaryExpression(arena, OP_MUL, varying, fixed);
+}
+
+static void placeInWorkspace(Reader *reader, Buffer *buffer) {
   Arena *arena = reader->arena;
-  const Expression *bytes = constantExpression(arena, elementBytes(buffer->element));
-  for (int d = 0; d < buffer->rank; d++)
-    bytes = binaryExpression(arena, OP_MUL, bytes, buffer->shape[d]);
+  const Expression *bytes = bytesOfBuffer(arena, buffer);
   const Expression *alignment = constantExpression(arena, ATTN_WORKSPACE_ALIGNMENT);
-  const Expression *units =
-      binaryExpression(arena, OP_CEILDIV, reader->function->workspaceBytes, alignment);
-  buffer->offset = binaryExpression(arena, OP_MUL, units, alignment);
+  const Expression *units = binaryExpression(arena, OP_CEILDIV, bytes, alignment);
+  buffer->offset = reader->nextOffset;
   reader->function->workspaceBytes = binaryExpression(arena, OP_ADD, buffer->offset, bytes);
+  reader->nextOffset = binaryExpression(arena, OP_ADD, buffer->offset,
+                                        binaryExpression(arena, OP_MUL, units, alignment));
 }
 
 static bool describeAlloc(Reader *reader, MlirOperation alloc) {
@@ -231,7 +241,7 @@ bool describeLaunches(Arena *arena, MlirOperation host, ManifestFunction *functi
     reader.origins[function->argumentCount + i] = origin;
   }
 
-  function->workspaceBytes = constantExpression(arena, 0);
+  function->workspaceBytes = reader.nextOffset = constantExpression(arena, 0);
   Ops allocs = collectOps(arena, host, isAlloc);
   for (int i = 0; i < allocs.count; i++)
     if (!describeAlloc(&reader, allocs.items[i]))

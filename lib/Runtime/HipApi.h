@@ -1,5 +1,5 @@
 // The part of HIP's interface that attn uses, declared here so that building needs no ROCm.
-// test/Runtime/hip-headers.c holds all of it to HIP's own headers.
+// test/Runtime/hip-headers.test holds all of it to HIP's own headers.
 #ifndef ATTN_RUNTIME_HIPAPI_H
 #define ATTN_RUNTIME_HIPAPI_H
 
@@ -15,7 +15,7 @@ typedef struct hipDeviceProp_tR0600 hipDeviceProp_tR0600;
 #endif
 
 enum {
-  HIP_SUCCESS = 0,
+  HIP_OK = 0,
   HIP_NO_DEVICE = 100,
   /// The keys of hipModuleLaunchKernel's `extra`.
   HIP_ARGUMENTS_POINTER = 1,
@@ -43,7 +43,7 @@ typedef struct HipProperties {
     unsigned, unsigned, unsigned, hipStream_t, void **, void **)                                   \
   F(hipError_t, hipMalloc, void **, size_t)                                                        \
   F(hipError_t, hipFree, void *)                                                                   \
-  F(hipError_t, hipMemcpyHtoD, void *, void *, size_t)                                             \
+  F(hipError_t, hipMemcpyHtoD, void *, const void *, size_t)                                       \
   F(hipError_t, hipMemcpyDtoH, void *, void *, size_t)                                             \
   F(hipError_t, hipEventCreate, hipEvent_t *)                                                      \
   F(hipError_t, hipEventDestroy, hipEvent_t)                                                       \

@@ -20,7 +20,7 @@ typedef struct Hip {
 } Hip;
 
 static bool check(const Hip *hip, hipError_t status, const char *call, AttnError *error) {
-  return status == HIP_SUCCESS ||
+  return status == HIP_OK ||
          fail(error, "%s failed: %s (%u)", call, hip->hipGetErrorString(status), status);
 }
 
@@ -70,7 +70,7 @@ static bool findFunctions(Hip *hip, AttnError *error) {
 static bool findChip(const Hip *hip, AttnChip *chip, AttnError *error) {
   int count = 0, ordinal = 0;
   hipError_t status = hip->hipGetDeviceCount(&count);
-  if (status == HIP_NO_DEVICE || (status == HIP_SUCCESS && count == 0))
+  if (status == HIP_NO_DEVICE || (status == HIP_OK && count == 0))
     return fail(error, "the HIP library is installed, but it finds no AMD GPU");
   HipProperties properties;
   if (!check(hip, status, "hipGetDeviceCount", error) ||
@@ -156,7 +156,7 @@ static void release(void *device, void *memory) { ((const Hip *)device)->hipFree
 
 static bool upload(void *device, void *to, const void *from, size_t bytes, AttnError *error) {
   const Hip *hip = device;
-  return CALL(hip, error, hipMemcpyHtoD, to, (void *)from, bytes);
+  return CALL(hip, error, hipMemcpyHtoD, to, from, bytes);
 }
 
 static bool download(void *device, void *to, const void *from, size_t bytes, AttnError *error) {
