@@ -10,6 +10,7 @@ static const MatrixShape mfma32 = {FAMILY_MFMA, 32, 32, 0x1f, "rrgrr", false};
 static const MatrixShape mfma16 = {FAMILY_MFMA, 16, 16, 0x0f, "rrgg", false};
 static const MatrixShape wmmaRdna3 = {FAMILY_WMMA, 16, 16, 0x0f, "grrr", true};
 static const MatrixShape wmmaRdna4 = {FAMILY_WMMA, 16, 16, 0x0f, "rrrg", false};
+static const MatrixShape mma = {FAMILY_MMA, 16, 8, 0x1c, "rgg", false};
 /// Not an instruction: scalar FMAs, laid out like one, for f32 where no instruction takes it.
 static const MatrixShape fmas = {FAMILY_FMA, 16, 16, 0x0f, "rrrg", true};
 
@@ -64,6 +65,13 @@ static const MatrixOp rdna4Ops[] = {
     {0},
 };
 
+static const MatrixOp tensorCoreOps[] = {
+    {"nvvm.mma.sync", OPERAND_F16, &mma, 16, 4},
+    {"nvvm.mma.sync", OPERAND_BF16, &mma, 16, 4},
+    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {0},
+};
+
 #define CDNA                                                                                       \
   .vendor = VENDOR_AMD, .waveSize = 64, .simdRegisters = 512, .waveRegisters = 512,                \
   .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,                         \
@@ -74,6 +82,13 @@ static const MatrixOp rdna4Ops[] = {
   .vendor = VENDOR_AMD, .waveSize = 32, .chiplets = 1, .simdRegisters = 1536,                      \
   .waveRegisters = 256, .ldsBytes = KIB(64), .unitLdsBytes = KIB(128), .ldsReadBanks = 32,         \
   .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true, .hasRowExchange = true
+
+// A unit is a streaming multiprocessor. Static shared memory ends at 48 KiB.
+#define NVIDIA                                                                                     \
+  .vendor = VENDOR_NVIDIA, .waveSize = 32, .chiplets = 1, .simdRegisters = 512,                    \
+  .waveRegisters = 255, .ldsBytes = KIB(48), .ldsReadBanks = 32, .ldsWriteBanks = 32,              \
+  .matrixOps = tensorCoreOps, .transposingRead = {"a01bc", 8, 8}, .hasBf16Conversion = true,       \
+  .hasAsyncCopies = true, .overlapsMatrixAndVector = true
 
 // clang-format off
 const Chip chips[] = {
@@ -86,12 +101,16 @@ const Chip chips[] = {
      .tileRows = 128, .tileKeys = 64},
     {.name = "gfx950", CDNA, .units = 256, .chiplets = 8, .matrixOps = cdna4Ops,
      .ldsBytes = KIB(160), .unitLdsBytes = KIB(160), .ldsReadBanks = 64,
-     .wideReadLanes = {1, 2, 12, 20}, .transposingReadLanes = 4,
+     .wideReadLanes = {1, 2, 12, 20}, .transposingRead = {"23ab45", 4, 4},
      .fp8 = OPERAND_FP8, .hasBf16Conversion = true,
      .tileRows = 128, .tileKeys = 64},
     {.name = "gfx1100", RDNA, .units = 48, .matrixOps = rdna3Ops,
      .tileRows = 128, .tileKeys = 64},
     {.name = "gfx1201", RDNA, .units = 32, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8,
+     .tileRows = 128, .tileKeys = 64},
+    {.name = "sm_80", NVIDIA, .units = 108, .unitLdsBytes = KIB(160),
+     .tileRows = 128, .tileKeys = 64},
+    {.name = "sm_90", NVIDIA, .units = 132, .unitLdsBytes = KIB(224),
      .tileRows = 128, .tileKeys = 64},
 };
 // clang-format on
@@ -137,6 +156,10 @@ bool multiplies(const Chip *chip, Operand operand) {
     if (op->operand == operand)
       return true;
   return false;
+}
+
+bool readsTransposed(const Chip *chip, Operand operand) {
+  return chip->transposingRead.length > 0 && operandBytes(operand) == 2;
 }
 
 LdsPhase ldsPhase(const Chip *chip, int bytes, bool isWrite) {

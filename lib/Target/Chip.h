@@ -48,6 +48,16 @@ typedef struct LdsPhase {
   int lanes[5];
 } LdsPhase;
 
+/// An LDS read of 16-bit elements that hands each lane elements from several lines. Each lane gives
+/// the address of `contiguous` elements of one line. For each bit of its number, `addressBits` says
+/// whose elements those are: a digit names a bit of the receiving lane's number, and a letter, from
+/// `a`, a bit of the element's number in that lane.
+typedef struct TransposingRead {
+  const char *addressBits;
+  int contiguous;
+  int length; ///< Elements that each lane receives.
+} TransposingRead;
+
 typedef struct Chip {
   const char *name;
   Vendor vendor;
@@ -61,9 +71,9 @@ typedef struct Chip {
   int wideReadLanes[4];      ///< The LdsPhase of a 16-byte read, if its lanes are not consecutive.
   const MatrixOp *matrixOps; ///< Ends with a null name.
   Operand fp8;               ///< The format that its conversions handle.
-  int transposingReadLanes;  ///< Consecutive 16-bit elements that one lane hands out; 0 for none.
+  TransposingRead transposingRead; ///< Zero if it has none.
   bool hasBf16Conversion, hasRowExchange, hasBufferLoads, hasUnalignedAccess;
-  bool overlapsMatrixAndVector;
+  bool hasAsyncCopies, overlapsMatrixAndVector;
   int tileRows, tileKeys; ///< The largest tile that is chosen by default.
 } Chip;
 
@@ -77,6 +87,8 @@ const Chip *findChip(const char *targetId, AttnError *error);
 Operand operandOfType(MlirType element);
 int operandBytes(Operand operand);
 bool multiplies(const Chip *chip, Operand operand);
+/// Whether V is read from LDS by transposing reads. If not, it is transposed as it is written.
+bool readsTransposed(const Chip *chip, Operand operand);
 LdsPhase ldsPhase(const Chip *chip, int bytes, bool isWrite);
 
 static inline int lineCount(const MatrixShape *shape) {

@@ -37,12 +37,18 @@ static int widthMultiple(const Schedule *s, ProductRole role) {
   return role == SCORE_PRODUCT ? s->op->depth : s->op->shape->columns;
 }
 
+static int keyMultiple(const Candidate *c) {
+  const MatrixOp *op = c->schedule.op;
+  int groups = c->chip->waveSize / lineCount(op->shape);
+  int read = readsTransposed(c->chip, op->operand) ? c->chip->transposingRead.length * groups : 1;
+  return (int)maxOf(maxOf(op->shape->columns, op->depth), read);
+}
+
 static bool tileDivides(Candidate *c) {
   const Schedule *s = &c->schedule;
   const MatrixShape *shape = s->op->shape;
   return divides(c, "tile-rows", c->tile.rows, s->rowWaves, shape->rows) &&
-         divides(c, "tile-keys", c->tile.keys, s->keyWaves,
-                 (int)maxOf(shape->columns, s->op->depth)) &&
+         divides(c, "tile-keys", c->tile.keys, s->keyWaves, keyMultiple(c)) &&
          divides(c, "the padded d_head", c->tile.widths[SCORE_PRODUCT], s->dimWaves,
                  widthMultiple(s, SCORE_PRODUCT)) &&
          divides(c, "the padded d_value", c->tile.widths[VALUE_PRODUCT], s->dimWaves,
@@ -161,6 +167,7 @@ typedef struct Search {
   const Options *options;
   Progress progress;
   Schedule best;
+  int fewestRegisters; ///< Of the refusal that is reported.
   AttnError *why;
 } Search;
 
@@ -178,9 +185,12 @@ static void consider(Search *search, Schedule schedule) {
   Progress progress = tryCandidate(&c);
   if (progress == FITS && (search->progress < FITS || c.schedule.cycles < search->best.cycles))
     search->best = c.schedule;
-  if (progress != FITS && progress >= search->progress && search->why &&
-      (progress > search->progress || progress == TOO_LARGE))
+  bool isCloser = progress > search->progress ||
+                  (progress == search->progress && c.registers < search->fewestRegisters);
+  if (progress != FITS && isCloser && search->why) {
     *search->why = why;
+    search->fewestRegisters = c.registers;
+  }
   if (progress > search->progress)
     search->progress = progress;
 }

@@ -19,7 +19,9 @@ static const Dialect dialects[] = {
                        "convert-gpu-to-nvvm{allowed-dialects=arith,cf,math,memref,ub,vector}"},
 };
 
-static bool isMath(MlirOperation op) { return isInDialect(op, "math"); }
+static bool isMath(MlirOperation op) {
+  return isInDialect(op, "math") || isOp(op, "arith.maxnumf") || isOp(op, "arith.minnumf");
+}
 
 /// Upstream's GPU conversions turn these ops into calls to a device library, and refuse the LLVM
 /// dialect's own ops for them. They let a call by name pass.
@@ -28,6 +30,8 @@ static const char *intrinsicFor(Arena *arena, const Dialect *dialect, MlirOperat
     return isOp(op, "math.exp2") ? dialect->exp2 : dialect->log2;
   if (isOp(op, "math.absf") || isOp(op, "math.fma"))
     return isOp(op, "math.fma") ? "llvm.fma" : "llvm.fabs";
+  if (isInDialect(op, "arith"))
+    return isOp(op, "arith.maxnumf") ? "llvm.maxnum" : "llvm.minnum";
   static const char *const alike[] = {"ceil",  "floor", "round",   "roundeven",
                                       "trunc", "sqrt",  "copysign"};
   const char *name = strchr(nameOf(op), '.') + 1;

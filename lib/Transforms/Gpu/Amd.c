@@ -85,6 +85,14 @@ static void fence(Builder *b) {
                       .attributes = ATTRIBUTES({"mask", intAttribute(b, 32, 0)})});
 }
 
+/// No instruction at all, but LLVM must take it to write memory.
+static void pinLoads(Builder *b) {
+  buildOp(b, (OpSpec){.name = "llvm.inline_asm",
+                      .attributes = ATTRIBUTES({"asm_string", stringAttribute(b, "")},
+                                               {"constraints", stringAttribute(b, "~{memory}")},
+                                               {"has_side_effects", unitAttribute(b)})});
+}
+
 static MlirValue boundedBuffer(Builder *b, const Chip *chip, MlirValue base, MlirValue bytes) {
   enum {
     BUFFER_ADDRESS_SPACE = 8,
@@ -119,6 +127,7 @@ const Instructions amdInstructions = {
     .narrowToFp8 = narrowToFp8,
     .widenFp8 = widenFp8,
     .fence = fence,
+    .pinLoads = pinLoads,
     .boundedBuffer = boundedBuffer,
     .loadFromBuffer = loadFromBuffer,
     .readTransposed = readTransposed,

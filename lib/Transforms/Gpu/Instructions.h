@@ -31,16 +31,21 @@ typedef struct Instructions {
   MlirValue (*widenFp8)(Builder *b, MlirValue word);
   /// Keeps the instruction scheduler from moving anything across.
   void (*fence)(Builder *b);
+  /// Keeps the loads so far from sinking to where they are used, which would undo a prefetch.
+  void (*pinLoads)(Builder *b);
 
   // Only for chips whose row says that they have them.
 
   /// Memory of which only the first `bytes` exist: a load from past them gives 0.
   MlirValue (*boundedBuffer)(Builder *b, const Chip *chip, MlirValue base, MlirValue bytes);
   MlirValue (*loadFromBuffer)(Builder *b, MlirValue buffer, MlirValue offset, MlirType words);
-  /// Four 16-bit elements from each lane's address, transposed among 16 lanes.
+  /// See `TransposingRead`.
   MlirValue (*readTransposed)(Builder *b, MlirValue address, MlirType element);
+  /// Starts a copy from global memory, or of zeros if `exists` is false.
+  void (*copyToLds)(Builder *b, MlirValue to, MlirValue from, int bytes, MlirValue exists);
+  void (*awaitCopies)(Builder *b);
 } Instructions;
 
-extern const Instructions amdInstructions;
+extern const Instructions amdInstructions, nvidiaInstructions;
 
 #endif

@@ -87,10 +87,6 @@ static Spread operandColumnsFor(const MatrixShape *shape, Axis columns, unsigned
   return spread;
 }
 
-bool readsTransposed(const Chip *chip, Operand operand) {
-  return chip->transposingReadLanes > 0 && operandBytes(operand) == 2;
-}
-
 WorkgroupLayout layOutWorkgroup(const Chip *chip, const Schedule *schedule, TileShape tile) {
   const MatrixShape *shape = schedule->op->shape;
   unsigned waveSize = (unsigned)chip->waveSize;
@@ -115,8 +111,12 @@ WorkgroupLayout layOutWorkgroup(const Chip *chip, const Schedule *schedule, Tile
   // The second product takes its keys in the order in which the first left them in registers.
   values->depth = shape->groupsShareDepth ? dealAxis(tile.keys, laneColumns * groups, keyBits)
                                           : scores->columns;
-  values->columns = dealSliced(tile.widths[VALUE_PRODUCT], schedule->slices[VALUE_PRODUCT],
-                               WIDEST_ACCESS_BYTES / 2, groupBits | dimBits);
+  // Where a transposing read spans the groups, the columns have to keep the instruction's order.
+  bool keepsOrder =
+      readsTransposed(chip, tile.operand) && chip->transposingRead.contiguous > laneColumns;
+  values->columns =
+      dealSliced(tile.widths[VALUE_PRODUCT], schedule->slices[VALUE_PRODUCT],
+                 keepsOrder ? laneColumns : WIDEST_ACCESS_BYTES / 2, groupBits | dimBits);
   for (ProductLayout *product = scores; product <= values; product++) {
     product->operandColumns = operandColumnsFor(shape, product->columns, groupBits);
     product->laneColumns = laneColumns;

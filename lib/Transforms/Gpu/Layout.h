@@ -61,7 +61,4 @@ typedef struct WorkgroupLayout {
 
 WorkgroupLayout layOutWorkgroup(const Chip *chip, const Schedule *schedule, TileShape tile);
 
-/// Whether V is read from LDS by transposing reads. If not, it is transposed as it is written.
-bool readsTransposed(const Chip *chip, Operand operand);
-
 #endif

@@ -33,12 +33,21 @@ static void setLdsState(Lowering *lowering, bool isInUse) {
 
 void forgetLdsState(Lowering *lowering) { setLdsState(lowering, true); }
 
+void finishCopies(Frame *frame) {
+  const LdsBuffer *buffer = frame->lowering->ldsBuffers;
+  while (buffer && !(buffer->takesCopies && buffer->wasWritten))
+    buffer = buffer->next;
+  if (buffer)
+    frame->lowering->instructions->awaitCopies(&frame->b);
+}
+
 static void barrier(Frame *frame) {
   Lowering *lowering = frame->lowering;
   MlirOperation owner = mlirBlockGetParentOperation(frame->source);
   for (; owner.ptr != lowering->forall.ptr; owner = mlirOperationGetParentOperation(owner))
     if (isOp(owner, "scf.if"))
       refuse(lowering, owner, "holds work that needs a barrier, which not all waves might reach");
+  finishCopies(frame);
   lowering->instructions->barrier(&frame->b);
   setLdsState(lowering, false);
 }

@@ -8,6 +8,7 @@
 typedef struct LdsBuffer {
   MlirValue address;
   bool wasRead, wasWritten; ///< Since the last barrier.
+  bool takesCopies;         ///< Asynchronous ones, which a barrier alone does not wait for.
   struct LdsBuffer *next;
 } LdsBuffer;
 
@@ -16,6 +17,8 @@ LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes);
 /// Call these before a group of accesses that all waves make.
 void beginReading(Frame *frame, LdsBuffer *buffer);
 void beginWriting(Frame *frame, LdsBuffer *buffer);
+/// Waits for the thread's asynchronous copies, if it may have any.
+void finishCopies(Frame *frame);
 /// Where control flow joins, any buffer may have been read and written.
 void forgetLdsState(Lowering *lowering);
 

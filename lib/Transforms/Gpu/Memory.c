@@ -302,6 +302,18 @@ void useFetched(Frame *frame, MlirOperation load, Fetched fetched) {
     remember(frame, resultOf(load, 0), fetched.points[i], RAW_WORDS, fetched.words[i]);
 }
 
+int runLengthOf(Frame *frame, MlirOperation load, Spread columns) {
+  Access a = readAccess(frame, load);
+  return runLength(&a, columns);
+}
+
+void copyRun(Frame *frame, MlirOperation load, Point point, int run, MlirValue to) {
+  Access a = readAccess(frame, load);
+  MlirValue from = addressAt(&a, point);
+  frame->lowering->instructions->copyToLds(&frame->b, to, from, run * a.elementBytes,
+                                           maskAt(&a, point, -1));
+}
+
 static void storeRun(const Access *a, Point point, int run, MlirValue isOwner) {
   Builder *b = &a->frame->b;
   MlirValue pack = packAt(a->frame, a->tile, point, run);

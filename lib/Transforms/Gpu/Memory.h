@@ -20,6 +20,11 @@ Fetched fetchEarly(Frame *frame, MlirOperation load, Axis rows, Axis columns, in
 /// Makes `load`, in this frame, give what was fetched.
 void useFetched(Frame *frame, MlirOperation load, Fetched fetched);
 
+/// Starts an asynchronous copy of one run of a load to LDS.
+void copyRun(Frame *frame, MlirOperation load, Point point, int run, MlirValue to);
+/// How many columns one access of the load can cover.
+int runLengthOf(Frame *frame, MlirOperation load, Spread columns);
+
 bool hasMasks(MlirOperation load);
 
 #endif

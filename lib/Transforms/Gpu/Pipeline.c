@@ -6,11 +6,16 @@
 #include "Transforms/Gpu/Products.h"
 
 /// The right operand of one of the loop's two products.
-typedef struct Stream {
+typedef struct StreamOps {
   MlirOperation contract;
   MlirOperation load;
   MlirOperation indexLoad; ///< What the load's address waits for, such as a block table; or null.
+} StreamOps;
+
+typedef struct Stream {
+  StreamOps ops;
   SliceLayout layout;
+  bool isCopied; ///< Straight to LDS, one step ahead, and not through registers.
 } Stream;
 
 typedef struct Step {
@@ -29,7 +34,7 @@ struct Pipeline {
   LdsBuffer *buffers[2];
 };
 
-static MlirValue blockOf(const Stream *stream) { return operandOf(stream->contract, 1); }
+static MlirValue blockOf(const Stream *stream) { return operandOf(stream->ops.contract, 1); }
 
 static bool isIn(MlirOperation loop, MlirValue value) {
   return definingBlock(value).ptr == bodyOf(loop, 0).ptr;
@@ -61,13 +66,13 @@ static int findStreams(Lowering *lowering, MlirOperation loop, Stream *streams) 
       return 0;
     }
     Stream *stream = &streams[count++];
-    stream->contract = op;
-    stream->load = findLoad(loop, blockOf(stream), columnsOf(blockOf(stream)));
-    if (!stream->load.ptr || !hasMasks(stream->load)) {
+    stream->ops.contract = op;
+    stream->ops.load = findLoad(loop, blockOf(stream), columnsOf(blockOf(stream)));
+    if (!stream->ops.load.ptr || !hasMasks(stream->ops.load)) {
       refuse(lowering, op, "needs its right operand from a masked attn.load_tile in the same loop");
       return 0;
     }
-    stream->indexLoad = findLoad(loop, resultOf(stream->load, 0), 1);
+    stream->ops.indexLoad = findLoad(loop, resultOf(stream->ops.load, 0), 1);
   }
   if (count == 1 || (count && collectOps(lowering->arena, loop, isStore).count))
     refuse(lowering, loop,
@@ -126,37 +131,57 @@ static Frame *lookAhead(const Moment *now, int iterations) {
 
 static void fetchIndices(const Moment *now, Step *step, int iterations) {
   const Stream *stream = &now->pipeline->streams[step->role];
-  if (stream->indexLoad.ptr)
-    step->indices = fetchEarly(lookAhead(now, iterations), stream->indexLoad, stream->layout.keys,
-                               dealAxis(1, 1, 0), 0);
-}
-
-static void fetchSlice(const Moment *now, int position) {
-  Pipeline *pipeline = now->pipeline;
-  Step *step = &pipeline->steps[position % pipeline->stepCount];
-  const Stream *stream = &pipeline->streams[step->role];
-  Frame *frame = lookAhead(now, position / pipeline->stepCount);
-  if (stream->indexLoad.ptr)
-    useFetched(frame, stream->indexLoad, step->indices);
-  step->data = fetchEarly(frame, stream->load, stream->layout.keys, stream->layout.features,
-                          step->slice * stream->layout.width);
-  fetchIndices(now, step, position / pipeline->stepCount + 1);
+  if (stream->ops.indexLoad.ptr)
+    step->indices = fetchEarly(lookAhead(now, iterations), stream->ops.indexLoad,
+                               stream->layout.keys, dealAxis(1, 1, 0), 0);
 }
 
 static LdsBuffer *bufferAt(const Pipeline *pipeline, int position) {
   return pipeline->buffers[position % pipeline->stepCount % 2];
 }
 
+static Step *stepAt(const Pipeline *pipeline, int position) {
+  return &pipeline->steps[position % pipeline->stepCount];
+}
+
+static const Stream *streamAt(const Pipeline *pipeline, int position) {
+  return &pipeline->streams[stepAt(pipeline, position)->role];
+}
+
+/// How many steps before it is written to LDS a slice is loaded.
+static int prefetchAt(const Pipeline *pipeline, int position) {
+  ProductRole role = stepAt(pipeline, position)->role;
+  return pipeline->streams[role].isCopied ? 0 : pipeline->lowering->schedule.prefetch[role];
+}
+
+static void fetchSlice(const Moment *now, int position) {
+  Pipeline *pipeline = now->pipeline;
+  Step *step = stepAt(pipeline, position);
+  const Stream *stream = streamAt(pipeline, position);
+  Frame *frame = lookAhead(now, position / pipeline->stepCount);
+  if (stream->ops.indexLoad.ptr)
+    useFetched(frame, stream->ops.indexLoad, step->indices);
+  if (stream->isCopied)
+    copySlice(frame, &stream->layout, bufferAt(pipeline, position)->address, blockOf(stream),
+              step->slice);
+  else
+    step->data = fetchEarly(frame, stream->ops.load, stream->layout.keys, stream->layout.features,
+                            step->slice * stream->layout.width);
+  fetchIndices(now, step, position / pipeline->stepCount + 1);
+}
+
 static void stageSlice(const Moment *now, int position) {
   Pipeline *pipeline = now->pipeline;
-  Step *step = &pipeline->steps[position % pipeline->stepCount];
-  const Stream *stream = &pipeline->streams[step->role];
-  if (pipeline->lowering->schedule.prefetch[step->role] == 0)
-    fetchSlice(now, position);
-  Frame *frame = lookAhead(now, position / pipeline->stepCount);
-  useFetched(frame, stream->load, step->data);
-  step->data = (Fetched){0};
+  Step *step = stepAt(pipeline, position);
+  const Stream *stream = streamAt(pipeline, position);
   beginWriting(now->frame, bufferAt(pipeline, position));
+  if (prefetchAt(pipeline, position) == 0)
+    fetchSlice(now, position);
+  if (stream->isCopied)
+    return;
+  Frame *frame = lookAhead(now, position / pipeline->stepCount);
+  useFetched(frame, stream->ops.load, step->data);
+  step->data = (Fetched){0};
   writeSlice(frame, &stream->layout, bufferAt(pipeline, position)->address, blockOf(stream),
              step->slice);
 }
@@ -168,16 +193,14 @@ static void advanceStream(void *moment) {
   int next = now->position + 1;
   if (next >= 0)
     stageSlice(now, next);
-  for (int ahead = 1; ahead <= pipeline->stepCount; ahead++) {
-    int position = next + ahead;
-    if (position >= 0 &&
-        pipeline->lowering->schedule
-                .prefetch[pipeline->steps[position % pipeline->stepCount].role] == ahead)
-      fetchSlice(now, position);
-  }
+  for (int ahead = 1; ahead <= pipeline->stepCount; ahead++)
+    if (next + ahead >= 0 && prefetchAt(pipeline, next + ahead) == ahead)
+      fetchSlice(now, next + ahead);
+  pipeline->lowering->instructions->pinLoads(&now->frame->b);
 }
 
-static Pipeline *createPipeline(Lowering *lowering, MlirOperation loop, const Stream *streams) {
+static Pipeline *createPipeline(Frame *outer, MlirOperation loop, const Stream *streams) {
+  Lowering *lowering = outer->lowering;
   const int *slices = lowering->schedule.slices;
   Pipeline *pipeline = ARENA_NEW(lowering->arena, Pipeline, 1);
   *pipeline = (Pipeline){.lowering = lowering, .loop = loop};
@@ -186,7 +209,8 @@ static Pipeline *createPipeline(Lowering *lowering, MlirOperation loop, const St
     Stream *stream = &pipeline->streams[role];
     *stream = streams[role];
     stream->layout = layOutSlice(lowering, role, elementTypeOf(blockOf(stream)),
-                                 bytesOf(elementTypeOf(resultOf(stream->load, 0))));
+                                 bytesOf(elementTypeOf(resultOf(stream->ops.load, 0))));
+    stream->isCopied = canCopySlice(outer, &stream->layout, blockOf(stream));
     for (int slice = 0; slice < slices[role]; slice++)
       pipeline->steps[pipeline->stepCount++] = (Step){.role = role, .slice = slice};
   }
@@ -200,23 +224,23 @@ static Pipeline *createPipeline(Lowering *lowering, MlirOperation loop, const St
       lowering->sliceBuffers[i] = allocateLds(lowering, i ? "odd" : "even", (int)bytes);
     pipeline->buffers[i] = lowering->sliceBuffers[i];
   }
+  for (int position = 0; position < pipeline->stepCount; position++)
+    bufferAt(pipeline, position)->takesCopies |= streamAt(pipeline, position)->isCopied;
   return pipeline;
 }
 
 Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous) {
   Lowering *lowering = outer->lowering;
-  Stream streams[PRODUCT_COUNT];
+  Stream streams[PRODUCT_COUNT] = {0};
   if (findStreams(lowering, loop, streams) == 0 || lowering->hasFailed)
     return NULL;
   if (continues(previous, loop, streams)) {
     previous->loop = loop;
-    for (int role = 0; role < PRODUCT_COUNT; role++) {
-      streams[role].layout = previous->streams[role].layout;
-      previous->streams[role] = streams[role];
-    }
+    for (int role = 0; role < PRODUCT_COUNT; role++)
+      previous->streams[role].ops = streams[role].ops;
     return previous;
   }
-  Pipeline *pipeline = createPipeline(lowering, loop, streams);
+  Pipeline *pipeline = createPipeline(outer, loop, streams);
   Moment now = {pipeline, outer, scalarOf(outer, operandOf(loop, 0)), 0};
   for (int i = 0; i < pipeline->stepCount; i++)
     fetchIndices(&now, &pipeline->steps[i], 0);
@@ -258,9 +282,12 @@ void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract) {
     LdsBuffer *buffer = bufferAt(pipeline, now.position);
     // With an odd number of steps, the last slice and the first share a buffer.
     bool isNextBufferFree = buffer != bufferAt(pipeline, now.position + 1);
+    bool isEarly = isNextBufferFree && streamAt(pipeline, now.position + 1)->isCopied;
     beginReading(body, buffer);
+    if (isEarly)
+      advanceStream(&now);
     multiplySlice(&product, step->slice, &pipeline->streams[step->role].layout, buffer->address,
-                  (Interlude){isNextBufferFree ? advanceStream : doNothing, &now});
+                  (Interlude){isNextBufferFree && !isEarly ? advanceStream : doNothing, &now});
     if (!isNextBufferFree)
       advanceStream(&now);
   }

@@ -1,23 +1,29 @@
 #include "Transforms/Gpu/Slices.h"
 
 #include "Transforms/Gpu/Elements.h"
+#include "Transforms/Gpu/Memory.h"
 
-enum { WIDEST_ACCESS_BYTES = 16, TRANSPOSED_READ_LENGTH = 4 };
+#include <ctype.h>
 
-/// In a transposing read, lanes 4k to 4k + 3 of each sixteen fetch the four quarters of key k.
-static Point transposingAddress(Coordinate feature, Coordinate key) {
-  for (int bit = 0; bit < 2; bit++) {
-    feature.spread = withWeight(feature.spread, bit, weightOf(feature.spread, bit + 2));
-    feature.spread = withWeight(feature.spread, bit + 2, 0);
-    key.spread = withWeight(key.spread, bit + 2, 1 << bit);
-  }
-  return (Point){key, feature};
-}
+enum { WIDEST_ACCESS_BYTES = 16 };
 
 /// The line and the place that a lane reads for its operand at this column and depth.
-static Point readAddress(const SliceLayout *layout, Coordinate column, Coordinate depth) {
-  return layout->form == BY_KEYS_TRANSPOSED ? transposingAddress(column, depth)
-                                            : (Point){column, depth};
+static Point readAddress(const Chip *chip, const SliceLayout *layout, Coordinate column, Axis depth,
+                         int first) {
+  Coordinate key = coordinateAt(depth, first);
+  if (layout->form != BY_KEYS_TRANSPOSED)
+    return (Point){column, key};
+  Point address = {key, column};
+  const char *sources = chip->transposingRead.addressBits;
+  for (int bit = 0; sources[bit]; bit++) {
+    bool isLane = isdigit(sources[bit]);
+    int source = sources[bit] - (isLane ? '0' : 'a');
+    int line = isLane ? weightOf(key.spread, source) : coordinateAt(depth, 1 << source).offset;
+    address.row.spread = withWeight(address.row.spread, bit, line);
+    address.column.spread =
+        withWeight(address.column.spread, bit, isLane ? weightOf(column.spread, source) : 0);
+  }
+  return address;
 }
 
 static int writeLength(const SliceLayout *layout) {
@@ -66,11 +72,11 @@ SliceLayout layOutSlice(Lowering *lowering, ProductRole role, MlirType element, 
     layout.form =
         readsTransposed(lowering->chip, lowering->tile.operand) ? BY_KEYS_TRANSPOSED : BY_FEATURES;
   if (layout.form == BY_KEYS_TRANSPOSED)
-    layout.readLength = TRANSPOSED_READ_LENGTH;
+    layout.readLength = lowering->chip->transposingRead.length;
   layout.swizzle =
       (Swizzle){.pitch = layout.form == BY_FEATURES ? keys : layout.width, .elementBytes = bytes};
-  Point address = readAddress(&layout, (Coordinate){product->operandColumns, 0},
-                              (Coordinate){product->depth.spread, 0});
+  Point address = readAddress(lowering->chip, &layout, (Coordinate){product->operandColumns, 0},
+                              product->depth, 0);
   LdsPattern read = {address.row.spread, address.column.spread, layout.readLength};
 
   int64_t share = powerOfTwoFactor((int64_t)keys * layout.width / lowering->threads, MAX_PACK * 2);
@@ -139,6 +145,27 @@ void writeSlice(Frame *frame, const SliceLayout *layout, MlirValue base, MlirVal
   }
 }
 
+bool canCopySlice(Frame *frame, const SliceLayout *layout, MlirValue block) {
+  enum { NARROWEST_COPY_BYTES = 4 };
+  return frame->lowering->chip->hasAsyncCopies && layout->form != BY_FEATURES &&
+         isDefinedBy(block, "attn.load_tile") &&
+         runLengthOf(frame, definingOp(block), layout->features.spread) == layout->features.run &&
+         layout->features.run * layout->swizzle.elementBytes >= NARROWEST_COPY_BYTES;
+}
+
+void copySlice(Frame *frame, const SliceLayout *layout, MlirValue base, MlirValue block,
+               int slice) {
+  Axis features = layout->features;
+  for (int key = 0; key < layout->keys.count; key++) {
+    for (int feature = 0; feature < features.count; feature += features.run) {
+      Point point = {coordinateAt(layout->keys, key), coordinateAt(features, feature)};
+      MlirValue to = swizzledAddress(frame, base, &layout->swizzle, point.row, point.column);
+      point.column.offset += slice * layout->width;
+      copyRun(frame, definingOp(block), point, features.run, to);
+    }
+  }
+}
+
 MlirValue readOperand(Frame *frame, const SliceLayout *layout, MlirValue base, Coordinate column,
                       Axis depth, int first, int count) {
   Builder *b = &frame->b;
@@ -147,7 +174,7 @@ MlirValue readOperand(Frame *frame, const SliceLayout *layout, MlirValue base, C
   int bytes = length * layout->swizzle.elementBytes;
   MlirValue reads[MAX_PACK];
   for (int i = 0; i < count / length; i++) {
-    Point at = readAddress(layout, column, coordinateAt(depth, first + i * length));
+    Point at = readAddress(frame->lowering->chip, layout, column, depth, first + i * length);
     MlirValue address = swizzledAddress(frame, base, &layout->swizzle, at.row, at.column);
     reads[i] = layout->form == BY_KEYS_TRANSPOSED
                    ? frame->lowering->instructions->readTransposed(b, address, element)

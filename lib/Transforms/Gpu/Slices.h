@@ -27,6 +27,10 @@ SliceLayout layOutSlice(Lowering *lowering, ProductRole role, MlirType element, 
 void writeSlice(Frame *frame, const SliceLayout *layout, MlirValue base, MlirValue block,
                 int slice);
 
+/// The same without passing through registers, where the chip can and nothing has to be converted.
+bool canCopySlice(Frame *frame, const SliceLayout *layout, MlirValue block);
+void copySlice(Frame *frame, const SliceLayout *layout, MlirValue base, MlirValue block, int slice);
+
 /// The column operand at `column` for `count` of the thread's depth, from its `first`. Both count
 /// from the start of the slice.
 MlirValue readOperand(Frame *frame, const SliceLayout *layout, MlirValue base, Coordinate column,

@@ -144,6 +144,7 @@ static void lowerKernel(Lowering *lowering) {
   declareBuffers(lowering);
   bindGridIndices(lowering);
   lowerStatements(root, NULL);
+  finishCopies(root);
   buildOp(b, (OpSpec){.name = "gpu.return"});
   closeSignature(lowering, module->before);
 }
@@ -205,10 +206,11 @@ bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const Pipel
   AttnError error;
   Lowering like = {.arena = &arena,
                    .chip = findChip(options->chip, &error),
-                   .instructions = &amdInstructions,
+
                    .options = *options};
   if (!like.chip)
     return errorAt(mlirOperationGetLocation(module), "%s", error.message);
+  like.instructions = like.chip->vendor == VENDOR_AMD ? &amdInstructions : &nvidiaInstructions;
   Ops modules = collectOps(&arena, module, isModule);
   bool succeeded = true;
   for (int i = 0; succeeded && i < modules.count; i++)
