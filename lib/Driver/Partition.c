@@ -3,6 +3,7 @@
 #include "Dialect/Problem.h"
 #include "Driver/HostCalls.h"
 #include "Support/Bytes.h"
+#include "Support/Tidy.h"
 #include "Transforms/KernelLaunch.h"
 
 #include <string.h>
@@ -134,6 +135,8 @@ static int findOrAddPiece(Outliner *outliner, MlirOperation function, const char
 static void outline(Outliner *outliner, MlirOperation op) {
   Arena *arena = &outliner->session->arena;
   const char *caller = textOf(arena, attributeOf(enclosingOp(op, "func.func"), "sym_name"));
+  if (!isAttentionOp(op))
+    sinkVectors(arena, op);
   Builder host = builderBefore(arena, op);
   Ops users = flatten(arena, op);
   Values inputs = findInputs(&host, op, users);

@@ -1,5 +1,7 @@
 #include "Support/Tidy.h"
 
+#include "Support/Map.h"
+
 static bool isPure(MlirOperation op) {
   return isInDialect(op, "arith") || isInDialect(op, "math") || isInDialect(op, "vector") ||
          isOp(op, "memref.dim") || isOp(op, "tensor.dim");
@@ -71,4 +73,49 @@ static void eraseUnused(Arena *arena, MlirOperation first, MlirOperation end) {
 void tidyOps(Arena *arena, MlirOperation first, MlirOperation end) {
   mergeRepeats(arena, first, end, NULL);
   eraseUnused(arena, first, end);
+}
+
+typedef struct Sinker {
+  MlirOperation kernel;
+  MlirOperation start; ///< The copies go before it.
+  Map copies;
+  const Available *originals; ///< Users come before what they use.
+} Sinker;
+
+static bool isSinkable(const Sinker *sinker, MlirValue value) {
+  MlirOperation op = definingOp(value);
+  return mlirTypeIsAVector(typeOf(value)) && isPure(op) && !isWithin(op, sinker->kernel) &&
+         (!operandCount(op) || !mlirTypeIsAMemRef(typeOf(operandOf(op, 0))));
+}
+
+static void sinkOperands(Sinker *sinker, MlirOperation user) {
+  for (int i = 0; i < operandCount(user); i++) {
+    MlirValue value = operandOf(user, i);
+    if (!isSinkable(sinker, value))
+      continue;
+    MlirOperation original = definingOp(value);
+    if (!isPresent(lookUpValue(&sinker->copies, value))) {
+      MlirOperation copy = mlirOperationClone(original);
+      sinkOperands(sinker, copy);
+      mlirBlockInsertOwnedOperationBefore(bodyOf(sinker->kernel, 0), sinker->start, copy);
+      for (int result = 0; result < resultCount(copy); result++)
+        mapValue(&sinker->copies, resultOf(original, result), resultOf(copy, result));
+      Available *latest = ARENA_NEW(sinker->copies.arena, Available, 1);
+      *latest = (Available){original, sinker->originals};
+      sinker->originals = latest;
+    }
+    mlirOperationSetOperand(user, i, lookUpValue(&sinker->copies, value));
+  }
+}
+
+static bool hasOperands(MlirOperation op) { return operandCount(op) > 0; }
+
+void sinkVectors(Arena *arena, MlirOperation kernel) {
+  Sinker sinker = {kernel, mlirBlockGetFirstOperation(bodyOf(kernel, 0)), {.arena = arena}, NULL};
+  Ops users = collectOps(arena, kernel, hasOperands);
+  for (int i = 0; i < users.count; i++)
+    sinkOperands(&sinker, users.items[i]);
+  for (const Available *each = sinker.originals; each; each = each->earlier)
+    if (!hasUsedResult(each->op))
+      mlirOperationDestroy(each->op);
 }

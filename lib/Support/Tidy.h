@@ -8,4 +8,8 @@
 /// rewrite the user's other ops too.
 void tidyOps(Arena *arena, MlirOperation first, MlirOperation end);
 
+/// Gives `kernel` its own copy of each vector that it takes from outside, where hoisting leaves
+/// them. The originals that nothing else uses are erased.
+void sinkVectors(Arena *arena, MlirOperation kernel);
+
 #endif

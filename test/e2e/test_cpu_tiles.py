@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Runner, normal
+from harness import Runner, generate, normal, succeed
 
 SHAPES = [(4, 16), (3, 5), (8, 1), (1, 8)]
 
@@ -140,3 +140,15 @@ def test_a_chain_that_reuses_each_step_stays_small(tmp_path):
 def test_tiles_larger_than_the_stack(tmp_path):
     x = normal(2048, 2048)
     check(tmp_path, "%y = arith.addf %x, %x : !x", x, 2 * x)
+
+
+def test_blockwise_ir_survives_upstream_cleanups(runner):
+    """They fold its tile ops into other forms, and hoist some out of the kernel."""
+    mlir = generate("batch_size=2 n_head=2 n_ctx=40 d_head=16 lse causal kv_starts split_kv=2")
+    inputs = [normal(2, 2, 40, 16, seed=seed) for seed in range(3)] + [np.array([0, 7], np.int32)]
+    chip = "chip=" + runner.device.partition(":")[2]
+    passes = [f"--attn-split-kv={chip}", f"--attn-to-blockwise={chip}"]
+    passes += ["--canonicalize", "--loop-invariant-code-motion", "--cse"]
+    cleaned = succeed("attn-opt", *passes, stdin=mlir)
+    for got, expected in zip(runner.run(cleaned, inputs), runner.run(mlir, inputs), strict=True):
+        np.testing.assert_allclose(got, expected, atol=2e-3)

@@ -1,6 +1,7 @@
 """attn-expand-math's formulas, run on the CPU, against NumPy in f64."""
 
 import math
+import shlex
 
 import numpy as np
 import pytest
@@ -115,3 +116,27 @@ def test_other_widths_go_through_f32(tmp_path):
     x = MODERATE.astype(np.float16)
     got = expanded(tmp_path, "math.tanh %x0 : f16", x)
     np.testing.assert_allclose(got, exact(np.tanh, x), rtol=2.0**-10)
+
+
+def test_a_score_function_may_hold_any_math_op(runner):
+    unary = [*UNARY, "sin", "cos", "tan", "exp2", "log2", "sqrt", "absf"]
+    unary += ["floor", "ceil", "round", "roundeven", "trunc"]
+    terms = [f"math.{name} {'%big' if name == 'acosh' else '%x'} : f32" for name in unary]
+    terms += [f"{op} %big, %x : f32" for op in ("math.powf", "math.atan2", "math.copysign")]
+    terms += ["arith.remf %big, %one : f32", "math.fpowi %x, %cube : f32, i32"]
+    terms += ["math.clampf %s to [%x, %big] : f32", "arith.mulf %sine, %cosine : f32"]
+    ops = """%key = arith.index_cast %j : index to i32
+      %three = arith.constant 3 : i32
+      %small = arith.remui %key, %three : i32
+      %cube = math.ipowi %small, %three : i32
+      %number = arith.sitofp %key : i32 to f32
+      %step = arith.constant 0.03125 : f32
+      %one = arith.constant 1.0 : f32
+      %x = math.fma %number, %step, %step : f32
+      %big = arith.addf %x, %one : f32
+      %sine, %cosine = math.sincos %x : f32
+      %sum0 = arith.addf %s, %x : f32"""
+    for n, term in enumerate(terms):
+        ops += f"\n%term{n} = {term}\n%sum{n + 1} = arith.addf %sum{n}, %term{n} : f32"
+    ops += f"\nattn.yield %sum{len(terms)} : f32"
+    runner.verify(f"n_ctx=24 d_head=16 {shlex.quote('score=' + ops)}")

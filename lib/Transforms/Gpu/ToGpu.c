@@ -1,5 +1,6 @@
 // attn-blockwise-to-amdgpu: each blockwise kernel becomes a gpu.func of per-lane IR, and a launch.
 #include "Support/Diagnostics.h"
+#include "Support/Tidy.h"
 #include "Transforms/Blockwise/Tiles.h"
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Grid.h"
@@ -110,6 +111,7 @@ static void remarkOnSchedule(const Lowering *lowering) {
 }
 
 static void lowerKernel(Lowering *lowering) {
+  sinkVectors(lowering->arena, lowering->forall);
   Ops products = collectOps(lowering->arena, lowering->forall, isProduct);
   if (products.count)
     planProducts(lowering, products);
