@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-_Static_assert((int)ROLE_OUT == (int)CLAUSE_COUNT, "a role for each clause");
+_Static_assert(ROLE_OUT - CLAUSE_COUNT == 0, "a role for each clause");
 
 const char *roleName(Role role) {
   static const char *const outputs[] = {"out", "lse", "sums"};

@@ -18,7 +18,7 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(items):
-    """Keeps each test's share of the devices, so that every set of parameters draws its own chip."""
+    """Keeps each test's share of the devices, so that each set of parameters has its own chip."""
 
     def is_wanted(item):
         parameters = getattr(item, "callspec", None) and item.callspec.params

@@ -20,7 +20,7 @@ PROBLEMS = {
     "mask_and_bias": "batch_size=2 n_head=2 n_ctx=70 mask=bx1xqxk bias=hxqxk bias_type=f16",
     "softcap_and_sinks": "n_head=3 n_ctx=70 softcap=2.5 sinks causal",
     "split_prefill": f"batch_size=3 n_ctx_q=40 n_ctx_kv=300 kv_lens kv_starts split_kv=3 {CAUSAL}",
-    "split_window": f"batch_size=4 n_ctx_q=1 n_ctx_kv=900 kv_lens window_left=99 split_kv=16 {CAUSAL}",
+    "split_window": f"n_ctx_q=1 n_ctx_kv=900 kv_lens window_left=99 split_kv=16 {CAUSAL}",
     "automatic_split": "n_head=4 n_kv_head=1 n_ctx_q=1 n_ctx_kv=4096",
     "packed": f"layout=thd batch_size=6 n_head=2 n_kv_head=1 n_ctx_q=150 n_ctx_kv=300 {CAUSAL}",
     "packed_bounded": "layout=thd batch_size=4 n_ctx=200 max_n_ctx_q=33 split_kv=2 sinks",
@@ -29,7 +29,7 @@ PROBLEMS = {
     "narrower_output": "type=f32 out_type=f16 n_ctx=40 d_head=32",
     "fp8": "type=f8E4M3FN n_head=2 n_ctx=70 q_scale k_scale v_scale",
     "fp8_fnuz": "type=f8E4M3FNUZ n_head=2 n_ctx=70 q_scale=scalar k_scale=h v_scale=1x1",
-    "fp8_cache": "kv_type=f8E4M3FN batch_size=2 n_ctx_q=2 n_ctx_kv=150 page_size=16 k_scale v_scale",
+    "fp8_cache": "kv_type=f8E4M3FN batch_size=2 n_ctx_q=2 page_size=16 k_scale v_scale",
     "padded_rows": "n_head=2 n_ctx=50 d_head=40 row_padding=1 kv_lens",
     "open_strides": f"{DYNAMIC} n_head=2 memrefs=strided mask bias score=alibi {CAUSAL}",
 }

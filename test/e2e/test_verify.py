@@ -1,0 +1,63 @@
+"""--verify fails when it should. A fault is the kernel of a slightly different problem."""
+
+import pytest
+from harness import Runner, generate, succeed
+
+CHIP = "gfx942"
+DECODE = "n_head=4 n_kv_head=1 n_ctx_q=1 n_ctx_kv=1200 align=bottom_right"
+PREFILL = "n_ctx_q=32 n_ctx_kv=520 align=bottom_right"
+
+
+@pytest.fixture
+def verdict(tmp_path):
+    """What --verify says when the `wrong` problem's kernel stands in for the `right` one's."""
+
+    def run(common, right, wrong, *flags):
+        code = tmp_path / "wrong.hsaco"
+        source = generate(f"split_kv=1 {common} {wrong}")
+        succeed("attn-compile", "-", "--chip", CHIP, "--emit", "hsaco", "-o", code, stdin=source)
+        mlir = generate(f"split_kv=1 {common} {right}")
+        runner = Runner(f"sim:{CHIP}", tmp_path)
+        output = runner.refusal(mlir, (), "--code-object", code, "--verify", *flags)
+        assert "first bad index" in output
+        return output
+
+    return run
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16", "f32"])
+@pytest.mark.parametrize(("shape", "window"), [(DECODE, 1100), (PREFILL, 480)], ids=["1", "32"])
+def test_one_key_too_many_or_too_few_shows_in_the_output(verdict, element, shape, window):
+    other = window + (1 if element == "f16" else -1)
+    output = verdict(f"{shape} type={element}", f"window_left={window}", f"window_left={other}")
+    assert "[0 " in output
+
+
+def test_with_fp8_weights_one_key_too_few_shows_in_the_lse(verdict):
+    output = verdict(f"{PREFILL} type=f8E4M3FNUZ lse", "window_left=480", "window_left=479")
+    assert "output 1, f32 [1, 1, 32]: [0 0 " in output
+
+
+def test_a_scale_that_is_off_by_a_hundredth(verdict):
+    assert "[0 " in verdict(PREFILL, "scale=0.125", "scale=0.12625")
+
+
+def test_large_logits_do_not_excuse_a_wrong_window(verdict):
+    flags = ["--data", "large-logits,spikes"]
+    assert "[0 0 " in verdict("n_ctx=128 causal", "window_left=20", "window_left=19", *flags)
+
+
+def test_an_unexpected_nan_fails_whatever_the_thresholds(tmp_path):
+    mlir = generate("n_ctx_q=5 n_ctx_kv=2 causal align=bottom_right")
+    flags = ["--options", "guards=never", "--verify", "--rms", 1e9, "--atol", 1e9, "--rtol", 1e9]
+    output = Runner("cpu", tmp_path).refusal(mlir, (), *flags)
+    assert "[0 0 0]" in output
+    assert "first bad index [0, 0, 0, 0]" in output
+
+
+@pytest.mark.parametrize(
+    ("flag", "flags"), [("--rms", "[0 1 1]"), ("--atol", "[1 0 1]"), ("--rtol", "[1 1 0]")]
+)
+def test_each_threshold_can_be_replaced(tmp_path, flag, flags):
+    mlir = generate("n_ctx=16 d_head=16")
+    assert flags in Runner("cpu", tmp_path).refusal(mlir, (), "--verify", flag, 0)
