@@ -187,6 +187,11 @@ MlirValue mulAdd(Builder *b, MlirValue x, MlirValue y, MlirValue addend) {
   return elementwise(b, "math.fma", elementTypeOf(x), VALUES(x, y, addend));
 }
 
+MlirValue clampf(Builder *b, MlirValue x, MlirValue low, MlirValue high) {
+  MlirValue capped = choose(b, cmpf(b, FLOAT_GT, x, high), high, x);
+  return choose(b, cmpf(b, FLOAT_LT, capped, low), low, capped);
+}
+
 MlirValue scaleBy(Builder *b, MlirValue x, double factor) {
   return factor == 1 ? x : mulf(b, x, constFloat(b, typeOf(x), factor));
 }

@@ -60,6 +60,7 @@ MlirValue mulf(Builder *b, MlirValue x, MlirValue y);
 MlirValue divf(Builder *b, MlirValue x, MlirValue y);
 MlirValue maxnumf(Builder *b, MlirValue x, MlirValue y);
 MlirValue mulAdd(Builder *b, MlirValue x, MlirValue y, MlirValue addend); ///< Rounds once.
+MlirValue clampf(Builder *b, MlirValue x, MlirValue low, MlirValue high); ///< Keeps a NaN.
 MlirValue negf(Builder *b, MlirValue x);
 MlirValue absf(Builder *b, MlirValue x);
 MlirValue exp2Of(Builder *b, MlirValue x);

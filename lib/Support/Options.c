@@ -74,10 +74,12 @@ static bool equals(MlirStringRef text, const char *word) {
   return mlirStringRefEqual(text, stringRef(word));
 }
 
+static bool isOneOf(char letter, const char *letters) { return letter && strchr(letters, letter); }
+
 /// Removes and returns what precedes the first of `separators`, and drops that separator.
 static MlirStringRef takeUntil(MlirStringRef *text, const char *separators) {
   size_t length = 0;
-  while (length < text->length && !memchr(separators, text->data[length], strlen(separators)))
+  while (length < text->length && !isOneOf(text->data[length], separators))
     length++;
   MlirStringRef taken = {text->data, length};
   length += length < text->length;
@@ -106,7 +108,7 @@ static bool parseName(MlirStringRef text, char *name, size_t capacity) {
   if (text.length >= capacity)
     return false;
   for (size_t i = 0; i < text.length; i++)
-    if (!isalnum((unsigned char)text.data[i]) && !memchr("_:+-", text.data[i], 4))
+    if (!isalnum((unsigned char)text.data[i]) && !isOneOf(text.data[i], "_:+-"))
       return false;
   memset(name, 0, capacity);
   memcpy(name, text.data, text.length);

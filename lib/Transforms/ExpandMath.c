@@ -159,10 +159,7 @@ static MlirValue floatRemainder(Builder *b, const MlirValue *operands) {
   return withSignOf(b, choose(b, cmpf(b, FLOAT_LT, x, y), x, rest), operands[0]);
 }
 
-static MlirValue clamp(Builder *b, const MlirValue *x) {
-  MlirValue capped = choose(b, cmpf(b, FLOAT_GT, x[0], x[2]), x[2], x[0]);
-  return choose(b, cmpf(b, FLOAT_LT, capped, x[1]), x[1], capped);
-}
+static MlirValue clamp(Builder *b, const MlirValue *x) { return clampf(b, x[0], x[1], x[2]); }
 
 typedef struct Rule {
   const char *name;

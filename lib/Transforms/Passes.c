@@ -22,9 +22,9 @@ static const char *const restToLoops[] = {
     NULL};
 
 static const char *const loopsToLlvm[] = {
-    "func.func(llvm-request-c-wrappers,math-expand-ops{ops=clampf},math-extend-to-supported-types,"
-    "arith-emulate-unsupported-floats{target-type=f32 "
-    "source-types=f16,bf16,f8E4M3FN,f8E4M3FNUZ,f8E5M2,f8E5M2FNUZ})",
+    ("func.func(llvm-request-c-wrappers,math-extend-to-supported-types,"
+     "arith-emulate-unsupported-floats{target-type=f32 "
+     "source-types=f16,bf16,f8E4M3FN,f8E4M3FNUZ,f8E5M2,f8E5M2FNUZ})"),
     "attn-expand-floats",
     "expand-strided-metadata,lower-affine,convert-vector-to-scf,convert-vector-to-llvm",
     "convert-math-to-funcs,convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm",
@@ -88,7 +88,7 @@ const PassRow passRows[] = {
      .dialects = "linalg memref",
      .run = finishBuffers},
     {.name = "attn-expand-floats",
-     .help = "Convert f16, bf16 and fp8 with integer ops",
+     .help = "Convert f16, bf16 and fp8 with integer ops, and expand math.clampf",
      .dialects = "arith vector",
      .run = expandFloats},
     {.name = "attn-hide-bf16",

@@ -14,7 +14,8 @@ def places(rows, columns, name):
       %{name}_i = arith.index_cast %{name}_down : vector<{rows}xindex> to vector<{rows}xi32>
       %{name}_j = arith.index_cast %{name}_across : vector<{columns}xindex> to vector<{columns}xi32>
       %{name}_row = vector.shape_cast %{name}_i : vector<{rows}xi32> to vector<{rows}x1xi32>
-      %{name}_column = vector.shape_cast %{name}_j : vector<{columns}xi32> to vector<1x{columns}xi32>
+      %{name}_column = vector.shape_cast %{name}_j : vector<{columns}xi32>
+          to vector<1x{columns}xi32>
     """
 
 
@@ -85,7 +86,8 @@ def test_products_in_any_orientation(shape, maps, tmp_path):
     body = f"""%square = arith.mulf %x, %x : !x
       %ones = arith.constant dense<1.0> : !y
       %y = vector.contract {{indexing_maps = [{indexing}],
-          iterator_types = ["parallel", "parallel", "reduction"]}} %x, %square, %ones : !x, !x into !y"""
+          iterator_types = ["parallel", "parallel", "reduction"]}} %x, %square, %ones
+          : !x, !x into !y"""
     check(tmp_path, body, x, np.einsum(formula, x, x * x) + 1)
 
 

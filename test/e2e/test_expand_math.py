@@ -41,9 +41,11 @@ def expanded(directory, op, *inputs):
     names = [{"f": "f", "i": "i"}[x.dtype.kind] + str(x.itemsize * 8) for x in inputs]
     tensors = [f"tensor<{inputs[0].size}x{name}>" for name in names]
     arrays = [f"%a{number}" for number in range(len(inputs))]
-    mlir = f"""func.func @apply({", ".join(map(": ".join, zip(arrays, tensors)))}) -> {tensors[0]} {{
+    arguments = ", ".join(map(": ".join, zip(arrays, tensors, strict=True)))
+    elements = ", ".join(f"%x{number}: {name}" for number, name in enumerate(names))
+    mlir = f"""func.func @apply({arguments}) -> {tensors[0]} {{
       %all = linalg.map ins({", ".join(arrays)} : {", ".join(tensors)}) outs(%a0 : {tensors[0]})
-          ({"".join(f"%x{number}: {name}, " for number, name in enumerate(names))}%old: {names[0]}) {{
+          ({elements}, %old: {names[0]}) {{
         %result = {op}
         linalg.yield %result : {names[0]}
       }}

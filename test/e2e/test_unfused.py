@@ -27,7 +27,7 @@ PROBLEMS = [
 def reference_and_inputs(ref, mlir, *flags):
     """Runs `ref` on attn-run's random data, and gets that data back as further results."""
     arguments = re.findall(r"(%\w+): (tensor<[^>]*>)", mlir[: mlir.index("attn.attention")])
-    names, types = (", ".join(column) for column in zip(*arguments))
+    names, types = (", ".join(column) for column in zip(*arguments, strict=True))
     count = 2 if "%lse" in mlir else 1
     mlir = re.sub(r"-> \(?(tensor[^{)]*)\)? \{", rf"-> (\1, {types}) {{", mlir, count=1)
     mlir = re.sub(r"return (.*) : (.*)", rf"return \1, {names} : \2, {types}", mlir)
@@ -39,7 +39,7 @@ def assert_agrees(directory, mlir, inputs, expected, *passes):
     unfused = succeed("attn-opt", *passes, "--attn-to-linalg", stdin=mlir)
     assert not re.search(r"attn\.(attention|partial|combine)", unfused)
     got = Runner("cpu", directory).run(unfused, inputs, outputs=len(expected))
-    for ours, theirs in zip(got, expected):
+    for ours, theirs in zip(got, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4)
         np.testing.assert_array_equal(ours[theirs == 0], 0)
 

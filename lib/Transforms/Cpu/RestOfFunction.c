@@ -144,7 +144,17 @@ static bool castsSmallFloat(MlirOperation op) {
 
 static void expandCast(Builder *b, MlirOperation op) { expandFloatCast(b, op, isSmallFloat); }
 
+static bool isClamp(MlirOperation op) {
+  return isOp(op, "math.clampf") && !enclosingOp(op, "gpu.module").ptr;
+}
+
+/// LLVM 22's own expansion swaps the bounds.
+static void expandClamp(Builder *b, MlirOperation op) {
+  replaceOp(op, VALUES(clampf(b, operandOf(op, 0), operandOf(op, 1), operandOf(op, 2))));
+}
+
 bool expandFloats(MlirOperation module, const Options *options) {
   (void)options;
-  return rewriteEach(module, castsSmallFloat, expandCast);
+  return rewriteEach(module, castsSmallFloat, expandCast) &&
+         rewriteEach(module, isClamp, expandClamp);
 }
