@@ -33,7 +33,7 @@ static void addEntryPoints(Arena *arena, MlirOperation module, const Interface *
 
 bool compileHostCode(Session *session, MlirOperation module, const Interface *functions, int count,
                      HostCode *code) {
-  enum { OPTIMIZATION_LEVEL = 2 };
+  enum { OPTIMIZATION_LEVEL = 1 }; // Kernels arrive vectorised, and more only takes longer.
   Arena *arena = &session->arena;
   MlirOperation lowered = cloneModule(session, module);
   addEntryPoints(arena, lowered, functions, count);

@@ -229,7 +229,28 @@ static bool describeLaunch(const Reader *reader, MlirOperation op, Launch *descr
 
 static bool isAlloc(MlirOperation op) { return isOp(op, "memref.alloc"); }
 
+/// A manifest would silently leave out what such an op does.
+static bool isHostWork(MlirOperation op) {
+  static const char *const described[] = {"func.func",
+                                          "func.return",
+                                          "scf.if",
+                                          "scf.yield",
+                                          "llvm.inttoptr",
+                                          "tensor.dim",
+                                          "memref.dim",
+                                          "memref.dealloc",
+                                          "memref.extract_aligned_pointer_as_index",
+                                          "memref.extract_strided_metadata"};
+  for (int i = 0; i < COUNT_OF(described); i++)
+    if (isOp(op, described[i]))
+      return false;
+  return !isInDialect(op, "arith") && !isBufferBridge(op) && !isAlloc(op) && !isKernelLaunch(op);
+}
+
 bool describeLaunches(Arena *arena, MlirOperation host, ManifestFunction *function) {
+  Ops hostWork = collectOps(arena, host, isHostWork);
+  if (hostWork.count)
+    return opError(hostWork.items[0], "would run on the host, which a manifest cannot say");
   Reader reader = {.arena = arena, .function = function};
   MlirBlock body = bodyOf(host, 0);
   for (int i = 0; i < function->argumentCount; i++)

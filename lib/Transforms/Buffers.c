@@ -39,26 +39,21 @@ static MlirValue bufferOf(Builder *b, Map *buffers, MlirValue value) {
   return lookUpValue(buffers, value);
 }
 
-/// Kernels take pointers and integers, so any other scalar reaches them through memory.
-static MlirValue passThroughMemory(Builder *host, MlirOperation owner, MlirOperation user,
-                                   MlirValue scalar) {
-  MlirValue cell = allocateLike(
-      host, mlirRankedTensorTypeGet(0, NULL, typeOf(scalar), mlirAttributeGetNull()), NO_VALUES);
-  buildOp(host, (OpSpec){.name = "memref.store", .operands = VALUES(scalar, cell)});
-  Builder after = builderBefore(host->arena, mlirOperationGetNextInBlock(owner));
-  deallocate(&after, cell);
+/// Kernels take pointers and integers, so a float reaches them as its bits.
+static MlirValue passAsBits(Builder *host, MlirOperation user, MlirValue scalar) {
+  MlirValue bits = bitcast(host, scalar, intType(host, bitsOf(typeOf(scalar))));
   Builder inside = builderBefore(host->arena, user);
-  return build(&inside, "memref.load", typeOf(scalar), VALUES(cell));
+  return build(&inside, "arith.bitcast", typeOf(scalar), VALUES(bits));
 }
 
-static void bufferCaptures(Builder *b, Map *buffers, MlirOperation op, MlirBlock score) {
+static void bufferCaptures(Builder *b, Map *buffers, MlirBlock score) {
   for (MlirOperation user = mlirBlockGetFirstOperation(score), next; user.ptr; user = next) {
     next = mlirOperationGetNextInBlock(user);
     for (int i = 0; i < operandCount(user); i++) {
       MlirValue value = operandOf(user, i);
       if (definingBlock(value).ptr != score.ptr && mlirTypeIsAFloat(typeOf(value)) &&
           !isDefinedBy(value, "arith.constant"))
-        mlirOperationSetOperand(user, i, passThroughMemory(b, op, user, value));
+        mlirOperationSetOperand(user, i, passAsBits(b, user, value));
     }
     if (!isOp(user, "tensor.extract"))
       continue;
@@ -86,7 +81,7 @@ MlirOperation moveOntoBuffers(Arena *arena, MlirOperation op) {
   for (int i = 0; i < operandCount(op); i++)
     operands[i] = bufferOf(&b, &buffers, operandOf(op, i));
   if (isAttention(op) && bodyOf(op, 0).ptr)
-    bufferCaptures(&b, &buffers, op, bodyOf(op, 0));
+    bufferCaptures(&b, &buffers, bodyOf(op, 0));
   if (resultCount(op) == 0)
     return op;
 
