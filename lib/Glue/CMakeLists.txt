@@ -37,3 +37,5 @@ target_sources(AttnCompiler PRIVATE $<TARGET_OBJECTS:AttnGlue>)
 
 add_library(AttnPlugin MODULE Plugin.cpp)
 target_link_libraries(AttnPlugin PRIVATE AttnCompiler AttnGlueFlags)
+target_link_options(AttnPlugin PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Plugin.exports)

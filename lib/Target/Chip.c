@@ -73,15 +73,16 @@ static const MatrixOp tensorCoreOps[] = {
 };
 
 #define CDNA                                                                                       \
-  .vendor = VENDOR_AMD, .waveSize = 64, .simdRegisters = 512, .waveRegisters = 512,                \
-  .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,                         \
+  .vendor = VENDOR_AMD, .waveSize = 64, .hasCountedBarriers = true, .simdRegisters = 512,          \
+  .waveRegisters = 512, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,   \
   .overlapsMatrixAndVector = true
 
 // A unit is a workgroup processor.
 #define RDNA                                                                                       \
-  .vendor = VENDOR_AMD, .waveSize = 32, .chiplets = 1, .simdRegisters = 1536,                      \
-  .waveRegisters = 256, .ldsBytes = KIB(64), .unitLdsBytes = KIB(128), .ldsReadBanks = 32,         \
-  .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true, .hasRowExchange = true
+  .vendor = VENDOR_AMD, .waveSize = 32, .hasCountedBarriers = true, .chiplets = 1,                 \
+  .simdRegisters = 1536, .waveRegisters = 256, .ldsBytes = KIB(64), .unitLdsBytes = KIB(128),      \
+  .ldsReadBanks = 32, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,     \
+  .hasRowExchange = true
 
 // A unit is a streaming multiprocessor. Static shared memory ends at 48 KiB.
 #define NVIDIA                                                                                     \

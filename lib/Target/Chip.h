@@ -74,7 +74,8 @@ typedef struct Chip {
   TransposingRead transposingRead; ///< Zero if it has none.
   bool hasBf16Conversion, hasRowExchange, hasBufferLoads, hasUnalignedAccess;
   bool hasAsyncCopies, overlapsMatrixAndVector;
-  int tileRows, tileKeys; ///< The largest tile that is chosen by default.
+  bool hasCountedBarriers; ///< A barrier counts waves, wherever in the code each one is.
+  int tileRows, tileKeys;  ///< The largest tile that is chosen by default.
 } Chip;
 
 extern const Chip chips[];

@@ -107,8 +107,15 @@ static bool fitsChip(Candidate *c) {
     int wanted = s->dimWaves > 1 ? laneElements(c, c->tile.keys, s->keyWaves) : 8;
     s->exchangeRegisters = (int)minOf(powerOfTwoCeil(wanted), EXCHANGE_BYTES / 4 / c->threads);
   }
-  c->ldsBytes = 2 * (int)maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT)) +
-                s->exchangeRegisters * 4 * c->threads;
+  if (s->isPingPong && !chip->hasCountedBarriers)
+    return fail(c->why, "ping-pong needs barriers that waves may reach at different places");
+  if (s->isPingPong && (s->ldsBuffers < 2 || s->rowWaves < 2 || s->exchangeRegisters))
+    return fail(c->why, "ping-pong needs lds-buffers=2, and two or more waves, all along rows");
+  int64_t stagedBytes = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
+  if (s->ldsBuffers == 2)
+    stagedBytes = (int64_t)sliceBytes(c, SCORE_PRODUCT) * s->slices[SCORE_PRODUCT] +
+                  (int64_t)sliceBytes(c, VALUE_PRODUCT) * s->slices[VALUE_PRODUCT];
+  c->ldsBytes = 2 * (int)stagedBytes + s->exchangeRegisters * 4 * c->threads;
   if (c->ldsBytes > chip->ldsBytes)
     return fail(c->why, "it needs %d bytes of LDS, and a workgroup has %d", c->ldsBytes,
                 chip->ldsBytes);
@@ -180,6 +187,8 @@ static void consider(Search *search, Schedule schedule) {
     return;
   schedule.prefetch[SCORE_PRODUCT] = optionOr(options->kPrefetch, 1);
   schedule.prefetch[VALUE_PRODUCT] = optionOr(options->vPrefetch, 1);
+  schedule.isPingPong = options->pingPong == 1;
+  schedule.ldsBuffers = optionOr(options->ldsBuffers, schedule.isPingPong ? 2 : 1);
   AttnError why;
   Candidate c = {search->chip, search->tile, schedule, .why = search->why ? &why : NULL};
   Progress progress = tryCandidate(&c);

@@ -21,6 +21,12 @@ typedef struct Schedule {
   int slices[PRODUCT_COUNT];
   /// A slice is loaded into registers this many steps before it is written to LDS.
   int prefetch[PRODUCT_COUNT];
+  /// With 1, slices take turns in two buffers and each step has a barrier. With 2, every slice of a
+  /// block has two buffers of its own, and a block has one barrier.
+  int ldsBuffers;
+  /// The later half of the waves runs one phase behind, so that on each SIMD one wave multiplies
+  /// while the other does the softmax.
+  bool isPingPong;
   int exchangeRegisters; ///< What a lane passes through LDS at a time to reduce across waves.
   int wavesPerSimd;      ///< The occupancy that the register allocator is asked to keep.
   double cycles;         ///< A rough cost for one block, which only ranks schedules.

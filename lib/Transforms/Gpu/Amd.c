@@ -46,6 +46,10 @@ static MlirValue exchange(Builder *b, const Chip *chip, MlirValue word, MlirValu
   return build(b, "rocdl.ds_bpermute", typeOf(word), VALUES(address, word));
 }
 
+static MlirValue firstLane(Builder *b, MlirValue word) {
+  return build(b, "rocdl.readfirstlane", typeOf(word), VALUES(word));
+}
+
 static MlirValue anyLane(Builder *b, const Chip *chip, MlirValue condition) {
   MlirValue lanes = build(b, "rocdl.ballot", intType(b, chip->waveSize), VALUES(condition));
   return cmpi(b, INT_NE, lanes, constZero(b, typeOf(lanes)));
@@ -121,6 +125,7 @@ const Instructions amdInstructions = {
     .multiply = multiply,
     .barrier = barrier,
     .exchange = exchange,
+    .firstLane = firstLane,
     .anyLane = anyLane,
     .exp2 = hardwareExp2,
     .log2 = hardwareLog2,

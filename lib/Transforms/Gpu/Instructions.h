@@ -22,6 +22,8 @@ typedef struct Instructions {
   void (*barrier)(Builder *b);
   /// The i32 that the lane `lane ^ mask` has.
   MlirValue (*exchange)(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask);
+  /// An i32 as the wave's first lane has it, which the compiler then knows to be uniform.
+  MlirValue (*firstLane)(Builder *b, MlirValue word);
   MlirValue (*anyLane)(Builder *b, const Chip *chip, MlirValue condition);
   /// The hardware's own, which need no library and may flush denormals.
   MlirValue (*exp2)(Builder *b, MlirValue x);

@@ -17,13 +17,18 @@ LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes) {
                                {"alignment", intAttribute(module, 64, LDS_ALIGNMENT)}),
                            .regions = 1});
   Builder *b = &lowering->root->b;
-  LdsBuffer *buffer = ARENA_NEW(lowering->arena, LdsBuffer, 1);
-  buffer->address =
+  LdsBuffer buffer = {0};
+  buffer.address =
       buildWith(b, "llvm.mlir.addressof", pointerType(b, LDS_ADDRESS_SPACE), NO_VALUES,
                 ATTRIBUTES({"global_name", mlirFlatSymbolRefAttrGet(b->context, stringRef(name))}));
-  buffer->next = lowering->ldsBuffers;
-  lowering->ldsBuffers = buffer;
-  return buffer;
+  return partOfLds(lowering, &buffer);
+}
+
+LdsBuffer *partOfLds(Lowering *lowering, const LdsBuffer *buffer) {
+  LdsBuffer *part = ARENA_NEW(lowering->arena, LdsBuffer, 1);
+  *part = (LdsBuffer){.address = buffer->address, .next = lowering->ldsBuffers};
+  lowering->ldsBuffers = part;
+  return part;
 }
 
 static void setLdsState(Lowering *lowering, bool isInUse) {
@@ -41,7 +46,7 @@ void finishCopies(Frame *frame) {
     frame->lowering->instructions->awaitCopies(&frame->b);
 }
 
-static void barrier(Frame *frame) {
+void placeBarrier(Frame *frame) {
   Lowering *lowering = frame->lowering;
   MlirOperation owner = mlirBlockGetParentOperation(frame->source);
   for (; owner.ptr != lowering->forall.ptr; owner = mlirOperationGetParentOperation(owner))
@@ -54,12 +59,12 @@ static void barrier(Frame *frame) {
 
 void beginReading(Frame *frame, LdsBuffer *buffer) {
   if (buffer->wasWritten)
-    barrier(frame);
+    placeBarrier(frame);
   buffer->wasRead = true;
 }
 
 void beginWriting(Frame *frame, LdsBuffer *buffer) {
   if (buffer->wasRead || buffer->wasWritten)
-    barrier(frame);
+    placeBarrier(frame);
   buffer->wasWritten = true;
 }

@@ -14,6 +14,11 @@ typedef struct LdsBuffer {
 
 LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes);
 
+/// Another name for a part of `buffer` whose reads and writes are tracked apart.
+LdsBuffer *partOfLds(Lowering *lowering, const LdsBuffer *buffer);
+
+/// A barrier that the schedule wants, whatever the buffers need.
+void placeBarrier(Frame *frame);
 /// Call these before a group of accesses that all waves make.
 void beginReading(Frame *frame, LdsBuffer *buffer);
 void beginWriting(Frame *frame, LdsBuffer *buffer);

@@ -28,7 +28,9 @@ typedef struct Lowering {
   MlirValue thread;
   struct Signature *signature;
   struct LdsBuffer *ldsBuffers;
-  struct LdsBuffer *sliceBuffers[2], *exchangeBuffer;
+  struct LdsBuffer *exchangeBuffer;
+  struct SliceBuffers *sliceBuffers;
+  bool isSkewed; ///< Half of the waves are one barrier behind.
   bool hasFailed;
 } Lowering;
 

@@ -4,6 +4,7 @@
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Memory.h"
 #include "Transforms/Gpu/Products.h"
+#include "Transforms/Gpu/SliceBuffers.h"
 
 /// The right operand of one of the loop's two products.
 typedef struct StreamOps {
@@ -31,7 +32,7 @@ struct Pipeline {
   Stream streams[PRODUCT_COUNT];
   Step *steps;
   int stepCount;
-  LdsBuffer *buffers[2];
+  SliceBuffers *buffers;
 };
 
 static MlirValue blockOf(const Stream *stream) { return operandOf(stream->ops.contract, 1); }
@@ -136,10 +137,6 @@ static void fetchIndices(const Moment *now, Step *step, int iterations) {
                                stream->layout.keys, dealAxis(1, 1, 0), 0);
 }
 
-static LdsBuffer *bufferAt(const Pipeline *pipeline, int position) {
-  return pipeline->buffers[position % pipeline->stepCount % 2];
-}
-
 static Step *stepAt(const Pipeline *pipeline, int position) {
   return &pipeline->steps[position % pipeline->stepCount];
 }
@@ -154,7 +151,8 @@ static int prefetchAt(const Pipeline *pipeline, int position) {
   return pipeline->streams[role].isCopied ? 0 : pipeline->lowering->schedule.prefetch[role];
 }
 
-static void fetchSlice(const Moment *now, int position) {
+/// Copies go to `base`, and loads to registers.
+static void fetchSlice(const Moment *now, int position, MlirValue base) {
   Pipeline *pipeline = now->pipeline;
   Step *step = stepAt(pipeline, position);
   const Stream *stream = streamAt(pipeline, position);
@@ -162,8 +160,7 @@ static void fetchSlice(const Moment *now, int position) {
   if (stream->ops.indexLoad.ptr)
     useFetched(frame, stream->ops.indexLoad, step->indices);
   if (stream->isCopied)
-    copySlice(frame, &stream->layout, bufferAt(pipeline, position)->address, blockOf(stream),
-              step->slice);
+    copySlice(frame, &stream->layout, base, blockOf(stream), step->slice);
   else
     step->data = fetchEarly(frame, stream->ops.load, stream->layout.keys, stream->layout.features,
                             step->slice * stream->layout.width);
@@ -174,28 +171,27 @@ static void stageSlice(const Moment *now, int position) {
   Pipeline *pipeline = now->pipeline;
   Step *step = stepAt(pipeline, position);
   const Stream *stream = streamAt(pipeline, position);
-  beginWriting(now->frame, bufferAt(pipeline, position));
+  MlirValue base = beginWritingSlice(now->frame, pipeline->buffers, position);
   if (prefetchAt(pipeline, position) == 0)
-    fetchSlice(now, position);
+    fetchSlice(now, position, base);
   if (stream->isCopied)
     return;
   Frame *frame = lookAhead(now, position / pipeline->stepCount);
   useFetched(frame, stream->ops.load, step->data);
   step->data = (Fetched){0};
-  writeSlice(frame, &stream->layout, bufferAt(pipeline, position)->address, blockOf(stream),
-             step->slice);
+  writeSlice(frame, &stream->layout, base, blockOf(stream), step->slice);
 }
 
 /// The memory traffic of one step. Before the loop, positions are negative.
 static void advanceStream(void *moment) {
   const Moment *now = moment;
   const Pipeline *pipeline = now->pipeline;
-  int next = now->position + 1;
+  int next = now->position + pipeline->buffers->lead;
   if (next >= 0)
     stageSlice(now, next);
   for (int ahead = 1; ahead <= pipeline->stepCount; ahead++)
     if (next + ahead >= 0 && prefetchAt(pipeline, next + ahead) == ahead)
-      fetchSlice(now, next + ahead);
+      fetchSlice(now, next + ahead, NO_VALUE);
   pipeline->lowering->instructions->pinLoads(&now->frame->b);
 }
 
@@ -214,18 +210,9 @@ static Pipeline *createPipeline(Frame *outer, MlirOperation loop, const Stream *
     for (int slice = 0; slice < slices[role]; slice++)
       pipeline->steps[pipeline->stepCount++] = (Step){.role = role, .slice = slice};
   }
-  for (int i = 0; i < COUNT_OF(pipeline->buffers); i++) {
-    int64_t bytes = 0;
-    for (int position = i; position < pipeline->stepCount; position += 2) {
-      const SliceLayout *layout = &pipeline->streams[pipeline->steps[position].role].layout;
-      bytes = maxOf(bytes, (int64_t)lowering->tile.keys * layout->width * bytesOf(layout->element));
-    }
-    if (!lowering->sliceBuffers[i])
-      lowering->sliceBuffers[i] = allocateLds(lowering, i ? "odd" : "even", (int)bytes);
-    pipeline->buffers[i] = lowering->sliceBuffers[i];
-  }
-  for (int position = 0; position < pipeline->stepCount; position++)
-    bufferAt(pipeline, position)->takesCopies |= streamAt(pipeline, position)->isCopied;
+  pipeline->buffers = beginSliceBuffers(lowering);
+  for (int position = 0; position < 2 * pipeline->stepCount; position++)
+    bufferAt(pipeline->buffers, position)->takesCopies |= streamAt(pipeline, position)->isCopied;
   return pipeline;
 }
 
@@ -240,56 +227,84 @@ Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous) {
       previous->streams[role].ops = streams[role].ops;
     return previous;
   }
+  endPingPong(outer);
   Pipeline *pipeline = createPipeline(outer, loop, streams);
   Moment now = {pipeline, outer, scalarOf(outer, operandOf(loop, 0)), 0};
   for (int i = 0; i < pipeline->stepCount; i++)
     fetchIndices(&now, &pipeline->steps[i], 0);
-  for (now.position = -pipeline->stepCount - 1; now.position < 0; now.position++)
+  for (now.position = -pipeline->stepCount - pipeline->buffers->lead; now.position < 0;
+       now.position++)
     advanceStream(&now);
+  beginPingPong(outer);
   return pipeline;
 }
 
 Values pipelineState(const Pipeline *pipeline) {
+  if (!pipeline)
+    return NO_VALUES;
+  const Builder *b = &pipeline->lowering->root->b;
   Values state = NO_VALUES;
-  for (int i = 0; pipeline && i < pipeline->stepCount; i++) {
-    const Builder *b = &pipeline->lowering->root->b;
+  for (int i = 0; i < pipeline->stepCount; i++) {
     const Step *step = &pipeline->steps[i];
     state = joinValues(b, state, (Values){step->data.words, step->data.count});
     state = joinValues(b, state, (Values){step->indices.words, step->indices.count});
   }
-  return state;
+  return joinValues(b, state, VALUES(pipeline->buffers->parity));
 }
 
 void setPipelineState(Pipeline *pipeline, Values state) {
+  if (!pipeline)
+    return;
   const MlirValue *next = state.items;
-  for (int i = 0; pipeline && i < pipeline->stepCount; i++) {
+  for (int i = 0; i < pipeline->stepCount; i++) {
     Fetched *parts[] = {&pipeline->steps[i].data, &pipeline->steps[i].indices};
     for (int part = 0; part < COUNT_OF(parts); part++)
       for (int word = 0; word < parts[part]->count; word++)
         parts[part]->words[word] = *next++;
   }
+  if (isPresent(pipeline->buffers->parity))
+    pipeline->buffers->parity = *next;
 }
 
 static void doNothing(void *moment) { (void)moment; }
 
+static void runStep(Moment *now, Product *product) {
+  const Pipeline *pipeline = now->pipeline;
+  const SliceBuffers *buffers = pipeline->buffers;
+  int next = now->position + buffers->lead;
+  // With an odd number of steps, the last slice and the first share a buffer.
+  bool isLate = bufferAt(buffers, now->position) == bufferAt(buffers, next);
+  bool isEarly = !isLate && streamAt(pipeline, next)->isCopied;
+  MlirValue base = beginReadingSlice(now->frame, buffers, now->position);
+  if (isEarly)
+    advanceStream(now);
+  multiplySlice(product, stepAt(pipeline, now->position)->slice,
+                &streamAt(pipeline, now->position)->layout, base,
+                (Interlude){isEarly || isLate ? doNothing : advanceStream, now});
+  if (isLate)
+    advanceStream(now);
+}
+
+static void changePhase(Frame *body) {
+  body->lowering->instructions->fence(&body->b);
+  placeBarrier(body);
+  body->lowering->instructions->fence(&body->b);
+}
+
 void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract) {
+  bool isPingPong = pipeline->lowering->isSkewed;
   Product product = beginProduct(body, contract);
-  Moment now = {pipeline, body, scalarOf(body, mlirBlockGetArgument(body->source, 0)), 0};
-  for (; now.position < pipeline->stepCount; now.position++) {
-    const Step *step = &pipeline->steps[now.position];
-    if (step->role != product.role)
-      continue;
-    LdsBuffer *buffer = bufferAt(pipeline, now.position);
-    // With an odd number of steps, the last slice and the first share a buffer.
-    bool isNextBufferFree = buffer != bufferAt(pipeline, now.position + 1);
-    bool isEarly = isNextBufferFree && streamAt(pipeline, now.position + 1)->isCopied;
-    beginReading(body, buffer);
-    if (isEarly)
-      advanceStream(&now);
-    multiplySlice(&product, step->slice, &pipeline->streams[step->role].layout, buffer->address,
-                  (Interlude){isNextBufferFree && !isEarly ? advanceStream : doNothing, &now});
-    if (!isNextBufferFree)
-      advanceStream(&now);
+  if (isPingPong && product.role == VALUE_PRODUCT) {
+    prepareRowOperands(&product);
+    changePhase(body);
   }
+  Moment now = {pipeline, body, scalarOf(body, mlirBlockGetArgument(body->source, 0)), 0};
+  for (; now.position < pipeline->stepCount; now.position++)
+    if (stepAt(pipeline, now.position)->role == product.role)
+      runStep(&now, &product);
+  if (isPingPong && product.role == SCORE_PRODUCT)
+    changePhase(body);
   endProduct(&product);
+  if (product.role == VALUE_PRODUCT && isPresent(pipeline->buffers->parity))
+    pipeline->buffers->parity = xorBy(&body->b, pipeline->buffers->parity, 1);
 }

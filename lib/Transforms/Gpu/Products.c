@@ -34,6 +34,9 @@ Product beginProduct(Frame *frame, MlirOperation contract) {
                                 product.layout->laneColumns);
   product.accumulator->partialBits = partialBitsOfProduct(lowering, product.role);
   fillShares(frame, operandOf(contract, 2), product.accumulator, product.accumulator->packs);
+  product.chunk = (int)maxOf(product.layout->depth.run, product.layout->laneDepth);
+  product.rowOperands = ARENA_NEW(lowering->arena, MlirValue,
+                                  product.layout->depth.count * lowering->layout.rows.count);
   return product;
 }
 
@@ -65,13 +68,24 @@ static MlirValue gatherFromGroups(const Product *product, Coordinate row, int fi
   return reinterpret(b, packOf(b, all, 2 * wordCount), packType(elementTypeOf(own), count));
 }
 
-static MlirValue rowOperand(const Product *product, int row, int first, int count) {
+/// The left operand of each of the thread's rows, for one chunk of the depth from `first`.
+static const MlirValue *rowOperandsAt(Product *product, int first) {
   const Lowering *lowering = product->frame->lowering;
-  Coordinate at = coordinateAt(lowering->layout.rows, row);
-  if (product->role == VALUE_PRODUCT && lowering->schedule.op->shape->groupsShareDepth)
-    return gatherFromGroups(product, at, first, count);
-  return packAlong(product->frame, operandOf(product->op, 0), at, product->layout->depth, first,
-                   count);
+  Axis rows = lowering->layout.rows;
+  MlirValue *operands = &product->rowOperands[(size_t)first * rows.count];
+  bool gathers = product->role == VALUE_PRODUCT && lowering->schedule.op->shape->groupsShareDepth;
+  for (int row = 0; row < rows.count && !isPresent(operands[row]); row++) {
+    Coordinate at = coordinateAt(rows, row);
+    operands[row] = gathers ? gatherFromGroups(product, at, first, product->chunk)
+                            : packAlong(product->frame, operandOf(product->op, 0), at,
+                                        product->layout->depth, first, product->chunk);
+  }
+  return operands;
+}
+
+void prepareRowOperands(Product *product) {
+  for (int first = 0; first < product->layout->depth.count; first += product->chunk)
+    rowOperandsAt(product, first);
 }
 
 /// A slice is multiplied in units: a chunk of the depth times one instruction's columns. Units that
@@ -83,8 +97,8 @@ typedef struct Work {
   int chunk, columnTiles, unitCount;
   int firstDepth, firstTile; ///< Where the slice starts among the thread's.
   int operandsPerUnit;
-  MlirValue *columnOperands; ///< By unit.
-  MlirValue *rowOperands;    ///< By row, for the current chunk.
+  MlirValue *columnOperands;    ///< By unit.
+  const MlirValue *rowOperands; ///< By row, for the current chunk.
 } Work;
 
 static void readUnit(Work *work, int unit) {
@@ -150,7 +164,7 @@ static Work planWork(Product *product, int slice, const SliceLayout *sliceLayout
   bool slicesDepth = product->role == SCORE_PRODUCT;
   int depth = layout->depth.count / (slicesDepth ? slices : 1);
   Work work = {.product = product, .slice = sliceLayout, .base = base};
-  work.chunk = (int)maxOf(layout->depth.run, layout->laneDepth);
+  work.chunk = product->chunk;
   work.columnTiles = layout->columns.count / layout->laneColumns / (slicesDepth ? 1 : slices);
   work.unitCount = depth / work.chunk * work.columnTiles;
   work.firstDepth = slicesDepth ? slice * depth : 0;
@@ -159,7 +173,7 @@ static Work planWork(Product *product, int slice, const SliceLayout *sliceLayout
       lowering->schedule.op->shape->family == FAMILY_FMA ? layout->laneColumns : 1;
   work.columnOperands =
       ARENA_NEW(lowering->arena, MlirValue, work.unitCount * work.operandsPerUnit);
-  work.rowOperands = ARENA_NEW(lowering->arena, MlirValue, lowering->layout.rows.count);
+
   return work;
 }
 
@@ -174,9 +188,8 @@ void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirV
   for (int unit = 0; unit < work.unitCount; unit++) {
     while (read < work.unitCount && (read <= unit || read < unit + lead))
       readUnit(&work, read++);
-    for (int row = 0; unit % work.columnTiles == 0 && row < lowering->layout.rows.count; row++)
-      work.rowOperands[row] = rowOperand(
-          product, row, work.firstDepth + unit / work.columnTiles * work.chunk, work.chunk);
+    work.rowOperands =
+        rowOperandsAt(product, work.firstDepth + unit / work.columnTiles * work.chunk);
     lowering->instructions->fence(&product->frame->b);
     multiplyUnit(&work, unit);
     if (unit == work.unitCount / 4)

@@ -15,6 +15,8 @@ typedef struct Product {
   ProductRole role;
   const ProductLayout *layout;
   Tile *accumulator;
+  int chunk;              ///< The depth that is read from LDS at a time.
+  MlirValue *rowOperands; ///< By chunk and row, once computed.
 } Product;
 
 /// Other work to do while the matrix core is busy.
@@ -24,6 +26,8 @@ typedef struct Interlude {
 } Interlude;
 
 Product beginProduct(Frame *frame, MlirOperation contract);
+/// Computes the left operand now. Otherwise each part is computed just before it is multiplied.
+void prepareRowOperands(Product *product);
 void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
                    Interlude interlude);
 void endProduct(Product *product);

@@ -1,9 +1,10 @@
 #include "Transforms/Gpu/Statements.h"
 
 #include "Transforms/Gpu/Elements.h"
-#include "Transforms/Gpu/Lds.h"
+
 #include "Transforms/Gpu/Memory.h"
 #include "Transforms/Gpu/Reductions.h"
+#include "Transforms/Gpu/SliceBuffers.h"
 
 enum { LOOP_BOUNDS = 3 };
 
@@ -112,9 +113,11 @@ static bool canWait(MlirOperation op) {
 
 void lowerStatements(Frame *frame, Pipeline *pipeline) {
   Pipeline *previous = NULL;
+  bool hasKeyLoop = false;
   FOR_EACH_OP(op, frame->source) {
     if (frame->lowering->hasFailed)
       return;
+    hasKeyLoop |= previous != NULL;
     if (isOp(op, "scf.for"))
       previous = lowerLoop(frame, op, previous);
     else if (isOp(op, "scf.if"))
@@ -130,4 +133,6 @@ void lowerStatements(Frame *frame, Pipeline *pipeline) {
     else if (!canWait(op))
       refuse(frame->lowering, op, "is not part of blockwise IR");
   }
+  if (hasKeyLoop)
+    endPingPong(frame);
 }
