@@ -14,8 +14,8 @@ class mlir::detail::TypeIDResolver<Trait<Argument>> : public FallbackTypeIDResol
 public:
   static TypeID resolveTypeID() {
     // The registry keeps a reference to the name.
-    static const auto *name = new std::string(respell(llvm::getTypeName<Trait<Argument>>()));
-    static TypeID id = registerImplicitTypeID(*name);
+    static const std::string name = respell(llvm::getTypeName<Trait<Argument>>());
+    static TypeID id = registerImplicitTypeID(name);
     return id;
   }
 
@@ -24,8 +24,8 @@ private:
     if (!name.ends_with("Empty>"))
       return name.str();
     std::string trait = name.split("<mlir::TypeID::get<").first.split("<Empty>").first.str();
-    return trait + (ATTN_MLIR_BUILT_BY_CLANG ? "<Empty>"
-                                             : "<mlir::TypeID::get<" + trait + ">()::Empty>");
+    return trait +
+           (ATTN_MLIR_BUILT_BY_CLANG ? "<Empty>" : "<mlir::TypeID::get<" + trait + ">()::Empty>");
   }
 };
 

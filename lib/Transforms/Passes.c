@@ -22,9 +22,8 @@ static const char *const restToLoops[] = {
     NULL};
 
 static const char *const loopsToLlvm[] = {
-    ("func.func(llvm-request-c-wrappers,math-extend-to-supported-types,"
-     "arith-emulate-unsupported-floats{target-type=f32 "
-     "source-types=f16,bf16,f8E4M3FN,f8E4M3FNUZ,f8E5M2,f8E5M2FNUZ})"),
+    "func.func(llvm-request-c-wrappers,math-extend-to-supported-types)",
+    "func.func(arith-emulate-unsupported-floats{source-types=f16,bf16,f8E4M3FN,f8E4M3FNUZ,f8E5M2})",
     "attn-expand-floats",
     "expand-strided-metadata,lower-affine,convert-vector-to-scf,convert-vector-to-llvm",
     "convert-math-to-funcs,convert-math-to-llvm{approximate-log1p=false},convert-math-to-libm",
