@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 
 import lit.formats
 
@@ -58,3 +59,12 @@ folders = [path for path in folders if os.path.exists(f"{path}/hip/hip_runtime_a
 if folders:
     config.available_features.add("hip-headers")
     config.substitutions.append(("%hip-flags", f"-D__HIP_PLATFORM_AMD__ -isystem {folders[0]}"))
+
+# NVIDIA's assembler and header, where a CUDA toolkit is installed.
+ptxas = shutil.which("ptxas")
+if ptxas:
+    config.available_features.add("ptxas")
+    folder = os.path.join(os.path.dirname(os.path.realpath(ptxas)), os.pardir, "include")
+    if os.path.exists(f"{folder}/cuda.h"):
+        config.available_features.add("cuda-headers")
+        config.substitutions.append(("%cuda-flags", f"-isystem {folder}"))

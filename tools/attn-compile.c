@@ -4,6 +4,7 @@
 #include "Support/Error.h"
 #include "Support/Numbers.h"
 
+#include <elf.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -26,9 +27,20 @@ static bool findStage(const char *name, AttnStage *stage, AttnError *error) {
       return true;
     }
   return fail(error,
-              "cannot emit '%s', only hsaco, asm, llvm, header, attention, split, blockwise "
+              "cannot emit '%s', only hsaco, ptx, asm, llvm, header, attention, split, blockwise "
               "or gpu",
               name);
+}
+
+static bool isCodeObject(const char *kind) {
+  return !kind || !strcmp(kind, "hsaco") || !strcmp(kind, "ptx");
+}
+
+/// The chip decides what a code object is. A `kind` that is given must agree.
+static bool checkKind(const char *kind, const AttnBytes *codeObject, AttnError *error) {
+  const char *own = strncmp(codeObject->data, ELFMAG, SELFMAG) ? "ptx" : "hsaco";
+  return !kind || !strcmp(kind, own) ||
+         fail(error, "this chip's code object is %s, not %s", own, kind);
 }
 
 /// `text` is null for the code object.
@@ -38,7 +50,8 @@ static bool compileAndWrite(const Settings *settings, const AttnBytes *text, Att
     return writeOutput(output, text, error);
   AttnProgram *program = attnCompile(&settings->request, error);
   bool done =
-      program && writeOutput(output, text ? text : attnProgramCodeObject(program), error) &&
+      program && (text || checkKind(settings->emit, attnProgramCodeObject(program), error)) &&
+      writeOutput(output, text ? text : attnProgramCodeObject(program), error) &&
       (!settings->manifest || writeOutput(settings->manifest, attnProgramManifest(program), error));
   attnProgramFree(program);
   return done;
@@ -53,13 +66,14 @@ static bool checkTuneFlags(const Settings *settings, AttnError *error) {
 
 static bool run(void *context, Arena *arena, AttnError *error) {
   Settings *settings = context;
-  bool emitsText = settings->emit && strcmp(settings->emit, "hsaco") != 0;
+  bool emitsText = !isCodeObject(settings->emit);
+  bool isPtx = settings->emit && !strcmp(settings->emit, "ptx");
   AttnStage stage = ATTN_STAGE_ASSEMBLY;
   if (emitsText && !findStage(settings->emit, &stage, error))
     return false;
   bool onlyTunes =
       settings->tune.result && !settings->output && !settings->emit && !settings->manifest;
-  if (!emitsText && !onlyTunes && !settings->output && isatty(STDOUT_FILENO))
+  if (!emitsText && !isPtx && !onlyTunes && !settings->output && isatty(STDOUT_FILENO))
     return fail(error, "a code object is binary: give -o FILE, or --emit asm to read it");
   AttnBytes source = {0}, text = {0};
   bool done =
@@ -82,7 +96,7 @@ int main(int argc, char **argv) {
       {"--chip", "CHIP", "such as gfx942, or a target ID such as gfx942:xnack-", &s.request.chip,
        0},
       {"--emit", "KIND",
-       "hsaco (the default), asm, llvm, or header: a C launcher for HIP;\n"
+       "hsaco or ptx (the chip's is the default), asm, llvm, or header: a C launcher for HIP;\n"
        "                        or the MLIR at a stage: attention, split, blockwise, gpu",
        &s.emit, 0},
       {"-o", "FILE", "where to write it; the default is standard output", &s.output, 0},
@@ -90,8 +104,9 @@ int main(int argc, char **argv) {
       {"--function", "NAME", "compile only this function", &s.request.function, 0},
       {"--options", "TEXT", "pipeline options; attn-opt --help lists them", &s.request.options, 0},
       {"--tune", "FILE", "search for the fastest options, and save them here", &s.tune.result, 0},
-      {"--tune-on", "DEVICE", "hip, to time on a GPU; the default is the cycle model of --chip",
-       &s.tune.device, 0},
+      {"--tune-on", "DEVICE",
+       "hip or cuda, to time on a GPU; the default is the cycle model of --chip", &s.tune.device,
+       0},
       {"--tune-sizes", "LIST", "of dynamic dimensions: batch_size=2,n_ctx_q=1,n_ctx_kv=4096",
        &s.tune.sizes, 0},
       {"--tuned", "FILE", "use the options that --tune saved", &s.tuned, 0},

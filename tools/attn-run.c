@@ -48,7 +48,7 @@ static bool parseThresholds(Settings *s, AttnError *error) {
 
 static bool parseSettings(Settings *s, AttnError *error) {
   if (!s->request.device)
-    return fail(error, "give --device: ref, cpu, sim:CHIP (such as sim:gfx942) or hip");
+    return fail(error, "give --device: ref, cpu, sim:CHIP (such as sim:gfx942), hip or cuda");
   if (wantsModel(&s->model) && strncmp(s->request.device, "sim:", 4) != 0)
     return fail(error, "--stats, --profile and --sample need --device sim:CHIP");
   s->verification.isSampled = s->model.sample;
@@ -180,7 +180,7 @@ static bool run(void *context, Arena *arena, AttnError *error) {
 int main(int argc, char **argv) {
   Settings s = {0};
   const Flag flags[] = {
-      {"--device", "DEVICE", "ref, cpu, sim:CHIP or hip", &s.request.device, 0},
+      {"--device", "DEVICE", "ref, cpu, sim:CHIP, hip or cuda", &s.request.device, 0},
       {"--function", "NAME", "the default is the only public function", &s.request.function, 0},
       {"--options", "TEXT", "pipeline options; attn-opt --help lists them", &s.request.options, 0},
       {"--tuned", "FILE", "use the options that attn-compile --tune saved", &s.tuned, 0},
@@ -200,7 +200,7 @@ int main(int argc, char **argv) {
       {"--no-checks", NULL, "sim: skip the checks of LDS, waits and wait states", &s.noChecks, 0},
       {"--threads", "N", "sim: the default is one for each core", &s.threads, 0},
       MODEL_FLAGS(s.model),
-      {"--repeats", "N", "hip: warm up, and then time the mean of N runs", &s.repeats, 0},
+      {"--repeats", "N", "hip, cuda: warm up, and then time the mean of N runs", &s.repeats, 0},
       {0}};
   Tool tool = {"attn-run",
                "Compiles a function and runs it. What is not attention runs on the CPU.",

@@ -22,7 +22,7 @@ typedef struct AttnRequest {
   /// Null for the only public function; with no device, for all of them.
   const char *function;
 
-  /// Either the device that will run it: "ref", "cpu", "sim:CHIP" or "hip"...
+  /// Either the device that will run it: "ref", "cpu", "sim:CHIP", "hip" or "cuda"...
   const char *device;
   /// ...or only a chip, to get a code object and a manifest.
   const char *chip;

@@ -35,7 +35,7 @@ typedef struct AttnCall {
   int resultCount;
 } AttnCall;
 
-// Devices: "hip" is the calling thread's current GPU, and "sim:CHIP" is the simulator.
+// Devices: "hip" and "cuda" are the calling thread's current GPU; "sim:CHIP" is the simulator.
 
 typedef struct AttnChip {
   char name[64];

@@ -6,6 +6,7 @@
 #include "Support/Bytes.h"
 #include "Support/Diagnostics.h"
 #include "Support/Error.h"
+#include "Target/Chip.h"
 #include "Target/Codegen.h"
 #include "Transforms/Passes.h"
 
@@ -13,8 +14,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define GPU_PIPELINE "attn-to-amdgpu"
-#define GPU_STAGE "attn-blockwise-to-amdgpu"
+/// An unknown chip is left for the passes to refuse.
+static Vendor vendorOf(const AttnProgram *program) {
+  const Chip *chip = findChip(program->session.options.chip, NULL);
+  return chip ? chip->vendor : VENDOR_AMD;
+}
 
 static bool isDevice(const AttnRequest *request, const char *name) {
   return request->device && !strcmp(request->device, name);
@@ -29,7 +33,7 @@ static bool chooseTarget(AttnProgram *program, const AttnRequest *request, AttnE
                                                 : BACKEND_GPU;
   if (program->backend != BACKEND_GPU)
     return !request->codeObject ||
-           fail(error, "a code object runs on sim:CHIP or hip, not on %s", request->device);
+           fail(error, "a code object runs on sim:CHIP, hip or cuda, not on %s", request->device);
 
   AttnChip found;
   if (request->device && !attnDeviceChip(request->device, &found, error))
@@ -123,7 +127,8 @@ static bool isGpuModule(MlirOperation op) { return isOp(op, "gpu.module"); }
 /// Returns the pieces as host code and one `gpu.module` in the LLVM dialect, or null.
 static MlirOperation lowerForGpu(AttnProgram *program) {
   MlirOperation lowered = cloneModule(&program->session, program->partition.device);
-  return runPasses(&program->session, lowered, GPU_PIPELINE) ? lowered : NO_OP;
+  const char *pipeline = vendorPasses[vendorOf(program)].pipeline;
+  return runPasses(&program->session, lowered, pipeline) ? lowered : NO_OP;
 }
 
 static bool generateKernels(Session *session, MlirOperation lowered, BinaryFormat format,
@@ -250,10 +255,11 @@ const AttnBytes *attnProgramCodeObject(const AttnProgram *program) { return &pro
 const AttnBytes *attnProgramManifest(const AttnProgram *program) { return &program->manifest; }
 
 static bool emitMlir(AttnProgram *program, AttnStage stage, AttnBytes *text) {
-  static const char *const lastSteps[] = {[ATTN_STAGE_SPLIT] = "attn-split-kv",
-                                          [ATTN_STAGE_BLOCKWISE] = "attn-to-blockwise",
-                                          [ATTN_STAGE_GPU] = GPU_STAGE};
-  const char *pipeline = program->backend == BACKEND_GPU ? GPU_PIPELINE : "attn-to-cpu";
+  const VendorPasses *gpu = &vendorPasses[vendorOf(program)];
+  const char *const lastSteps[] = {[ATTN_STAGE_SPLIT] = "attn-split-kv",
+                                   [ATTN_STAGE_BLOCKWISE] = "attn-to-blockwise",
+                                   [ATTN_STAGE_GPU] = gpu->distribution};
+  const char *pipeline = program->backend == BACKEND_GPU ? gpu->pipeline : "attn-to-cpu";
   if (stage != ATTN_STAGE_ATTENTION &&
       !runPipelineUntil(&program->session, program->partition.device, pipeline, lastSteps[stage]))
     return false;
@@ -273,6 +279,9 @@ static bool emit(AttnProgram *program, const AttnRequest *request, AttnStage sta
     return emitMlir(program, stage, text);
   if (stage == ATTN_STAGE_HEADER) {
     Manifest manifest;
+    if (vendorOf(program) != VENDOR_AMD)
+      return fail(error, "a header launches through HIP: for %s, emit PTX and a manifest",
+                  program->session.options.chip);
     if (!compileForGpu(program, request, &manifest))
       return false;
     writeHeader(&manifest, &program->codeObject, text);

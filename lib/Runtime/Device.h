@@ -45,7 +45,10 @@ typedef struct Driver {
                double *milliseconds, AttnError *error);
 } Driver;
 
-extern const Driver hipDriver, simDriver;
+extern const Driver hipDriver, cudaDriver, simDriver;
+
+/// A function of a GPU's library. Notes the first name that is missing.
+void *findFunction(void *library, const char *name, const char **missing);
 
 typedef struct Device {
   const Driver *driver;

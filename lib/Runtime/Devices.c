@@ -2,15 +2,23 @@
 
 #include "Support/Error.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 #ifdef ATTN_WITHOUT_SIMULATOR
-static const Driver *const drivers[] = {&hipDriver};
-#define KNOWN_DEVICES "libAttnRuntime launches on hip; the simulator is in libAttn"
+static const Driver *const drivers[] = {&hipDriver, &cudaDriver};
+#define KNOWN_DEVICES "libAttnRuntime launches on hip and cuda; the simulator is in libAttn"
 #else
-static const Driver *const drivers[] = {&hipDriver, &simDriver};
-#define KNOWN_DEVICES "code objects run on hip and sim:CHIP, and programs on ref and cpu too"
+static const Driver *const drivers[] = {&hipDriver, &cudaDriver, &simDriver};
+#define KNOWN_DEVICES "code objects run on hip, cuda and sim:CHIP, and programs on ref and cpu too"
 #endif
+
+void *findFunction(void *library, const char *name, const char **missing) {
+  void *address = dlsym(library, name);
+  if (!address && !*missing)
+    *missing = name;
+  return address;
+}
 
 bool openDevice(const char *name, Device *device, AttnError *error) {
   *device = (Device){0};

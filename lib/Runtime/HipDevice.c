@@ -50,18 +50,10 @@ static void *openLibrary(AttnError *error) {
   return library;
 }
 
-/// Notes the first name that is missing.
-static void *findFunction(const Hip *hip, const char *name, const char **missing) {
-  void *address = dlsym(hip->library, name);
-  if (!address && !*missing)
-    *missing = name;
-  return address;
-}
-
 static bool findFunctions(Hip *hip, AttnError *error) {
   const char *missing = NULL;
 #define FIND(Result, name, ...)                                                                    \
-  hip->name = (__typeof__(hip->name))findFunction(hip, #name, &missing);
+  hip->name = (__typeof__(hip->name))findFunction(hip->library, #name, &missing);
   FOR_EACH_HIP_FUNCTION(FIND)
 #undef FIND
   return !missing || fail(error, "the HIP library lacks %s: attn needs ROCm 6 or later", missing);

@@ -12,9 +12,11 @@
 #include "llvm-c/TargetMachine.h"
 #include "llvm-c/Transforms/PassBuilder.h"
 
+#include <elf.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /// Kernels arrive unrolled, vectorised and scheduled, so LLVM only tidies up. Its vectorisers and
@@ -244,7 +246,24 @@ static int64_t readLdsBytes(LLVMBinaryRef binary, const char *kernel) {
   return bytes;
 }
 
+/// PTX declares a kernel's buffers in its body, each as `.shared .align A .b8 NAME[BYTES];`.
+static int64_t readSharedBytes(const char *ptx, const char *kernel) {
+  AttnBytes entry = {0};
+  appendFormat(&entry, ".entry %s(", kernel);
+  const char *at = strstr(ptx, entry.data);
+  attnBytesFree(&entry);
+  if (!at)
+    return -1;
+  const char *end = strstr(at, "\n}");
+  int64_t bytes = 0;
+  while ((at = strstr(at + 1, ".shared .align")) && at < end)
+    bytes += strtoll(strchr(at, '[') + 1, NULL, 10);
+  return bytes;
+}
+
 int64_t staticLdsBytes(const AttnBytes *codeObject, const char *kernel) {
+  if (strncmp(codeObject->data, ELFMAG, SELFMAG) != 0)
+    return readSharedBytes(codeObject->data, kernel);
   LLVMMemoryBufferRef buffer =
       LLVMCreateMemoryBufferWithMemoryRange(codeObject->data, codeObject->size, "", false);
   char *message = NULL;

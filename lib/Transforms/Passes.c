@@ -1,10 +1,20 @@
 #include "Transforms/Passes.h"
 
 #include "Support/Numbers.h"
+#include "Target/Chip.h"
+
+const VendorPasses vendorPasses[] = {
+    [VENDOR_AMD] = {"attn-to-amdgpu", "attn-blockwise-to-amdgpu"},
+    [VENDOR_NVIDIA] = {"attn-to-nvgpu", "attn-blockwise-to-nvgpu"},
+};
 
 static const char *const toAmdgpu[] = {
     "attn-split-kv",        "attn-to-blockwise", "attn-blockwise-to-amdgpu",
     "attn-kernels-to-llvm", "attn-serialize",    NULL};
+
+static const char *const toNvgpu[] = {"attn-split-kv",           "attn-to-blockwise",
+                                      "attn-blockwise-to-nvgpu", "attn-kernels-to-llvm",
+                                      "attn-serialize",          NULL};
 
 static const char *const toCpu[] = {"attn-split-kv",         "attn-to-blockwise",
                                     "attn-blockwise-to-cpu", "attn-rest-to-loops",
@@ -49,8 +59,13 @@ const PassRow passRows[] = {
     {.name = "attn-blockwise-to-amdgpu",
      .help = "Distribute blockwise kernels over waves, LDS and the matrix cores",
      .options = OPTIONS_CHIP | OPTIONS_REMARKS | OPTIONS_DISTRIBUTION,
-     .dialects = "amdgpu arith gpu llvm math memref nvvm rocdl scf vector",
+     .dialects = "amdgpu arith gpu llvm math memref rocdl scf vector",
      .drive = blockwiseToAmdgpu},
+    {.name = "attn-blockwise-to-nvgpu",
+     .help = "Distribute blockwise kernels over warps, shared memory and the tensor cores",
+     .options = OPTIONS_CHIP | OPTIONS_REMARKS | OPTIONS_DISTRIBUTION,
+     .dialects = "arith gpu llvm math memref nvvm scf vector",
+     .drive = blockwiseToNvgpu},
     {.name = "attn-serialize",
      .help = "Compile and link the GPU kernels into a gpu.binary",
      .options = OPTIONS_SERIALIZE,
@@ -99,6 +114,10 @@ const PassRow passRows[] = {
      .help = "Compile a module's attention to a gpu.binary and its launches",
      .options = OPTIONS_ALL,
      .steps = toAmdgpu},
+    {.name = "attn-to-nvgpu",
+     .help = "Compile a module's attention to a gpu.binary of PTX and its launches",
+     .options = OPTIONS_ALL,
+     .steps = toNvgpu},
     {.name = "attn-to-cpu",
      .help = "Lower a whole module, attention included, to the LLVM dialect",
      .options = OPTIONS_RAISE | OPTIONS_REMARKS | OPTIONS_BLOCKWISE,

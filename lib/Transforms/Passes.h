@@ -20,6 +20,11 @@ typedef struct PassRow {
   const char *const *steps;
 } PassRow;
 
+typedef struct VendorPasses {
+  const char *pipeline, *distribution;
+} VendorPasses;
+
+extern const VendorPasses vendorPasses[]; ///< By `Vendor`.
 extern const PassRow passRows[];
 extern const int passRowCount;
 const PassRow *findPass(const char *name); ///< Null if it is not ours.
@@ -37,6 +42,7 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
 bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const PipelineRunner *runner);
+bool blockwiseToNvgpu(MlirOperation module, const Options *options, const PipelineRunner *runner);
 bool serializeKernels(MlirOperation module, const Options *options);
 bool registerHostMemory(MlirOperation module, const Options *options);
 bool toLinalg(MlirOperation module, const Options *options);

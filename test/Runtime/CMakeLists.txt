@@ -6,9 +6,12 @@ set_target_properties(HipStandIn PROPERTIES OUTPUT_NAME amdhip64)
 target_link_libraries(HipStandIn PRIVATE AttnSim)
 target_link_options(HipStandIn PRIVATE "LINKER:--exclude-libs,ALL")
 
+add_library(CudaStandIn SHARED Inputs/CudaStandIn.c)
+target_link_libraries(CudaStandIn PRIVATE AttnBase)
+
 add_executable(launch-from-manifest Inputs/LaunchFromManifest.c)
 target_link_libraries(launch-from-manifest PRIVATE AttnRuntime HipStandIn)
-add_dependencies(check-lit launch-from-manifest AttnMlirRunner)
+add_dependencies(check-lit launch-from-manifest AttnMlirRunner CudaStandIn)
 
 set(reader Expression.c Json.c Plan.c ReadManifest.c WriteManifest.c)
 list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/lib/Runtime/)

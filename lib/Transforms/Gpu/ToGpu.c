@@ -1,4 +1,5 @@
-// attn-blockwise-to-amdgpu: each blockwise kernel becomes a gpu.func of per-lane IR, and a launch.
+// attn-blockwise-to-amdgpu and attn-blockwise-to-nvgpu: each blockwise kernel becomes a gpu.func of
+// per-lane IR, and a launch.
 #include "Support/Diagnostics.h"
 #include "Support/Tidy.h"
 #include "Transforms/Blockwise/Tiles.h"
@@ -203,20 +204,30 @@ static bool lowerModule(Arena *arena, MlirOperation module, const Lowering *like
 
 static bool isModule(MlirOperation op) { return isOp(op, "builtin.module"); }
 
-bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const PipelineRunner *runner) {
+static bool distribute(Vendor vendor, MlirOperation module, const Options *options,
+                       const PipelineRunner *runner) {
   Arena arena = {0};
   AttnError error;
-  Lowering like = {.arena = &arena,
-                   .chip = findChip(options->chip, &error),
-
-                   .options = *options};
+  Lowering like = {.arena = &arena, .chip = findChip(options->chip, &error), .options = *options};
   if (!like.chip)
     return errorAt(mlirOperationGetLocation(module), "%s", error.message);
-  like.instructions = like.chip->vendor == VENDOR_AMD ? &amdInstructions : &nvidiaInstructions;
+  if (like.chip->vendor != vendor)
+    return errorAt(mlirOperationGetLocation(module), "%s is another vendor's chip: use %s or %s",
+                   like.chip->name, vendorPasses[like.chip->vendor].pipeline,
+                   vendorPasses[like.chip->vendor].distribution);
+  like.instructions = vendor == VENDOR_AMD ? &amdInstructions : &nvidiaInstructions;
   Ops modules = collectOps(&arena, module, isModule);
   bool succeeded = true;
   for (int i = 0; succeeded && i < modules.count; i++)
     succeeded = lowerModule(&arena, modules.items[i], &like, runner);
   arenaFree(&arena);
   return succeeded;
+}
+
+bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const PipelineRunner *runner) {
+  return distribute(VENDOR_AMD, module, options, runner);
+}
+
+bool blockwiseToNvgpu(MlirOperation module, const Options *options, const PipelineRunner *runner) {
+  return distribute(VENDOR_NVIDIA, module, options, runner);
 }
