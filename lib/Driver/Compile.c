@@ -49,10 +49,6 @@ static bool chooseTarget(AttnProgram *program, const AttnRequest *request, AttnE
   return options->chip[0] || fail(error, "no chip is named, such as gfx942");
 }
 
-static bool isDefinedFunction(MlirOperation op) {
-  return isOp(op, "func.func") && bodyOf(op, 0).ptr;
-}
-
 /// Returns null on failure.
 static MlirOperation findEntry(Session *session, const char *name) {
   MlirOperation entry = NO_OP;
@@ -119,7 +115,9 @@ static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError 
     return false;
   if (request->device && !readInterface(&session->arena, findEntry(session, NULL), &program->entry))
     return false;
-  return partitionSource(session, &program->partition);
+  return partitionSource(session, &program->partition) &&
+         (request->device || program->partition.pieceCount > 0 ||
+          fail(error, "%s has no attention in a func.func at its top level", session->name));
 }
 
 static bool isGpuModule(MlirOperation op) { return isOp(op, "gpu.module"); }
@@ -275,6 +273,8 @@ static bool emit(AttnProgram *program, const AttnRequest *request, AttnStage sta
     return false;
   if (stage >= ATTN_STAGE_GPU && program->backend != BACKEND_GPU)
     return fail(error, "this stage needs a chip, and the device is %s", request->device);
+  if (program->partition.pieceCount == 0)
+    return fail(error, "%s holds no attention", program->session.name);
   if (stage <= ATTN_STAGE_GPU)
     return emitMlir(program, stage, text);
   if (stage == ATTN_STAGE_HEADER) {

@@ -11,6 +11,11 @@ MlirType functionTypeOf(MlirOperation function) {
   return mlirTypeAttrGetValue(attributeOf(function, "function_type"));
 }
 
+bool isDefinedFunction(MlirOperation op) {
+  return isOp(op, "func.func") && bodyOf(op, 0).ptr &&
+         !mlirOperationGetParentOperation(mlirOperationGetParentOperation(op)).ptr;
+}
+
 bool isPublic(MlirOperation function) {
   MlirAttribute visibility = attributeOf(function, "sym_visibility");
   return !visibility.ptr ||

@@ -21,6 +21,8 @@ bool readInterface(Arena *arena, MlirOperation function, Interface *interface);
 bool checkArguments(const Interface *interface, const Tensor *arguments, AttnError *error);
 
 MlirType functionTypeOf(MlirOperation function);
+/// A `func.func` with a body, in the outermost module.
+bool isDefinedFunction(MlirOperation op);
 bool isPublic(MlirOperation function);
 /// A `func.func` before `b`'s place, without a body: see `addBlock`.
 MlirOperation buildFunction(Builder *b, const char *name, Types arguments, Types results);

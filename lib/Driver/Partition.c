@@ -155,7 +155,6 @@ static void outline(Outliner *outliner, MlirOperation op) {
   replaceOp(op, buildHostCall(&host, piece, inputs, resultTypes));
 }
 
-static bool isFunction(MlirOperation op) { return isOp(op, "func.func") && bodyOf(op, 0).ptr; }
 static bool isCall(MlirOperation op) { return isOp(op, "func.call"); }
 
 static bool isCalled(Arena *arena, MlirOperation module, MlirOperation function) {
@@ -175,7 +174,7 @@ bool partitionSource(Session *session, Partition *partition) {
   *partition = (Partition){createModule(session), ARENA_NEW(arena, Interface, limit), 0, NO_OP};
   loadHostCallDialects(session->context);
 
-  Ops functions = collectOps(arena, host, isFunction);
+  Ops functions = collectOps(arena, host, isDefinedFunction);
   Outliner outliner = {session, partition, ARENA_NEW(arena, const char *, limit)};
   for (int f = 0; f < functions.count; f++) {
     MlirOperation function = functions.items[f];
