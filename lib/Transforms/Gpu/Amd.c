@@ -84,6 +84,14 @@ static MlirValue widenFp8(Builder *b, MlirValue word) {
   return joinPacks(b, pairs, 2);
 }
 
+static MlirValue pickBytes(Builder *b, MlirValue low, MlirValue high, unsigned choice) {
+  int64_t selector = 0;
+  for (int byte = 0; byte < 4; byte++)
+    selector |= (choice >> (4 * byte) & 7) << (8 * byte);
+  return callIntrinsic(b, "llvm.amdgcn.perm", typeOf(low),
+                       VALUES(high, low, constI32(b, selector)));
+}
+
 static void fence(Builder *b) {
   buildOp(b, (OpSpec){.name = "rocdl.sched.barrier",
                       .attributes = ATTRIBUTES({"mask", intAttribute(b, 32, 0)})});
@@ -110,9 +118,11 @@ static MlirValue boundedBuffer(Builder *b, const Chip *chip, MlirValue base, Mli
                VALUES(base, stride, zeroExtend(b, bytes, intType(b, 64)), flags));
 }
 
-static MlirValue loadFromBuffer(Builder *b, MlirValue buffer, MlirValue offset, MlirType words) {
-  MlirValue zero = constI32(b, 0);
-  return build(b, "rocdl.raw.ptr.buffer.load", words, VALUES(buffer, offset, zero, zero));
+static MlirValue loadFromBuffer(Builder *b, MlirValue buffer, MlirValue offset, int constant,
+                                MlirType words) {
+  MlirValue scalarOffset = constI32(b, constant);
+  return build(b, "rocdl.raw.ptr.buffer.load", words,
+               VALUES(buffer, offset, scalarOffset, constI32(b, 0)));
 }
 
 static MlirValue readTransposed(Builder *b, MlirValue address, MlirType element) {
@@ -131,6 +141,7 @@ const Instructions amdInstructions = {
     .log2 = hardwareLog2,
     .narrowToFp8 = narrowToFp8,
     .widenFp8 = widenFp8,
+    .pickBytes = pickBytes,
     .fence = fence,
     .pinLoads = pinLoads,
     .boundedBuffer = boundedBuffer,

@@ -31,6 +31,8 @@ typedef struct Instructions {
   /// Four f32 to one word of the chip's fp8, and back to two words of f16.
   MlirValue (*narrowToFp8)(Builder *b, const MlirValue *floats);
   MlirValue (*widenFp8)(Builder *b, MlirValue word);
+  /// Four of the eight bytes of two words. Each digit of `choice`, from the lowest, picks one.
+  MlirValue (*pickBytes)(Builder *b, MlirValue low, MlirValue high, unsigned choice);
   /// Keeps the instruction scheduler from moving anything across.
   void (*fence)(Builder *b);
   /// Keeps the loads so far from sinking to where they are used, which would undo a prefetch.
@@ -40,7 +42,9 @@ typedef struct Instructions {
 
   /// Memory of which only the first `bytes` exist: a load from past them gives 0.
   MlirValue (*boundedBuffer)(Builder *b, const Chip *chip, MlirValue base, MlirValue bytes);
-  MlirValue (*loadFromBuffer)(Builder *b, MlirValue buffer, MlirValue offset, MlirType words);
+  /// `constant` is added to the offset, and may or may not count against the bound.
+  MlirValue (*loadFromBuffer)(Builder *b, MlirValue buffer, MlirValue offset, int constant,
+                              MlirType words);
   /// See `TransposingRead`.
   MlirValue (*readTransposed)(Builder *b, MlirValue address, MlirType element);
   /// Starts a copy from global memory, or of zeros if `exists` is false.

@@ -214,6 +214,23 @@ static int boundByRows(const Access *a, MlirValue *bytes) {
   return -1;
 }
 
+/// Whether columns count along the last dimension alone, and never reach into another row.
+static bool hasSeparateRows(const Access *a) {
+  int last = a->indices.count - 1;
+  Ramp ramp;
+  if (!matchRamp(a->indices.items[last], &ramp) || ramp.isAlongRows)
+    return false;
+  for (int d = 0; d < last; d++) {
+    int64_t stride = 0;
+    if (rankOf(a->indices.items[d]) > 0 &&
+        (columnsOf(a->indices.items[d]) > 1 ||
+         !matchInteger(strideIn(a->frame->lowering, a->memref, d), &stride) ||
+         stride < dimOf(a->memref, last)))
+      return false;
+  }
+  return true;
+}
+
 static MlirValue loadThroughBuffer(const Access *a, Point point, MlirType words) {
   Lowering *lowering = a->frame->lowering;
   Builder *b = &a->frame->b;
@@ -221,10 +238,16 @@ static MlirValue loadThroughBuffer(const Access *a, Point point, MlirType words)
   MlirValue mask = maskAt(a, point, boundByRows(a, &bytes));
   MlirValue buffer =
       lowering->instructions->boundedBuffer(b, lowering->chip, sharedAddress(a), bytes);
+  // The columns' constant goes in a scalar, so that a row's loads share one offset register.
+  int constant = 0;
+  if (hasSeparateRows(a)) {
+    constant = point.column.offset * a->elementBytes;
+    point.column.offset = 0;
+  }
   MlirValue offset = threadOffset(a, point, intType(b, 32));
   if (isPresent(mask))
     offset = choose(b, mask, offset, constI32(b, INT32_MIN));
-  return lowering->instructions->loadFromBuffer(b, buffer, offset, words);
+  return lowering->instructions->loadFromBuffer(b, buffer, offset, constant, words);
 }
 
 static MlirValue loadThroughPointer(const Access *a, Point point, MlirType words, int run) {

@@ -80,6 +80,10 @@ static MlirValue hardwareLog2(Builder *b, MlirValue x) {
   return callIntrinsic(b, "llvm.nvvm.lg2.approx.f", typeOf(x), VALUES(x));
 }
 
+static MlirValue pickBytes(Builder *b, MlirValue low, MlirValue high, unsigned choice) {
+  return callIntrinsic(b, "llvm.nvvm.prmt", typeOf(low), VALUES(low, high, constI32(b, choice)));
+}
+
 /// The driver's assembler does its own scheduling.
 static void leaveToAssembler(Builder *b) { (void)b; }
 
@@ -110,6 +114,7 @@ const Instructions nvidiaInstructions = {
     .anyLane = anyLane,
     .exp2 = hardwareExp2,
     .log2 = hardwareLog2,
+    .pickBytes = pickBytes,
     .fence = leaveToAssembler,
     .pinLoads = leaveToAssembler,
     .readTransposed = readTransposed,

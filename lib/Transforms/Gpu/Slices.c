@@ -109,22 +109,60 @@ static void writePack(Frame *frame, const SliceLayout *layout, MlirValue base, C
           packLength(pack) * layout->swizzle.elementBytes);
 }
 
+/// Exchanges the elements of as many words as each word has elements: one byte permute for each
+/// word and each halving of the elements' size.
+static void transposeWords(Frame *frame, MlirValue *words, int count) {
+  static const unsigned choices[][2] = {{0x6240, 0x7351}, {0x5410, 0x7632}};
+  for (int distance = count / 2; distance > 0; distance /= 2) {
+    const unsigned *choice = choices[distance == count / 2];
+    for (int i = 0; i < count; i++) {
+      if (i & distance)
+        continue;
+      MlirValue pair[] = {words[i], words[i + distance]};
+      for (int half = 0; half < 2; half++)
+        words[i + half * distance] =
+            frame->lowering->instructions->pickBytes(&frame->b, pair[0], pair[1], choice[half]);
+    }
+  }
+}
+
+/// Turns `count` packs of a thread's block into one pack for each of its columns.
+static void transposeBlock(Frame *frame, const MlirValue *rows, int count, MlirValue *columns) {
+  Builder *b = &frame->b;
+  MlirType element = elementTypeOf(rows[0]);
+  int width = packLength(rows[0]);
+  int perWord = 4 / bytesOf(element);
+  if (count < perWord || width < perWord)
+    perWord = 1;
+  for (int column = 0; column < width; column += perWord) {
+    MlirValue words[MAX_PACK];
+    for (int row = 0; row < count; row++)
+      words[row] = unpack(b, perWord > 1 ? asWords(b, rows[row]) : rows[row], column / perWord);
+    for (int row = 0; row < count; row += perWord)
+      transposeWords(frame, words + row, perWord);
+    for (int i = 0; i < perWord; i++) {
+      MlirValue own[MAX_PACK];
+      for (int row = 0; row < count; row += perWord)
+        own[row / perWord] = words[row + i];
+      columns[column + i] =
+          reinterpret(b, packOf(b, own, count / perWord), packType(element, count));
+    }
+  }
+}
+
 /// One thread's block of `keys.run` by `features.run` elements.
 static void writeBlock(Frame *frame, const SliceLayout *layout, MlirValue base,
                        const MlirValue *rows, Point point) {
-  Builder *b = &frame->b;
   int length = writeLength(layout);
-  int step = layout->form == BY_FEATURES ? 1 : length;
-  for (int i = 0; i < layout->features.run; i += step) {
+  MlirValue columns[MAX_PACK];
+  if (layout->form == BY_FEATURES)
+    transposeBlock(frame, rows, length, columns);
+  for (int i = 0; i < layout->features.run; i += layout->form == BY_FEATURES ? 1 : length) {
     Coordinate feature = {point.column.spread, point.column.offset + i};
-    if (layout->form != BY_FEATURES) {
-      writePack(frame, layout, base, point.row, feature, slicePack(b, rows[0], i, length));
-      continue;
-    }
-    MlirValue column[MAX_PACK];
-    for (int key = 0; key < length; key++)
-      column[key] = unpack(b, rows[key], i);
-    writePack(frame, layout, base, feature, point.row, packOf(b, column, length));
+    if (layout->form == BY_FEATURES)
+      writePack(frame, layout, base, feature, point.row, columns[i]);
+    else
+      writePack(frame, layout, base, point.row, feature, slicePack(&frame->b, rows[0], i, length));
   }
 }
 
