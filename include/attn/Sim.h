@@ -63,7 +63,7 @@ typedef enum AttnSimCheck {
 typedef struct AttnSimOptions {
   unsigned skippedChecks; ///< A set of AttnSimCheck.
   int threads;
-  uint64_t instructionLimit; ///< For each wave; 0 means 100 million.
+  uint64_t instructionLimit; ///< For each wave; 0 means 20 million.
 
   /// If not null, only these workgroups run, each numbered x + grid[0] * (y + grid[1] * z).
   const uint64_t *workgroups;

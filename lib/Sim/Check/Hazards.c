@@ -1,0 +1,202 @@
+// The dependences that hardware does not interlock, and the wait states that software must leave
+// for each. The numbers are those that LLVM's GCNHazardRecognizer enforces.
+#include "Sim/Wave.h"
+
+/// No rule asks for more.
+enum { LONGEST_HAZARD = 20 };
+
+static bool isValu(const Instruction *instruction) {
+  return instruction->kind == CLASS_VALU || instruction->kind == CLASS_TRANSCENDENTAL;
+}
+
+static bool isMatrix(const Instruction *instruction) { return instruction->kind == CLASS_MATRIX; }
+
+static bool isMemory(const Instruction *instruction) {
+  return instruction->kind == CLASS_VMEM || instruction->kind == CLASS_LDS;
+}
+
+static bool isFactor(const Operation *matrix, int number) {
+  return operandHolds(&matrix->matrix.a, number) || operandHolds(&matrix->matrix.b, number);
+}
+
+static bool forwards(const Isa *isa) { return isa->hazards & HAZARDS_FORWARDING; }
+
+/// From CDNA3 on, f32 MFMAs run in another pipeline than the rest, with other latencies.
+static bool isF32Pipeline(const Isa *isa, const Operation *matrix) {
+  return forwards(isa) && matrix->instruction->matrix.a == MATRIX_F32;
+}
+
+static int matrixResultWait(const Isa *isa, const Operation *matrix) {
+  return matrix->matrix.passes + (isF32Pipeline(isa, matrix) ? 2 : 3 + isa->extraMatrixWait);
+}
+
+static int accumulatorWait(const Isa *isa, const Operation *writer, const Operation *reader) {
+  const Operand *result = &writer->matrix.result, *c = &reader->matrix.c;
+  if (result->first == c->first && result->count == c->count)
+    return 0;
+  if (isF32Pipeline(isa, writer))
+    return isF32Pipeline(isa, reader) ? writer->matrix.passes : 0;
+  return writer->matrix.passes + (forwards(isa) ? 1 + isa->extraMatrixWait : 0);
+}
+
+static bool isSameDotAccumulating(const Operation *writer, const Operation *reader, int number) {
+  return (reader->hazards & HAZARD_DOT) && reader->vector.row == writer->vector.row &&
+         operandHolds(&reader->vector.sources[2], number);
+}
+
+static int vectorReadWait(const Isa *isa, const Operation *writer, const Operation *reader,
+                          int number) {
+  const Instruction *first = writer->instruction, *second = reader->instruction;
+  if (isMatrix(first))
+    return isMatrix(second) && !isFactor(reader, number) ? accumulatorWait(isa, writer, reader)
+                                                         : matrixResultWait(isa, writer);
+  if (!isValu(first))
+    return 0;
+  if (writer->hazards & HAZARD_DOT)
+    return isMatrix(second) || isSameDotAccumulating(writer, reader, number) ? 0 : 3;
+  if (isMatrix(second) || (second->traits & TRAIT_DPP) || (reader->hazards & HAZARD_SWAPS_LANES))
+    return 2;
+  if (!forwards(isa) || !isValu(second))
+    return 0;
+  return (first->kind == CLASS_TRANSCENDENTAL && second->kind != CLASS_TRANSCENDENTAL) ||
+         (writer->hazards & HAZARD_WRITES_FIELD) || (reader->hazards & HAZARD_READS_LANE);
+}
+
+static int scalarReadWait(const Isa *isa, const Operation *writer, const Operation *reader,
+                          int number) {
+  const Instruction *first = writer->instruction, *second = reader->instruction;
+  if (first->kind == CLASS_SALU)
+    return number == REGISTER_M0 && (second->traits & TRAIT_TO_LDS);
+  if (!isValu(first))
+    return 0;
+  if (second->kind == CLASS_VMEM)
+    return 5;
+  if ((reader->hazards & (HAZARD_READS_LANE | HAZARD_WRITES_LANE)) &&
+      operandHolds(&reader->lane.sources[1], number))
+    return 4;
+  if ((reader->hazards & HAZARD_IMPLICIT_VCC) && number / 2 == REGISTER_VCC / 2)
+    return 4;
+  return forwards(isa) && isValu(second) ? 2 : 0;
+}
+
+/// After vector arithmetic writes exec.
+static int execWait(const Isa *isa, const Operation *reader) {
+  if (reader->instruction->traits & TRAIT_DPP)
+    return 5;
+  unsigned laneAccess = HAZARD_READS_LANE | HAZARD_WRITES_LANE | HAZARD_SWAPS_LANES;
+  return isMatrix(reader->instruction) || (forwards(isa) && (reader->hazards & laneAccess)) ? 4 : 0;
+}
+
+/// Before overwriting what `reader` reads late: an accumulator, or the data of a wide store.
+static int lateReadWait(const Isa *isa, const Operation *reader, const Operation *writer) {
+  if (isMatrix(reader->instruction))
+    return isF32Pipeline(isa, reader) ? 0 : reader->matrix.passes - 1;
+  return isValu(writer->instruction) ? 1 + forwards(isa) : 0;
+}
+
+static int rdnaReadWait(const Wave *wave, const RegisterUse *write, const Operation *reader,
+                        int number) {
+  const Instruction *first = write->operation->instruction, *second = reader->instruction;
+  if (isMatrix(first))
+    return isMatrix(second) && isFactor(reader, number);
+  const Hazards *hazards = &wave->hazards;
+  bool isInFlight = first->kind == CLASS_TRANSCENDENTAL && write->time > hazards->drainedAt &&
+                    hazards->transcendentals - write->transcendentals < 2;
+  return (wave->isa->hazards & HAZARDS_TRANSCENDENTAL_USE) && isInFlight && isValu(second) ? 6 : 0;
+}
+
+static int readWait(const Wave *wave, const RegisterUse *write, const Operation *reader,
+                    int number) {
+  if (!(wave->isa->hazards & HAZARDS_CDNA))
+    return number >= REGISTER_VGPR ? rdnaReadWait(wave, write, reader, number) : 0;
+  return number >= REGISTER_VGPR ? vectorReadWait(wave->isa, write->operation, reader, number)
+                                 : scalarReadWait(wave->isa, write->operation, reader, number);
+}
+
+static bool isRecent(const Wave *wave, const RegisterUse *use) {
+  return wave->hazards.time - use->time < LONGEST_HAZARD && use->operation;
+}
+
+static bool require(Wave *wave, const RegisterUse *use, int needed, int number, const char *verb) {
+  int passed = (int)(wave->hazards.time - use->time);
+  if (passed >= needed)
+    return true;
+  const Instruction *earlier = use->operation->instruction;
+  return fault(wave, "missing wait state: %s is %s %d %s after '%s' at 0x%x, which needs %d",
+               registerName(number).text, verb, passed,
+               wave->isa->hazards & HAZARDS_CDNA ? "wait states" : "vector instructions",
+               earlier->text, earlier->address, needed);
+}
+
+static bool checkReads(Wave *wave, const Operation *operation) {
+  for (int i = 0; i < operation->sourceCount; i++) {
+    RegisterRange range = operation->instruction->reads[i];
+    for (int number = range.first; number < range.first + range.count; number++) {
+      const RegisterUse *write = &wave->hazards.lastWrites[number];
+      if (isRecent(wave, write) &&
+          !require(wave, write, readWait(wave, write, operation, number), number, "read"))
+        return false;
+    }
+  }
+  return true;
+}
+
+static bool checkExec(Wave *wave, const Operation *operation) {
+  const RegisterUse *write = &wave->hazards.lastWrites[REGISTER_EXEC];
+  return !isRecent(wave, write) || !isValu(write->operation->instruction) ||
+         require(wave, write, execWait(wave->isa, operation), REGISTER_EXEC, "used");
+}
+
+static bool checkWrites(Wave *wave, const Operation *operation) {
+  const Instruction *instruction = operation->instruction;
+  for (int i = 0; i < instruction->writeCount && !isMatrix(instruction); i++) {
+    RegisterRange range = instruction->writes[i];
+    for (int number = range.first; number < range.first + range.count; number++) {
+      const RegisterUse *write = &wave->hazards.lastWrites[number];
+      const RegisterUse *read = &wave->hazards.lateReads[number];
+      if (isRecent(wave, write) && isMatrix(write->operation->instruction) &&
+          !require(wave, write, matrixResultWait(wave->isa, write->operation), number, "written"))
+        return false;
+      if (isRecent(wave, read) &&
+          !require(wave, read, lateReadWait(wave->isa, read->operation, operation), number, "written"))
+        return false;
+    }
+  }
+  return true;
+}
+
+static void recordUse(RegisterUse *uses, int first, int count, RegisterUse use) {
+  for (int number = first; number < first + count; number++)
+    uses[number] = use;
+}
+
+static void record(Wave *wave, const Operation *operation) {
+  const Instruction *instruction = operation->instruction;
+  Hazards *hazards = &wave->hazards;
+  if (wave->isa->hazards & HAZARDS_CDNA)
+    hazards->time += 1 + (instruction->kind == CLASS_NOP ? instruction->immediate & 15 : 0);
+  else
+    hazards->time += isValu(instruction) || isMatrix(instruction);
+  hazards->transcendentals += instruction->kind == CLASS_TRANSCENDENTAL;
+  if (isMemory(instruction) || (operation->hazards & HAZARD_DRAINS_VALU))
+    hazards->drainedAt = hazards->time;
+
+  RegisterUse use = {operation, hazards->time, hazards->transcendentals};
+  for (int i = 0; i < instruction->writeCount; i++)
+    recordUse(hazards->lastWrites, instruction->writes[i].first, instruction->writes[i].count, use);
+  const Operand *data = &operation->memory.data[0];
+  if (isMatrix(instruction))
+    recordUse(hazards->lateReads, operation->matrix.c.first, operation->matrix.c.count, use);
+  else if (operation->hazards & HAZARD_WIDE_STORE)
+    recordUse(hazards->lateReads, data->first, data->count, use);
+}
+
+bool checkHazards(Wave *wave, const Operation *operation) {
+  if (!checkReads(wave, operation))
+    return false;
+  if ((wave->isa->hazards & HAZARDS_CDNA) &&
+      !(checkExec(wave, operation) && checkWrites(wave, operation)))
+    return false;
+  record(wave, operation);
+  return true;
+}

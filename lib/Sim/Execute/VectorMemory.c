@@ -1,0 +1,302 @@
+// Global, flat, scratch and buffer instructions. Each finds where its lanes point; the data then
+// moves in the same way for all.
+#include "Sim/Execute/Memory.h"
+
+#include "Sim/Execute/Integers.h"
+#include "Support/Numbers.h"
+
+typedef struct Places {
+  uint64_t lanes; ///< Those with a place in global memory or scratch.
+  uint8_t *pointers[MAX_LANES];
+  uint8_t bytes[MAX_LANES]; ///< Fewer than the instruction's at the end of a buffer's range.
+} Places;
+
+static inline bool placeInGlobal(Wave *wave, Places *places, uint64_t lane, uint64_t address, uint32_t bytes) {
+  bool isWrite = wave->step.instruction->traits & TRAIT_STORE;
+  const AttnSimBuffer *last = wave->lastBuffer;
+  if (bufferHolds(last, address, bytes) && (last->writable || !isWrite))
+    places->pointers[lane] = (uint8_t *)last->pointer + (address - (uintptr_t)last->pointer);
+  else
+    places->pointers[lane] = findGlobal(wave, (int)lane, address, bytes, isWrite);
+  places->bytes[lane] = (uint8_t)bytes;
+  places->lanes |= 1ULL << lane;
+  wave->globalAddresses[lane] = address;
+  wave->step.globalAddresses = wave->globalAddresses;
+  wave->step.globalLanes |= 1ULL << lane;
+  wave->step.globalBytes += bytes;
+  return places->pointers[lane];
+}
+
+static bool placeInScratch(Wave *wave, Places *places, uint64_t lane, uint32_t offset) {
+  uint32_t size = wave->group->dispatch->kernel->scratchBytes, bytes = wave->step.instruction->accessBytes;
+  if (!fitsWithin(offset, bytes, size))
+    return fault(wave, "scratch access out of bounds: lane %d accesses %u bytes at offset %u of %u",
+                 (int)lane, bytes, offset, size);
+  places->pointers[lane] = wave->scratch + lane * size + offset;
+  places->bytes[lane] = (uint8_t)bytes;
+  places->lanes |= 1ULL << lane;
+  return true;
+}
+
+static inline uint64_t laneAddress(Wave *wave, const Operand *address, uint64_t lane) {
+  if (!address->count)
+    return 0;
+  uint32_t low = vectorRegister(wave, address->first)[lane];
+  return address->count == 1 ? low : packWords(low, vectorRegister(wave, address->first + 1)[lane]);
+}
+
+/// Lane l's data goes to LDS at m0 + offset + l * (4 or 16).
+static bool depositInLds(Wave *wave, const MemoryOperation *memory, const LaneData *data) {
+  uint32_t start = bitField(wave->scalars[REGISTER_M0], 0, log2Ceil(wave->isa->ldsBytes)) + (uint32_t)memory->offsets[0];
+  wave->ldsAccess.lanes = activeLanes(wave);
+  for (uint32_t lane = 0; lane < MAX_LANES; lane++)
+    wave->ldsAccess.addresses[lane] = start + lane * (memory->format->bytes > 4 ? 16 : 4);
+  return writeLds(wave, data);
+}
+
+static bool load(Wave *wave, const Operation *operation, const Places *places) {
+  const MemoryOperation *memory = &operation->memory;
+  LaneData data[MAX_LANES] = {0};
+  FOR_EACH_LANE(lane, places->lanes) {
+    copyBytes(&data[lane], places->pointers[lane], places->bytes[lane]);
+  }
+  if (wave->ldsAccess.lanes && !readLds(wave, data))
+    return false;
+  extendLaneData(memory->format, activeLanes(wave), data);
+  if (operation->instruction->traits & TRAIT_TO_LDS)
+    return depositInLds(wave, memory, data);
+  writeLaneData(wave, memory->result, activeLanes(wave), data);
+  return true;
+}
+
+static bool store(Wave *wave, const Operation *operation, const Places *places) {
+  LaneData data[MAX_LANES];
+  readLaneData(wave, &operation->memory.data[0], activeLanes(wave), data);
+  FOR_EACH_LANE(lane, places->lanes) {
+    copyBytes(places->pointers[lane], &data[lane], places->bytes[lane]);
+  }
+  return !wave->ldsAccess.lanes || writeLds(wave, data);
+}
+
+static bool update(Wave *wave, const Operation *operation, const Places *places) {
+  const MemoryOperation *memory = &operation->memory;
+  if (wave->ldsAccess.lanes)
+    return fault(wave, "the simulator has no atomics on LDS");
+  LaneData data[MAX_LANES] = {0}, old[MAX_LANES] = {0};
+  readLaneData(wave, &memory->data[0], places->lanes, data);
+  FOR_EACH_LANE(lane, places->lanes) {
+    if ((uintptr_t)places->pointers[lane] % 4)
+      return fault(wave, "lane %d's atomic access is not aligned to 4 bytes", (int)lane);
+    uint32_t *word = (uint32_t *)places->pointers[lane], *seen = old[lane].words;
+    while (!__atomic_compare_exchange_n(word, seen, memory->atomic(*seen, data[lane].words[0], data[lane].words[1]),
+                                        false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+    }
+  }
+  writeLaneData(wave, memory->result, activeLanes(wave), old);
+  return true;
+}
+
+static bool moveData(Wave *wave, const Operation *operation, const Places *places) {
+  if (operation->memory.atomic)
+    return update(wave, operation, places);
+  return operation->instruction->traits & TRAIT_STORE ? store(wave, operation, places) : load(wave, operation, places);
+}
+
+static void startAccess(Wave *wave, Places *places) { places->lanes = wave->ldsAccess.lanes = 0; }
+
+/// global_*, scratch_* and flat_*.
+static bool executeAddressed(Wave *wave, const Operation *operation) {
+  const MemoryOperation *memory = &operation->memory;
+  bool isScratch = operation->instruction->traits & TRAIT_SCRATCH;
+  bool isFlat = operation->instruction->counters & 1 << COUNTER_LDS;
+  uint64_t base = readScalar(wave, &memory->base) + (uint64_t)memory->offsets[0];
+  Places places;
+  startAccess(wave, &places);
+  FOR_EACH_LANE(lane, activeLanes(wave)) {
+    uint64_t address = base + laneAddress(wave, &memory->address, lane);
+    uint64_t aperture = isFlat ? address & ~lowBits(32) : 0;
+    if (aperture == LDS_APERTURE) {
+      wave->ldsAccess.lanes |= 1ULL << lane;
+      wave->ldsAccess.addresses[lane] = (uint32_t)address;
+    } else if (isScratch || aperture == SCRATCH_APERTURE
+                   ? !placeInScratch(wave, &places, lane, (uint32_t)address)
+                   : !placeInGlobal(wave, &places, lane, address, memory->format->bytes)) {
+      return false;
+    }
+  }
+  return moveData(wave, operation, &places);
+}
+
+/// The offset from which a word of the access is out of range. CDNA checks where a word starts and
+/// leaves the scalar offset out. RDNA's raw mode counts both it and the word's size.
+static int64_t rangeLimit(const Wave *wave, const uint32_t *descriptor, uint32_t scalarOffset, uint32_t wordBytes) {
+  enum { CHECKS_OFFSET_AND_INDEX, CHECKS_INDEX, CHECKS_EMPTY, CHECKS_RAW };
+  uint32_t records = descriptor[2], mode = bitField(descriptor[3], 28, 2);
+  if (!wave->isa->hasRangeModes)
+    return records;
+  if (mode == CHECKS_RAW)
+    return (int64_t)records - scalarOffset - (wordBytes - 1);
+  return records && mode != CHECKS_OFFSET_AND_INDEX ? INT64_MAX : 0;
+}
+
+static bool executeBuffer(Wave *wave, const Operation *operation) {
+  const MemoryOperation *memory = &operation->memory;
+  const uint32_t *descriptor = &wave->scalars[memory->base.first];
+  uint64_t base = packWords(descriptor[0], bitField(descriptor[1], 0, 16));
+  uint32_t scalarOffset = (uint32_t)readScalar(wave, &memory->scalarOffset), bytes = memory->format->bytes;
+  bool isScratch = wave->isa->hasScratchOffset && (descriptor[3] & BUFFER_ADDS_LANE);
+  if (!isScratch && (descriptor[1] >> 16 || (descriptor[3] & BUFFER_ADDS_LANE)))
+    return fault(wave, "the buffer descriptor has a stride or swizzles (0x%08x, 0x%08x); the "
+                 "simulator runs raw buffers", descriptor[1], descriptor[3]);
+  int64_t limit = rangeLimit(wave, descriptor, scalarOffset, SMALLER(bytes, 4));
+  Places places;
+  startAccess(wave, &places);
+  FOR_EACH_LANE(lane, activeLanes(wave)) {
+    uint32_t offset = (uint32_t)laneAddress(wave, &memory->address, lane) + (uint32_t)memory->offsets[0];
+    if (isScratch) { // Its scalar offset counts the bytes of all lanes.
+      if (!placeInScratch(wave, &places, lane, offset + (uint32_t)(base + scalarOffset) / MAX_LANES))
+        return false;
+    } else if (offset < limit) {
+      uint32_t inRange = limit - offset >= bytes ? bytes : (uint32_t)minOf(bytes, roundUp(limit - offset, 4));
+      if (!placeInGlobal(wave, &places, lane, base + scalarOffset + offset, inRange))
+        return false;
+    }
+  }
+  return moveData(wave, operation, &places);
+}
+
+#define ATOMIC(function, result) \
+  static uint32_t function(uint32_t old, uint32_t value, uint32_t expected) { \
+    (void)old, (void)expected; \
+    return result; \
+  }
+ATOMIC(atomicSwap, value)
+ATOMIC(atomicCompareSwap, old == expected ? value : old)
+ATOMIC(atomicAdd, old + value)
+ATOMIC(atomicSubtract, old - value)
+ATOMIC(atomicAnd, (old & value))
+ATOMIC(atomicOr, old | value)
+ATOMIC(atomicXor, old ^ value)
+ATOMIC(atomicMin, SMALLER(old, value))
+ATOMIC(atomicMax, LARGER(old, value))
+ATOMIC(atomicSignedMin, (int32_t)old < (int32_t)value ? old : value)
+ATOMIC(atomicSignedMax, (int32_t)old > (int32_t)value ? old : value)
+ATOMIC(atomicAddFloat, floatBits(asFloat(old) + asFloat(value)))
+
+typedef struct AtomicRow {
+  const char *names;
+  uint32_t (*function)(uint32_t old, uint32_t value, uint32_t expected);
+} AtomicRow;
+
+static const AtomicRow atomics[] = {
+    {"swap swap_b32", atomicSwap},     {"cmpswap cmpswap_b32", atomicCompareSwap},
+    {"add add_u32", atomicAdd},        {"sub sub_u32", atomicSubtract},
+    {"and and_b32", atomicAnd},        {"or or_b32", atomicOr},
+    {"xor xor_b32", atomicXor},        {"add_f32", atomicAddFloat},
+    {"umin min_u32", atomicMin},       {"umax max_u32", atomicMax},
+    {"smin min_i32", atomicSignedMin}, {"smax max_i32", atomicSignedMax},
+};
+
+/// Parses what follows `global_` and its kin. Returns the instruction's traits, or 0.
+static uint32_t decodeAction(Decoder *decoder, const char *action) {
+  MemoryOperation *memory = &decoder->operation->memory;
+  const char *name = strchr(action, '_');
+  if (!name)
+    return 0;
+  name++;
+  uint32_t traits = hasPrefix(action, "store_") ? TRAIT_STORE : TRAIT_LOAD;
+  if (hasPrefix(action, "atomic_")) {
+    const AtomicRow *row = FIND_ROW(decoder, atomics, name);
+    memory->atomic = row ? row->function : NULL;
+    name = row ? "b32" : "";
+    traits |= TRAIT_STORE;
+  } else if (traits == TRAIT_LOAD && (hasPrefix(name, "lds_") || takeModifier(&decoder->syntax, "lds"))) {
+    name += hasPrefix(name, "lds_") ? strlen("lds_") : 0;
+    traits |= TRAIT_TO_LDS;
+  }
+  memory->format = findDataFormat(decoder, name);
+  return memory->format && memory->format->bytes <= sizeof(LaneData) ? traits : 0;
+}
+
+static void decodeData(Decoder *decoder, int index) {
+  MemoryOperation *memory = &decoder->operation->memory;
+  memory->data[0] = listRead(decoder, dataOperand(decoder, index, memory->atomic == atomicCompareSwap ? 2 : 1));
+}
+
+static Operand addressOperand(Decoder *decoder, int index) {
+  Operand address = listRead(decoder, anyOperand(decoder, index, TYPE_U32));
+  if (address.count && !isVector(&address))
+    refuseOperands(decoder);
+  return address;
+}
+
+/// [result,] address, [data,] [scalar base]
+static void decodeAddressed(Decoder *decoder, bool isFlat, bool hasResult) {
+  MemoryOperation *memory = &decoder->operation->memory;
+  int next = 0;
+  if (hasResult) {
+    decodeLoadResult(decoder, 1);
+    next++;
+  }
+  memory->address = addressOperand(decoder, next++);
+  if (decoder->instruction->traits & TRAIT_STORE)
+    decodeData(decoder, next++);
+  if (!isFlat)
+    memory->base = listRead(decoder, scalarOperand(decoder, next, TYPE_U64));
+  decoder->operation->execute = executeAddressed;
+}
+
+/// [result or data,] offset, descriptor, scalar offset
+static void decodeBuffer(Decoder *decoder, bool hasResult) {
+  MemoryOperation *memory = &decoder->operation->memory;
+  int next = !(decoder->instruction->traits & TRAIT_TO_LDS);
+  if (decoder->instruction->traits & TRAIT_STORE)
+    decodeData(decoder, 0);
+  if (hasResult && memory->atomic)
+    memory->result = listWrite(decoder, registers(memory->data[0].first, 1));
+  else if (hasResult)
+    decodeLoadResult(decoder, 1);
+  takeModifier(&decoder->syntax, "offen");
+  memory->address = addressOperand(decoder, next++);
+  memory->base = listRead(decoder, scalarOperand(decoder, next++, TYPE_U64));
+  memory->scalarOffset = listRead(decoder, scalarOperand(decoder, next, TYPE_U32));
+  if (memory->base.count != 4)
+    refuseOperands(decoder);
+  decoder->operation->execute = executeBuffer;
+}
+
+static bool returnsOldValue(Syntax *syntax) {
+  const char *hint = takeModifier(syntax, "th");
+  return takeModifier(syntax, "glc") || takeModifier(syntax, "sc0") || (hint && strstr(hint, "RETURN"));
+}
+
+bool decodeVectorMemory(Decoder *decoder) {
+  const char *mnemonic = decoder->syntax.mnemonic;
+  bool isFlat = hasPrefix(mnemonic, "flat_"), isBuffer = hasPrefix(mnemonic, "buffer_");
+  bool isScratch = hasPrefix(mnemonic, "scratch_");
+  if (!isFlat && !isBuffer && !isScratch && !hasPrefix(mnemonic, "global_"))
+    return false;
+  uint32_t traits = decodeAction(decoder, strchr(mnemonic, '_') + 1);
+  if (!traits)
+    return false;
+  Instruction *instruction = decoder->instruction;
+  MemoryOperation *memory = &decoder->operation->memory;
+  bool hasResult = memory->atomic ? returnsOldValue(&decoder->syntax) : traits == TRAIT_LOAD;
+  bool countsAsStore = decoder->isa->hasStoreCounter && (traits & TRAIT_STORE) && !hasResult;
+  instruction->kind = CLASS_VMEM;
+  instruction->traits = traits | (isScratch ? TRAIT_SCRATCH : 0);
+  instruction->counters = 1 << (countsAsStore ? COUNTER_STORE : COUNTER_LOAD) | isFlat << COUNTER_LDS;
+  instruction->accessBytes = memory->format->bytes;
+  instruction->accessCount = 1;
+  memory->offsets[0] = (int32_t)takeNumber(&decoder->syntax, "offset", 0);
+  takeCachePolicy(decoder);
+  if (isBuffer)
+    decodeBuffer(decoder, hasResult);
+  else
+    decodeAddressed(decoder, isFlat, hasResult);
+  if (traits & TRAIT_TO_LDS)
+    listRead(decoder, registers(REGISTER_M0, 1));
+  if (memory->data[0].count > 2 && !memory->scalarOffset.count)
+    decoder->operation->hazards |= HAZARD_WIDE_STORE;
+  return true;
+}
