@@ -11,7 +11,5 @@ endforeach()
 
 add_executable(attn-gen attn-gen.c)
 target_link_libraries(attn-gen PRIVATE AttnGenerate)
-if(EXISTS ${PROJECT_SOURCE_DIR}/lib/Sim/CMakeLists.txt)
 add_executable(attn-sim attn-sim.c SimArguments.c)
 target_link_libraries(attn-sim PRIVATE AttnToolSupport)
-endif()

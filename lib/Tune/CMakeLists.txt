@@ -1,6 +1,2 @@
 add_library(AttnTune STATIC Search.c TuningFile.c)
 target_link_libraries(AttnTune PUBLIC AttnDriver AttnSimModel)
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/lib/Sim/CMakeLists.txt)
-  add_library(AttnSimModel STATIC ../Sim/Model/Profile.c ../Sim/Model/Report.c ../Sim/Model/Stats.c)
-  target_link_libraries(AttnSimModel PUBLIC AttnBase)
-endif()
