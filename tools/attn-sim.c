@@ -128,7 +128,7 @@ int main(int argc, char **argv) {
        0, &s.arguments},
       {"--no-checks", NULL, "skip the checks of LDS, waits and wait states", &s.noChecks, 0},
       {"--threads", "N", "the default is one for each core", &s.threads, 0},
-      {"--instruction-limit", "N", "for each wave; the default is 100 million", &s.instructionLimit,
+      {"--instruction-limit", "N", "for each wave; the default is 20 million", &s.instructionLimit,
        0},
       MODEL_FLAGS(s.model),
       {"--sample-columns", NULL, "as --sample, with all that differ from a sample in y alone",

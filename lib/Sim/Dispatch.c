@@ -118,7 +118,8 @@ static void listBuffers(Dispatch *dispatch) {
   AttnSimBuffer *next = dispatch->buffers;
   for (size_t i = 0; i < dispatch->launch->bufferCount; i++)
     *next++ = dispatch->launch->buffers[i];
-  *next++ = (AttnSimBuffer){"kernel arguments", dispatch->arguments, dispatch->argumentBytes, false};
+  *next++ =
+      (AttnSimBuffer){"kernel arguments", dispatch->arguments, dispatch->argumentBytes, false};
   *next++ = (AttnSimBuffer){"dispatch packet", &dispatch->packet, sizeof dispatch->packet, false};
   *next = (AttnSimBuffer){"code object", module->image, module->imageBytes, false};
 }
@@ -142,7 +143,8 @@ bool createDispatch(Dispatch *dispatch, const AttnSimKernel *kernel, const AttnS
       .gridSize = gridSize(launch),
       .waveCount = (int)ceilDiv(blockSize, kernel->waveSize),
       .checks = ATTN_SIM_CHECK_ALL & ~options->skippedChecks,
-      .instructionLimit = options->instructionLimit ? options->instructionLimit : DEFAULT_INSTRUCTION_LIMIT,
+      .instructionLimit =
+          options->instructionLimit ? options->instructionLimit : DEFAULT_INSTRUCTION_LIMIT,
   };
   dispatch->buffers = calloc(dispatch->bufferCount, sizeof *dispatch->buffers);
   dispatch->arguments = calloc(dispatch->argumentBytes, 1);

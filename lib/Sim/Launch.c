@@ -53,7 +53,8 @@ static void *work(void *context) {
   fenv_t environment;
   (void)fegetenv(&environment);
   (void)fesetenv(FE_DFL_ENV);
-  for (worker->position = schedule->next++; shouldContinue(worker); worker->position = schedule->next++) {
+  for (worker->position = schedule->next++; shouldContinue(worker);
+       worker->position = schedule->next++) {
     worker->hasFailed =
         !runWorkgroup(&worker->group, chosen ? chosen[worker->position] : worker->position);
     if (worker->hasFailed) {

@@ -39,7 +39,8 @@ bool createWorkgroup(Workgroup *group, const Dispatch *dispatch, AttnError *erro
       .scratch = malloc(lanes * dispatch->kernel->scratchBytes + 1),
       .shadow = {malloc(paddedLdsBytes(dispatch)), malloc(paddedLdsBytes(dispatch))},
   };
-  if (group->waves && group->lds && group->scratch && group->shadow.writers && group->shadow.readers)
+  if (group->waves && group->lds && group->scratch && group->shadow.writers &&
+      group->shadow.readers)
     return true;
   return fail(error, "out of memory for the simulator's waves");
 }
@@ -58,10 +59,12 @@ bool fetchInstruction(Wave *wave) {
     return fault(wave, "control leaves the code, or enters the middle of an instruction");
   const Operation *operation = wave->current = &program->module->operations[wave->next++];
   if (operation->vgprs > program->vgprs || operation->agprs > program->agprs)
-    return fault(wave, "register out of bounds: the kernel's descriptor allocates %d VGPRs and %d "
-                 "AGPRs", program->vgprs, program->agprs);
-  wave->step = (Step){
-      .instruction = operation->instruction, .wave = wave->index, .exec = activeLanes(wave)};
+    return fault(wave,
+                 "register out of bounds: the kernel's descriptor allocates %d VGPRs and %d "
+                 "AGPRs",
+                 program->vgprs, program->agprs);
+  wave->step =
+      (Step){.instruction = operation->instruction, .wave = wave->index, .exec = activeLanes(wave)};
   return true;
 }
 

@@ -158,7 +158,8 @@ static bool checkWrites(Wave *wave, const Operation *operation) {
           !require(wave, write, matrixResultWait(wave->isa, write->operation), number, "written"))
         return false;
       if (isRecent(wave, read) &&
-          !require(wave, read, lateReadWait(wave->isa, read->operation, operation), number, "written"))
+          !require(wave, read, lateReadWait(wave->isa, read->operation, operation), number,
+                   "written"))
         return false;
     }
   }

@@ -64,9 +64,9 @@ static bool raceWithWriter(Wave *wave, int lane, const char *verb, uint32_t addr
   int other = (writer & WAVE_BITS) - FIRST_WAVE;
   if (!(writer & IS_LOADING))
     return reportRace(wave, lane, verb, address, other, "writes");
-  return fault(wave,
-               "missing wait: lane %d %s LDS address 0x%x before a wait%s covers wave %d's load to it",
-               lane, verb, address, other == wave->index ? "" : ", and then a barrier,", other);
+  return fault(
+      wave, "missing wait: lane %d %s LDS address 0x%x before a wait%s covers wave %d's load to it",
+      lane, verb, address, other == wave->index ? "" : ", and then a barrier,", other);
 }
 
 static bool checkByteRead(Wave *wave, int lane, uint32_t address) {

@@ -37,13 +37,15 @@ static bool executeBranch(Wave *wave, const Operation *operation) {
 
 static bool executeGetPc(Wave *wave, const Operation *operation) {
   const uint8_t *image = wave->group->dispatch->module->image;
-  writeScalar(wave, &operation->scalar.result, (uintptr_t)image + operation->instruction->address + 4);
+  writeScalar(wave, &operation->scalar.result,
+              (uintptr_t)image + operation->instruction->address + 4);
   return true;
 }
 
 static bool executeJump(Wave *wave, const Operation *operation) {
   const AttnSimModule *module = wave->group->dispatch->module;
-  wave->next = instructionAt(module, readScalar(wave, &operation->scalar.sources[0]) - (uintptr_t)module->image);
+  wave->next = instructionAt(module, readScalar(wave, &operation->scalar.sources[0]) -
+                                         (uintptr_t)module->image);
   return executeGetPc(wave, operation);
 }
 
@@ -55,7 +57,8 @@ static bool executeBarrier(Wave *wave, const Operation *operation) {
   }
   if (operation->instruction->traits & TRAIT_BARRIER_WAIT) {
     if (!wave->hasSignalled)
-      return fault(wave, "divergent barrier: the wave waits for a barrier that it has not signalled");
+      return fault(wave,
+                   "divergent barrier: the wave waits for a barrier that it has not signalled");
     wave->hasSignalled = false;
     wave->state = WAVE_AT_BARRIER;
   }
@@ -64,8 +67,10 @@ static bool executeBarrier(Wave *wave, const Operation *operation) {
 
 bool checkMode(Wave *wave) {
   return (wave->mode & MODE_FIXED_BITS) == MODE_FIXED_VALUE ||
-         fault(wave, "unsupported floating-point mode 0x%x: the simulator rounds to nearest, keeps "
-               "f16 and f64 subnormals, and does not clamp overflows", wave->mode);
+         fault(wave,
+               "unsupported floating-point mode 0x%x: the simulator rounds to nearest, keeps "
+               "f16 and f64 subnormals, and does not clamp overflows",
+               wave->mode);
 }
 
 /// `result` describes the field of MODE.
@@ -80,7 +85,8 @@ static bool executeSetMode(Wave *wave, const Operation *operation) {
 static bool executeSetIndexing(Wave *wave, const Operation *operation) {
   wave->indexing = operation->scalar.immediate;
   if (wave->indexing)
-    wave->scalars[REGISTER_M0] = (readScalar(wave, &operation->scalar.sources[0]) & 0xff) | wave->indexing << 12;
+    wave->scalars[REGISTER_M0] =
+        (readScalar(wave, &operation->scalar.sources[0]) & 0xff) | wave->indexing << 12;
   return true;
 }
 
@@ -93,7 +99,8 @@ static void decodeBranch(Decoder *decoder) {
   if (strstr(mnemonic, "_scc"))
     scalar->sources[0] = listRead(decoder, registers(REGISTER_SCC, 1));
   else if (hasPrefix(mnemonic, "s_cbranch"))
-    scalar->sources[0] = listRead(decoder, maskRegister(decoder, strstr(mnemonic, "_vcc") ? REGISTER_VCC : REGISTER_EXEC));
+    scalar->sources[0] = listRead(
+        decoder, maskRegister(decoder, strstr(mnemonic, "_vcc") ? REGISTER_VCC : REGISTER_EXEC));
   scalar->immediate = strstr(mnemonic, "nz") || strstr(mnemonic, "scc1");
   decoder->instruction->target = 0;
   decoder->instruction->immediate = (int16_t)operandBits(decoder);
@@ -129,14 +136,16 @@ static void decodeNamedWait(Decoder *decoder) {
   static const struct {
     const char *name;
     WaitCounter counter;
-  } counters[] = {{"_dscnt", COUNTER_LDS},     {"_lgkmcnt", COUNTER_LDS},    {"_loadcnt", COUNTER_LOAD},
-                  {"_vmcnt", COUNTER_LOAD},    {"_storecnt", COUNTER_STORE}, {"_vscnt", COUNTER_STORE},
+  } counters[] = {{"_dscnt", COUNTER_LDS},      {"_lgkmcnt", COUNTER_LDS},
+                  {"_loadcnt", COUNTER_LOAD},   {"_vmcnt", COUNTER_LOAD},
+                  {"_storecnt", COUNTER_STORE}, {"_vscnt", COUNTER_STORE},
                   {"_kmcnt", COUNTER_SCALAR}};
   if (decoder->syntax.tokens[0].kind == TOKEN_REGISTERS)
     refuseOperands(decoder);
   for (int i = 0, shift = 0; i < COUNT_OF(counters); i++) {
     if (strstr(decoder->syntax.mnemonic, counters[i].name)) {
-      decoder->instruction->waits[counters[i].counter] = (uint8_t)bitField(decoder->firstWord, shift, 6);
+      decoder->instruction->waits[counters[i].counter] =
+          (uint8_t)bitField(decoder->firstWord, shift, 6);
       shift += 8;
     }
   }
@@ -174,7 +183,8 @@ static void decodeSetMode(Decoder *decoder) {
   ScalarOperation *scalar = &decoder->operation->scalar;
   uint32_t bits = operandBits(decoder);
   if (!hasPrefix(decoder->syntax.mnemonic, "s_setreg")) {
-    scalar->result = (Operand){.shift = hasPrefix(decoder->syntax.mnemonic, "s_denorm") ? 4 : 0, .width = 4};
+    scalar->result =
+        (Operand){.shift = hasPrefix(decoder->syntax.mnemonic, "s_denorm") ? 4 : 0, .width = 4};
     scalar->sources[0].constant = bits;
     return;
   }
@@ -203,7 +213,8 @@ static const ControlRow rows[] = {
     {"s_endpgm", CLASS_END, decodeHint, executeEnd},
     {"s_trap s_sethalt s_code_end", CLASS_END, decodeHint, executeTrap},
     {"s_branch s_cbranch_scc0 s_cbranch_scc1 s_cbranch_vccz s_cbranch_vccnz s_cbranch_execz "
-     "s_cbranch_execnz", CLASS_BRANCH, decodeBranch, executeBranch},
+     "s_cbranch_execnz",
+     CLASS_BRANCH, decodeBranch, executeBranch},
     {"s_getpc_b64", CLASS_SALU, decodePc, executeGetPc},
     {"s_setpc_b64 s_swappc_b64", CLASS_BRANCH, decodePc, executeJump},
     {"s_nop s_sleep", CLASS_NOP, decodeImmediate, executeNothing},
@@ -212,14 +223,18 @@ static const ControlRow rows[] = {
     {"s_waitcnt s_wait_idle", CLASS_WAIT, decodeWait, executeNothing},
     {"s_waitcnt_vmcnt s_waitcnt_vscnt s_waitcnt_lgkmcnt s_waitcnt_expcnt s_wait_loadcnt "
      "s_wait_storecnt s_wait_dscnt s_wait_kmcnt s_wait_loadcnt_dscnt s_wait_storecnt_dscnt "
-     "s_wait_expcnt s_wait_samplecnt s_wait_bvhcnt", CLASS_WAIT, decodeNamedWait, executeNothing},
+     "s_wait_expcnt s_wait_samplecnt s_wait_bvhcnt",
+     CLASS_WAIT, decodeNamedWait, executeNothing},
     {"s_barrier s_barrier_signal s_barrier_wait", CLASS_BARRIER, decodeBarrier, executeBarrier},
     {"s_delay_alu s_clause s_wait_alu s_waitcnt_depctr s_set_inst_prefetch_distance s_version "
      "s_prefetch_inst s_prefetch_inst_pc_rel s_prefetch_data s_icache_inv s_dcache_inv s_dcache_wb "
-     "s_gl1_inv buffer_inv buffer_invl2 buffer_wbl2 buffer_wbinvl1 buffer_wbinvl1_vol buffer_gl0_inv "
-     "buffer_gl1_inv global_inv global_wb global_wbinv", CLASS_HINT, decodeHint, executeNothing},
+     "s_gl1_inv buffer_inv buffer_invl2 buffer_wbl2 buffer_wbinvl1 buffer_wbinvl1_vol "
+     "buffer_gl0_inv "
+     "buffer_gl1_inv global_inv global_wb global_wbinv",
+     CLASS_HINT, decodeHint, executeNothing},
     {"s_sendmsg", CLASS_HINT, decodeMessage, executeNothing},
-    {"s_setreg_b32 s_setreg_imm32_b32 s_denorm_mode s_round_mode", CLASS_SALU, decodeSetMode, executeSetMode},
+    {"s_setreg_b32 s_setreg_imm32_b32 s_denorm_mode s_round_mode", CLASS_SALU, decodeSetMode,
+     executeSetMode},
     {"s_set_gpr_idx_on s_set_gpr_idx_off", CLASS_SALU, decodeSetIndexing, executeSetIndexing},
 };
 

@@ -94,7 +94,8 @@ static bool executeSwap(Wave *wave, const Operation *operation) {
   uint64_t active = activeLanes(wave);
   FOR_EACH_LANE(lane, active) {
     if (distance && !(active >> (lane ^ distance) & 1))
-      return fault(wave, "lane %d swaps with an inactive lane, which the simulator does not model", (int)lane);
+      return fault(wave, "lane %d swaps with an inactive lane, which the simulator does not model",
+                   (int)lane);
     if ((lane & distance) == distance) {
       uint32_t old = result[lane];
       result[lane] = source[lane ^ distance];
@@ -105,7 +106,8 @@ static bool executeSwap(Wave *wave, const Operation *operation) {
 }
 
 /// Each active lane takes `source` from lane `from[lane]`.
-static bool gather(Wave *wave, const LaneOperation *move, const Operand *source, const uint8_t *from) {
+static bool gather(Wave *wave, const LaneOperation *move, const Operand *source,
+                   const uint8_t *from) {
   const uint32_t *values = registerOf(wave, source);
   uint32_t gathered[MAX_LANES];
   uint64_t active = activeLanes(wave), readable = move->readsInactive ? ~0ULL : active, found = 0;
@@ -114,14 +116,16 @@ static bool gather(Wave *wave, const LaneOperation *move, const Operand *source,
     gathered[lane] = isReadable ? values[from[lane]] : 0;
     found |= isReadable << lane;
   }
-  mergeLanes(wave, registerOf(wave, &move->result), gathered, move->readsZero ? active : active & found);
+  mergeLanes(wave, registerOf(wave, &move->result), gathered,
+             move->readsZero ? active : active & found);
   return true;
 }
 
 /// v_permlane16_b32 and v_permlanex16_b32. `immediate` is 16 for the one that crosses rows.
 static bool executePermuteRows(Wave *wave, const Operation *operation) {
   const LaneOperation *move = &operation->lane;
-  uint64_t selectors = (uint32_t)readScalar(wave, &move->sources[1]) | readScalar(wave, &move->sources[2]) << 32;
+  uint64_t selectors =
+      (uint32_t)readScalar(wave, &move->sources[1]) | readScalar(wave, &move->sources[2]) << 32;
   uint8_t from[MAX_LANES];
   for (uint32_t lane = 0; lane < MAX_LANES; lane++)
     from[lane] = ((lane & ~15U) ^ move->immediate) | (selectors >> 4 * (lane & 15) & 15);
@@ -192,7 +196,8 @@ static const CrossLaneRow rows[] = {
 };
 
 static Operand operandOf(Decoder *decoder, const CrossLaneRow *row, int index) {
-  return row->operands[index] == 'v' ? vectorOperand(decoder, index, 1) : scalarOperand(decoder, index, TYPE_U32);
+  return row->operands[index] == 'v' ? vectorOperand(decoder, index, 1)
+                                     : scalarOperand(decoder, index, TYPE_U32);
 }
 
 bool decodeCrossLane(Decoder *decoder) {

@@ -3,8 +3,8 @@
 typedef struct Limits {
   double smallestNormal, belowOne;
   int digits;
-  int scale;       ///< The power of two by which a division moves extreme operands.
-  int hugeRatio;   ///< The difference of exponents from which a quotient counts as extreme.
+  int scale;     ///< The power of two by which a division moves extreme operands.
+  int hugeRatio; ///< The difference of exponents from which a quotient counts as extreme.
 } Limits;
 
 static const Limits limits[] = {

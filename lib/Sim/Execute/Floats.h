@@ -90,7 +90,9 @@ LANE_INLINE float scaleOf(float scale) {
   return exponent == 0x7f800000 ? NAN : asFloat(exponent ? exponent : 1U << 22);
 }
 
-LANE_INLINE uint32_t flushBits(uint32_t bits) { return bits & 0x7f800000 ? bits : bits & 0x80000000; }
+LANE_INLINE uint32_t flushBits(uint32_t bits) {
+  return bits & 0x7f800000 ? bits : bits & 0x80000000;
+}
 LANE_INLINE float flush(float value) { return asFloat(flushBits(floatBits(value))); }
 
 // These order -0 below +0. The first two ignore a NaN, and the others return it.
@@ -122,7 +124,8 @@ LANE_INLINE float powerOfTwo(float x) {
 
 /// Converts with truncation and saturation. A NaN gives 0.
 LANE_INLINE int64_t toInteger(double value, double lowest, double highest) {
-  return isnan(value) ? 0 : (int64_t)(value < lowest ? lowest : (value > highest ? highest : value));
+  return isnan(value) ? 0
+                      : (int64_t)(value < lowest ? lowest : (value > highest ? highest : value));
 }
 
 typedef enum FloatWidth { WIDTH_F16, WIDTH_F32, WIDTH_F64 } FloatWidth;

@@ -11,14 +11,18 @@ static bool checkBounds(Wave *wave, const char *verb) {
     FOR_EACH_LANE(lane, wave->ldsAccess.lanes) {
       uint32_t address = wave->ldsAccess.addresses[part * MAX_LANES + lane];
       if ((uint64_t)address + bytes > size)
-        return fault(wave, "LDS access out of bounds: lane %d %s %u bytes at address 0x%x, but the "
-                     "workgroup has %u bytes", (int)lane, verb, bytes, address, size);
+        return fault(wave,
+                     "LDS access out of bounds: lane %d %s %u bytes at address 0x%x, but the "
+                     "workgroup has %u bytes",
+                     (int)lane, verb, bytes, address, size);
     }
   }
   return true;
 }
 
-static bool checksLds(const Wave *wave) { return wave->group->dispatch->checks & ATTN_SIM_CHECK_LDS; }
+static bool checksLds(const Wave *wave) {
+  return wave->group->dispatch->checks & ATTN_SIM_CHECK_LDS;
+}
 
 bool readLds(Wave *wave, LaneData *data) {
   if (!checkBounds(wave, "reads") || (checksLds(wave) && !checkLdsRead(wave)))
@@ -57,7 +61,8 @@ static void computeAddresses(Wave *wave, const Operation *operation) {
   wave->ldsAccess.lanes = activeLanes(wave);
   for (int part = 0; part < operation->instruction->accessCount; part++)
     for (int lane = 0; lane < MAX_LANES; lane++)
-      wave->ldsAccess.addresses[part * MAX_LANES + lane] = bases[lane] + (uint32_t)operation->memory.offsets[part];
+      wave->ldsAccess.addresses[part * MAX_LANES + lane] =
+          bases[lane] + (uint32_t)operation->memory.offsets[part];
 }
 
 static bool executeRead(Wave *wave, const Operation *operation) {
@@ -69,7 +74,8 @@ static bool executeRead(Wave *wave, const Operation *operation) {
   extendLaneData(memory->format, wave->ldsAccess.lanes, data);
   Operand result = memory->result;
   result.count /= operation->instruction->accessCount;
-  for (size_t part = 0; part < operation->instruction->accessCount; part++, result.first += result.count)
+  for (size_t part = 0; part < operation->instruction->accessCount;
+       part++, result.first += result.count)
     writeLaneData(wave, result, wave->ldsAccess.lanes, data + part * MAX_LANES);
   return true;
 }
@@ -82,7 +88,8 @@ static inline void transpose(const LaneData *rows, size_t bytes, LaneData *colum
     size_t column = lane % 16;
     for (size_t row = 0; row < perLane; row++) {
       const LaneData *holder = &rows[lane - column + row * lanesPerRow + column / perLane];
-      memcpy((uint8_t *)&columns[lane] + row * bytes, (const uint8_t *)holder + column % perLane * bytes, bytes);
+      memcpy((uint8_t *)&columns[lane] + row * bytes,
+             (const uint8_t *)holder + column % perLane * bytes, bytes);
     }
   }
 }
@@ -93,7 +100,8 @@ static bool executeTransposingRead(Wave *wave, const Operation *operation) {
     return fault(wave, "a transposing read needs all lanes active");
   for (int lane = 0; lane < MAX_LANES; lane++)
     if (wave->ldsAccess.addresses[lane] % 8)
-      return fault(wave, "a transposing read needs addresses aligned to 8 bytes, but lane %d's is 0x%x",
+      return fault(wave,
+                   "a transposing read needs addresses aligned to 8 bytes, but lane %d's is 0x%x",
                    lane, wave->ldsAccess.addresses[lane]);
   LaneData rows[MAX_LANES], columns[MAX_LANES];
   if (!readLds(wave, rows))
@@ -110,7 +118,8 @@ static bool executeWrite(Wave *wave, const Operation *operation) {
   LaneData data[2 * MAX_LANES];
   computeAddresses(wave, operation);
   for (size_t part = 0; part < operation->instruction->accessCount; part++)
-    readLaneData(wave, &operation->memory.data[part], wave->ldsAccess.lanes, data + part * MAX_LANES);
+    readLaneData(wave, &operation->memory.data[part], wave->ldsAccess.lanes,
+                 data + part * MAX_LANES);
   return writeLds(wave, data);
 }
 
@@ -122,12 +131,12 @@ typedef struct LdsForm {
 
 /// A prefix comes before those that it starts with.
 static const LdsForm forms[] = {
-    {"ds_read2st64_", false, 64},  {"ds_load_2addr_stride64_", false, 64},
-    {"ds_read2_", false, 1},       {"ds_load_2addr_", false, 1},
-    {"ds_read_", false, 0},        {"ds_load_", false, 0},
-    {"ds_write2st64_", true, 64},  {"ds_store_2addr_stride64_", true, 64},
-    {"ds_write2_", true, 1},       {"ds_store_2addr_", true, 1},
-    {"ds_write_", true, 0},        {"ds_store_", true, 0},
+    {"ds_read2st64_", false, 64}, {"ds_load_2addr_stride64_", false, 64},
+    {"ds_read2_", false, 1},      {"ds_load_2addr_", false, 1},
+    {"ds_read_", false, 0},       {"ds_load_", false, 0},
+    {"ds_write2st64_", true, 64}, {"ds_store_2addr_stride64_", true, 64},
+    {"ds_write2_", true, 1},      {"ds_store_2addr_", true, 1},
+    {"ds_write_", true, 0},       {"ds_store_", true, 0},
 };
 
 static void decodeAccess(Decoder *decoder, const LdsForm *form) {
@@ -139,7 +148,8 @@ static void decodeAccess(Decoder *decoder, const LdsForm *form) {
   instruction->accessBytes = memory->format->bytes;
   instruction->accessCount = form->pairStride ? 2 : 1;
   int64_t unit = form->pairStride ? form->pairStride * memory->format->bytes : 1;
-  memory->offsets[0] = (int32_t)(unit * takeNumber(&decoder->syntax, form->pairStride ? "offset0" : "offset", 0));
+  memory->offsets[0] =
+      (int32_t)(unit * takeNumber(&decoder->syntax, form->pairStride ? "offset0" : "offset", 0));
   memory->offsets[1] = (int32_t)(unit * takeNumber(&decoder->syntax, "offset1", 0));
   memory->address = listRead(decoder, vectorOperand(decoder, form->isWrite ? 0 : 1, 1));
   decoder->operation->execute = form->isWrite ? executeWrite : executeRead;

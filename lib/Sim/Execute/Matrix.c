@@ -41,11 +41,13 @@ LANE_INLINE void widen(const Isa *isa, MatrixElement type, const uint32_t *words
       values[lane] = asFloat(words[lane]);
   else
     for (int lane = 0; lane < lanes; lane++)
-      values[lane] = byteToFloat(words[lane] >> shift, type == MATRIX_FP8 ? FP8_MANTISSA : BF8_MANTISSA, isFnuz);
+      values[lane] = byteToFloat(words[lane] >> shift,
+                                 type == MATRIX_FP8 ? FP8_MANTISSA : BF8_MANTISSA, isFnuz);
 }
 
 /// Gives `values[k * m + row]`.
-VECTORIZED static void unpackFactor(Wave *wave, const Operand *factor, MatrixElement type, float *values) {
+VECTORIZED static void unpackFactor(Wave *wave, const Operand *factor, MatrixElement type,
+                                    float *values) {
   int lanes = (wave->isa->replicatesOperands ? 16 : wave->lanes) & ~15, bits = elementBits(type);
   float *next = values;
   for (int word = 0; word < factor->count; word++)
@@ -89,23 +91,27 @@ static int resultWord(const MatrixOperation *matrix, int elements, int element, 
   return isPacked ? element / 2 : element;
 }
 
-VECTORIZED static void readSums(Wave *wave, const MatrixOperation *matrix, int elements, Sums *sums) {
+VECTORIZED static void readSums(Wave *wave, const MatrixOperation *matrix, int elements,
+                                Sums *sums) {
   uint32_t constant[MAX_LANES];
   for (int element = 0, shift; element < elements; element++) {
     int word = resultWord(matrix, elements, element, &shift);
     bool isConstant = !isVector(&matrix->c);
-    widen(wave->isa, matrix->resultType, laneValues(wave, &matrix->c, isConstant ? 0 : word, constant),
-          isConstant ? 0 : shift, wave->lanes & ~31, sums->at[element]);
+    widen(wave->isa, matrix->resultType,
+          laneValues(wave, &matrix->c, isConstant ? 0 : word, constant), isConstant ? 0 : shift,
+          wave->lanes & ~31, sums->at[element]);
   }
 }
 
 static void writeSums(Wave *wave, const MatrixOperation *matrix, int elements, const Sums *sums) {
   if (matrix->resultType == MATRIX_F32) {
-    memcpy(vectorRegister(wave, matrix->result.first), sums->at, (size_t)elements * sizeof *sums->at);
+    memcpy(vectorRegister(wave, matrix->result.first), sums->at,
+           (size_t)elements * sizeof *sums->at);
     return;
   }
   for (int element = 0, shift; element < elements; element++) {
-    uint32_t *words = vectorRegister(wave, matrix->result.first + resultWord(matrix, elements, element, &shift));
+    uint32_t *words =
+        vectorRegister(wave, matrix->result.first + resultWord(matrix, elements, element, &shift));
     for (int lane = 0; lane < wave->lanes; lane++) {
       float sum = sums->at[element][lane];
       uint32_t bits = matrix->resultType == MATRIX_F16 ? floatToHalf(sum) : floatToBfloat(sum);
@@ -118,7 +124,8 @@ static bool checkReplicated(Wave *wave, const Operand *factor) {
   for (int number = factor->first; number < factor->first + factor->count; number++) {
     const uint32_t *words = vectorRegister(wave, number);
     if (memcmp(words, words + 16, 16 * sizeof *words) != 0)
-      return fault(wave, "lanes 16 to 31 of %s must repeat lanes 0 to 15", registerName(number).text);
+      return fault(wave, "lanes 16 to 31 of %s must repeat lanes 0 to 15",
+                   registerName(number).text);
   }
   return true;
 }
@@ -126,7 +133,8 @@ static bool checkReplicated(Wave *wave, const Operand *factor) {
 static bool executeMatrix(Wave *wave, const Operation *operation) {
   const MatrixOperation *matrix = &operation->matrix;
   MatrixShape shape = operation->instruction->matrix;
-  if (wave->isa->replicatesOperands && !(checkReplicated(wave, &matrix->a) && checkReplicated(wave, &matrix->b)))
+  if (wave->isa->replicatesOperands &&
+      !(checkReplicated(wave, &matrix->a) && checkReplicated(wave, &matrix->b)))
     return false;
   alignas(64) float a[MAX_FACTOR_ELEMENTS], b[MAX_FACTOR_ELEMENTS];
   Sums sums;
@@ -141,8 +149,11 @@ static bool executeMatrix(Wave *wave, const Operation *operation) {
 
 /// Takes an element type, and the underscore before it if there is one.
 static bool takeElement(const char **text, uint8_t *element) {
-  static const char *const names[] = {[MATRIX_F32] = "f32", [MATRIX_F16] = "f16", [MATRIX_BF16] = "bf16",
-                                      [MATRIX_FP8] = "fp8", [MATRIX_BF8] = "bf8"};
+  static const char *const names[] = {[MATRIX_F32] = "f32",
+                                      [MATRIX_F16] = "f16",
+                                      [MATRIX_BF16] = "bf16",
+                                      [MATRIX_FP8] = "fp8",
+                                      [MATRIX_BF8] = "bf8"};
   for (int i = 0; i < COUNT_OF(names); i++) {
     const char *rest = afterPrefix(*text + (**text == '_'), names[i]);
     if (rest) {
@@ -162,14 +173,16 @@ static uint8_t takeSize(const char **text) {
 }
 
 /// Parses `f32_32x32x8_f16`, `f32_16x16x16bf16_1k`, `f32_16x16x32_fp8_bf8` and their kin.
-static bool parseShape(Decoder *decoder, const char *text, uint8_t *resultType, MatrixShape *shape) {
+static bool parseShape(Decoder *decoder, const char *text, uint8_t *resultType,
+                       MatrixShape *shape) {
   if (!takeElement(&text, resultType))
     return false;
   shape->m = takeSize(&text);
   shape->n = takeSize(&text);
   shape->k = takeSize(&text);
   if (strcmp(text, "_f8f6f4") == 0) {
-    int64_t a = takeNumber(&decoder->syntax, "cbsz", 0), b = takeNumber(&decoder->syntax, "blgp", 0);
+    int64_t a = takeNumber(&decoder->syntax, "cbsz", 0),
+            b = takeNumber(&decoder->syntax, "blgp", 0);
     shape->a = a ? MATRIX_BF8 : MATRIX_FP8;
     shape->b = b ? MATRIX_BF8 : MATRIX_FP8;
     return a <= 1 && b <= 1;
@@ -195,14 +208,16 @@ static int passCount(const Isa *isa, MatrixShape shape) {
 
 bool decodeMatrix(Decoder *decoder) {
   const Isa *isa = decoder->isa;
-  const char *text = afterPrefix(decoder->syntax.mnemonic, isa->fewestPasses ? "v_mfma_" : "v_wmma_");
+  const char *text =
+      afterPrefix(decoder->syntax.mnemonic, isa->fewestPasses ? "v_mfma_" : "v_wmma_");
   MatrixShape shape;
   uint8_t resultType;
   if (!text || !parseShape(decoder, text, &resultType, &shape))
     return false;
   MatrixOperation *matrix = &decoder->operation->matrix;
   int elements = shape.m * shape.n / isa->waveSize;
-  int factorWords = shape.m * shape.k * elementBits(shape.a) / 32 / (isa->replicatesOperands ? 16 : isa->waveSize);
+  int factorWords = shape.m * shape.k * elementBits(shape.a) / 32 /
+                    (isa->replicatesOperands ? 16 : isa->waveSize);
   int resultWords = resultType == MATRIX_F32 || isa->replicatesOperands ? elements : elements / 2;
   matrix->resultType = resultType;
   matrix->passes = (uint8_t)passCount(isa, shape);
@@ -212,12 +227,16 @@ bool decodeMatrix(Decoder *decoder) {
   if (decoder->syntax.tokens[3].kind == TOKEN_REGISTERS)
     matrix->c = listRead(decoder, vectorOperand(decoder, 3, resultWords));
   else
-    matrix->c = anyOperand(decoder, 3, resultType == MATRIX_F32 ? TYPE_F32 : resultType == MATRIX_F16 ? TYPE_F16 : TYPE_BF16);
+    matrix->c = anyOperand(decoder, 3,
+                           resultType == MATRIX_F32   ? TYPE_F32
+                           : resultType == MATRIX_F16 ? TYPE_F16
+                                                      : TYPE_BF16);
   if (resultType != MATRIX_F32 && isa->replicatesOperands)
     matrix->resultShift = takeList(&decoder->syntax, "op_sel", 1, 0) & 4 ? 16 : 0;
   for (int element = 0; element < elements && element < MAX_RESULT_ELEMENTS; element++)
     for (int lane = 0; lane < isa->waveSize; lane += BLOCK_LANES)
-      matrix->rows[element][lane / BLOCK_LANES] = (uint8_t)resultRow(isa, shape.n, element, lane / shape.n);
+      matrix->rows[element][lane / BLOCK_LANES] =
+          (uint8_t)resultRow(isa, shape.n, element, lane / shape.n);
 
   decoder->operation->execute = executeMatrix;
   decoder->instruction->kind = CLASS_MATRIX;

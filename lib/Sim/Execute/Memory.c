@@ -56,9 +56,7 @@ void readLaneData(Wave *wave, const Operand *operand, uint64_t lanes, LaneData *
   int shift = operand->shift;
   for (int word = 0; word < operand->count; word++) {
     const uint32_t *values = vectorRegister(wave, operand->first + word);
-    FOR_EACH_LANE(lane, lanes) {
-      data[lane].words[word] = values[lane] >> shift;
-    }
+    FOR_EACH_LANE(lane, lanes) { data[lane].words[word] = values[lane] >> shift; }
   }
 }
 
@@ -93,7 +91,8 @@ static uint64_t distanceTo(const AttnSimBuffer *buffer, uint64_t address) {
   return address - start < buffer->bytes ? 0 : address - start - buffer->bytes;
 }
 
-static void reportOutOfBounds(Wave *wave, int lane, uint64_t address, uint32_t bytes, bool isWrite) {
+static void reportOutOfBounds(Wave *wave, int lane, uint64_t address, uint32_t bytes,
+                              bool isWrite) {
   const Dispatch *dispatch = wave->group->dispatch;
   const AttnSimBuffer *nearest = dispatch->buffers;
   for (size_t i = 1; i < dispatch->bufferCount; i++)

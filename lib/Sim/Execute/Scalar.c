@@ -35,27 +35,28 @@ typedef struct ScalarRow {
 #define OP(names, result, a, b, value) ROW(names, 0, result, a, b, value, scc)
 #define TEST(names, result, a, b, value) ROW(names, WRITES_SCC, result, a, b, value, d != 0)
 
-#define ROW(names, traits, result, typeA, typeB, value, newScc) \
-  static ScalarResult FUNCTION_AT(__LINE__)(uint64_t first, uint64_t second, bool scc, uint32_t immediate) { \
-    AS_##typeA(a, first); \
-    AS_##typeB(b, second); \
-    AS_##result(d, value); \
-    (void)b, (void)scc, (void)immediate; \
-    return (ScalarResult){(uint64_t)d, newScc}; \
+#define ROW(names, traits, result, typeA, typeB, value, newScc)                                    \
+  static ScalarResult FUNCTION_AT(__LINE__)(uint64_t first, uint64_t second, bool scc,             \
+                                            uint32_t immediate) {                                  \
+    AS_##typeA(a, first);                                                                          \
+    AS_##typeB(b, second);                                                                         \
+    AS_##result(d, value);                                                                         \
+    (void)b, (void)scc, (void)immediate;                                                           \
+    return (ScalarResult){(uint64_t)d, newScc};                                                    \
   }
 #include "Sim/Execute/ScalarOps.def"
 #undef ROW
 
 static const ScalarRow rows[] = {
-#define ROW(names, traits, result, a, b, value, scc) \
+#define ROW(names, traits, result, a, b, value, scc)                                               \
   {names, FUNCTION_AT(__LINE__), TYPE_##result, {TYPE_##a, TYPE_##b}, traits},
 #include "Sim/Execute/ScalarOps.def"
 };
 
 static uint64_t compute(Wave *wave, const ScalarOperation *scalar) {
-  ScalarResult result =
-      scalar->row->compute(readScalar(wave, &scalar->sources[0]), readScalar(wave, &scalar->sources[1]),
-                           wave->scalars[REGISTER_SCC], scalar->immediate);
+  ScalarResult result = scalar->row->compute(readScalar(wave, &scalar->sources[0]),
+                                             readScalar(wave, &scalar->sources[1]),
+                                             wave->scalars[REGISTER_SCC], scalar->immediate);
   wave->scalars[REGISTER_SCC] = result.scc;
   return result.value;
 }

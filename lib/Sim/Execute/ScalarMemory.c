@@ -15,7 +15,8 @@ static uint32_t existingBytes(const Dispatch *dispatch, uint64_t address, uint32
 
 static bool executeScalarLoad(Wave *wave, const Operation *operation) {
   const MemoryOperation *memory = &operation->memory;
-  uint64_t offset = (uint32_t)readScalar(wave, &memory->scalarOffset) + (uint64_t)memory->offsets[0];
+  uint64_t offset =
+      (uint32_t)readScalar(wave, &memory->scalarOffset) + (uint64_t)memory->offsets[0];
   uint64_t base = readScalar(wave, &memory->base);
   uint32_t bytes = memory->format->bytes;
   LaneData data[4];
@@ -58,7 +59,8 @@ bool decodeScalarMemory(Decoder *decoder) {
   Operand offset = listRead(decoder, scalarOperand(decoder, 2, TYPE_U32));
   if (offset.count)
     memory->scalarOffset = offset;
-  memory->offsets[0] = (int32_t)(offset.constant + (uint64_t)takeNumber(&decoder->syntax, "offset", 0));
+  memory->offsets[0] =
+      (int32_t)(offset.constant + (uint64_t)takeNumber(&decoder->syntax, "offset", 0));
   takeCachePolicy(decoder);
 
   Instruction *instruction = decoder->instruction;

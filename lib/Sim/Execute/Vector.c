@@ -13,7 +13,8 @@ typedef struct LaneWords {
   uint32_t high[MAX_LANES];
 } LaneWords;
 
-LANE_INLINE const uint32_t *fetchWord(Wave *wave, const Operand *operand, int word, uint32_t *storage) {
+LANE_INLINE const uint32_t *fetchWord(Wave *wave, const Operand *operand, int word,
+                                      uint32_t *storage) {
   if (isVector(operand))
     return vectorRegister(wave, operand->first + word);
   uint32_t value = (uint32_t)(readScalar(wave, operand) >> 32 * word);
@@ -118,12 +119,15 @@ static void modifyOutput(const VectorOperation *vector, int lanes, LaneResults *
 }
 
 /// Returns the lanes that may write their result.
-VECTORIZED static uint64_t compute(Wave *wave, const VectorOperation *vector, LaneResults *results) {
+VECTORIZED static uint64_t compute(Wave *wave, const VectorOperation *vector,
+                                   LaneResults *results) {
   const VectorRow *row = vector->row;
   int lanes = wave->lanes & (32 | 64);
   uint64_t enabled = activeLanes(wave);
-  LaneInputs in = {.vcc = scalarPair(wave, REGISTER_VCC), .immediate = vector->immediate,
-                   .halfWaves = lanes / 32, .isFnuz = wave->isa->hasFnuz};
+  LaneInputs in = {.vcc = scalarPair(wave, REGISTER_VCC),
+                   .immediate = vector->immediate,
+                   .halfWaves = lanes / 32,
+                   .isFnuz = wave->isa->hasFnuz};
   LaneWords storage[3], moved;
   for (int i = 0; i < 3 && row->sources[i] != TYPE_NONE; i++) {
     const Operand *source = &vector->sources[i];
@@ -138,9 +142,11 @@ VECTORIZED static uint64_t compute(Wave *wave, const VectorOperation *vector, La
       in.low[0] = moved.low;
     }
     if (typeBits(row->sources[i]) == 64) {
-      in.high[i] = modify(source, fetchWord(wave, source, 1, storage[i].high), false, lanes, storage[i].high);
+      in.high[i] = modify(source, fetchWord(wave, source, 1, storage[i].high), false, lanes,
+                          storage[i].high);
     } else {
-      bool flushes = row->sources[i] == TYPE_F32 && row->result != TYPE_MASK && !(wave->mode & KEEPS_SUBNORMAL_INPUTS);
+      bool flushes = row->sources[i] == TYPE_F32 && row->result != TYPE_MASK &&
+                     !(wave->mode & KEEPS_SUBNORMAL_INPUTS);
       in.low[i] = modify(source, in.low[i], flushes, lanes, storage[i].low);
     }
   }
@@ -209,7 +215,8 @@ static bool executeIndexed(Wave *wave, VectorOperation vector, uint32_t operands
 }
 
 bool executeRelativeMove(Wave *wave, const Operation *operation) {
-  return executeIndexed(wave, operation->vector, operation->vector.immediate, wave->scalars[REGISTER_M0]);
+  return executeIndexed(wave, operation->vector, operation->vector.immediate,
+                        wave->scalars[REGISTER_M0]);
 }
 
 bool executeVector(Wave *wave, const Operation *operation) {

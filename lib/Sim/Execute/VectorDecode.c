@@ -16,9 +16,24 @@ typedef struct Form {
 
 const char *parseRelation(const char *text, uint32_t *relations) {
   // Each stands at the index that is its set of relations.
-  static const char *const names[] = {"f_", "lt_",  "eq_",  "le_",  "gt_",  "lg_",  "ge_",  "o_",
-                                      "u_", "nge_", "nlg_", "ngt_", "nle_", "neq_", "nlt_", "tru_",
-                                      [16 + 5] = "ne_", [16 + 15] = "t_"};
+  static const char *const names[] = {"f_",
+                                      "lt_",
+                                      "eq_",
+                                      "le_",
+                                      "gt_",
+                                      "lg_",
+                                      "ge_",
+                                      "o_",
+                                      "u_",
+                                      "nge_",
+                                      "nlg_",
+                                      "ngt_",
+                                      "nle_",
+                                      "neq_",
+                                      "nlt_",
+                                      "tru_",
+                                      [16 + 5] = "ne_",
+                                      [16 + 15] = "t_"};
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (names[i] && hasPrefix(text, names[i])) {
       *relations = (uint32_t)i % 16;
@@ -240,7 +255,8 @@ static void decodeOutputModifiers(Decoder *decoder, const Form *form, VectorOper
     vector->clamps = takeModifier(syntax, "clamp");
     vector->outputScale = takeModifier(syntax, "div") ? 0.5F : (float)takeNumber(syntax, "mul", 0);
   } else if (takeModifier(syntax, "clamp")) {
-    const VectorRow *row = findVectorRow(decoder, arenaFormat(decoder->arena, "%s:clamp", form->name));
+    const VectorRow *row =
+        findVectorRow(decoder, arenaFormat(decoder->arena, "%s:clamp", form->name));
     if (row)
       vector->row = row;
     else
@@ -264,7 +280,8 @@ static void listOperands(Decoder *decoder, const VectorOperation *vector) {
 /// A 16-bit source is a field even in the low half, so that the check of waits can tell.
 static void markLowHalves(VectorOperation *vector) {
   for (int i = 0; i < sourceCount(vector->row); i++)
-    if (typeBits(vector->row->sources[i]) == 16 && !vector->sources[i].width && isVector(&vector->sources[i]))
+    if (typeBits(vector->row->sources[i]) == 16 && !vector->sources[i].width &&
+        isVector(&vector->sources[i]))
       setField(&vector->sources[i], 0, 16);
 }
 
@@ -291,14 +308,16 @@ static void decodePart(Decoder *decoder, const Form *form, VectorOperation *vect
   if (vector->row->traits & ROW_DOT)
     decodeDot(decoder, vector);
   markLowHalves(vector);
-  decoder->keepsResult = isVector(&vector->result) && (vector->dpp || (vector->result.width && vector->keepsRest));
+  decoder->keepsResult =
+      isVector(&vector->result) && (vector->dpp || (vector->result.width && vector->keepsRest));
 }
 
 static void decodeSecondHalf(Decoder *decoder) {
   refuseLeftoverModifiers(decoder);
   VectorOperation *second = ARENA_NEW(decoder->arena, VectorOperation, 1);
   Form form;
-  if (parseSyntax(decoder->secondHalf, &decoder->syntax) && parseForm(decoder->syntax.mnemonic, &form))
+  if (parseSyntax(decoder->secondHalf, &decoder->syntax) &&
+      parseForm(decoder->syntax.mnemonic, &form))
     second->row = findVectorRow(decoder, form.name);
   if (second->row)
     decodePart(decoder, &form, second);
@@ -310,7 +329,8 @@ static void decodeSecondHalf(Decoder *decoder) {
 
 bool decodeVector(Decoder *decoder) {
   Form form;
-  const VectorRow *row = parseForm(decoder->syntax.mnemonic, &form) ? findVectorRow(decoder, form.name) : NULL;
+  const VectorRow *row =
+      parseForm(decoder->syntax.mnemonic, &form) ? findVectorRow(decoder, form.name) : NULL;
   if (!row)
     return false;
   Instruction *instruction = decoder->instruction;
@@ -327,7 +347,8 @@ bool decodeVector(Decoder *decoder) {
     decodeSecondHalf(decoder);
   if (hasPrefix(form.name, "v_movrel")) {
     operation->execute = executeRelativeMove;
-    operation->vector.immediate = hasPrefix(form.name, "v_movrels") ? INDEXES_FIRST_SOURCE : INDEXES_RESULT;
+    operation->vector.immediate =
+        hasPrefix(form.name, "v_movrels") ? INDEXES_FIRST_SOURCE : INDEXES_RESULT;
     listRead(decoder, registers(REGISTER_M0, 1));
   }
   return true;

@@ -11,7 +11,8 @@ typedef struct Places {
   uint8_t bytes[MAX_LANES]; ///< Fewer than the instruction's at the end of a buffer's range.
 } Places;
 
-static inline bool placeInGlobal(Wave *wave, Places *places, uint64_t lane, uint64_t address, uint32_t bytes) {
+static inline bool placeInGlobal(Wave *wave, Places *places, uint64_t lane, uint64_t address,
+                                 uint32_t bytes) {
   bool isWrite = wave->step.instruction->traits & TRAIT_STORE;
   const AttnSimBuffer *last = wave->lastBuffer;
   if (bufferHolds(last, address, bytes) && (last->writable || !isWrite))
@@ -28,7 +29,8 @@ static inline bool placeInGlobal(Wave *wave, Places *places, uint64_t lane, uint
 }
 
 static bool placeInScratch(Wave *wave, Places *places, uint64_t lane, uint32_t offset) {
-  uint32_t size = wave->group->dispatch->kernel->scratchBytes, bytes = wave->step.instruction->accessBytes;
+  uint32_t size = wave->group->dispatch->kernel->scratchBytes,
+           bytes = wave->step.instruction->accessBytes;
   if (!fitsWithin(offset, bytes, size))
     return fault(wave, "scratch access out of bounds: lane %d accesses %u bytes at offset %u of %u",
                  (int)lane, bytes, offset, size);
@@ -47,7 +49,8 @@ static inline uint64_t laneAddress(Wave *wave, const Operand *address, uint64_t 
 
 /// Lane l's data goes to LDS at m0 + offset + l * (4 or 16).
 static bool depositInLds(Wave *wave, const MemoryOperation *memory, const LaneData *data) {
-  uint32_t start = bitField(wave->scalars[REGISTER_M0], 0, log2Ceil(wave->isa->ldsBytes)) + (uint32_t)memory->offsets[0];
+  uint32_t start = bitField(wave->scalars[REGISTER_M0], 0, log2Ceil(wave->isa->ldsBytes)) +
+                   (uint32_t)memory->offsets[0];
   wave->ldsAccess.lanes = activeLanes(wave);
   for (uint32_t lane = 0; lane < MAX_LANES; lane++)
     wave->ldsAccess.addresses[lane] = start + lane * (memory->format->bytes > 4 ? 16 : 4);
@@ -88,8 +91,9 @@ static bool update(Wave *wave, const Operation *operation, const Places *places)
     if ((uintptr_t)places->pointers[lane] % 4)
       return fault(wave, "lane %d's atomic access is not aligned to 4 bytes", (int)lane);
     uint32_t *word = (uint32_t *)places->pointers[lane], *seen = old[lane].words;
-    while (!__atomic_compare_exchange_n(word, seen, memory->atomic(*seen, data[lane].words[0], data[lane].words[1]),
-                                        false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+    while (!__atomic_compare_exchange_n(
+        word, seen, memory->atomic(*seen, data[lane].words[0], data[lane].words[1]), false,
+        __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
     }
   }
   writeLaneData(wave, memory->result, activeLanes(wave), old);
@@ -99,7 +103,8 @@ static bool update(Wave *wave, const Operation *operation, const Places *places)
 static bool moveData(Wave *wave, const Operation *operation, const Places *places) {
   if (operation->memory.atomic)
     return update(wave, operation, places);
-  return operation->instruction->traits & TRAIT_STORE ? store(wave, operation, places) : load(wave, operation, places);
+  return operation->instruction->traits & TRAIT_STORE ? store(wave, operation, places)
+                                                      : load(wave, operation, places);
 }
 
 static void startAccess(Wave *wave, Places *places) { places->lanes = wave->ldsAccess.lanes = 0; }
@@ -129,7 +134,8 @@ static bool executeAddressed(Wave *wave, const Operation *operation) {
 
 /// The offset from which a word of the access is out of range. CDNA checks where a word starts and
 /// leaves the scalar offset out. RDNA's raw mode counts both it and the word's size.
-static int64_t rangeLimit(const Wave *wave, const uint32_t *descriptor, uint32_t scalarOffset, uint32_t wordBytes) {
+static int64_t rangeLimit(const Wave *wave, const uint32_t *descriptor, uint32_t scalarOffset,
+                          uint32_t wordBytes) {
   enum { CHECKS_OFFSET_AND_INDEX, CHECKS_INDEX, CHECKS_EMPTY, CHECKS_RAW };
   uint32_t records = descriptor[2], mode = bitField(descriptor[3], 28, 2);
   if (!wave->isa->hasRangeModes)
@@ -143,21 +149,27 @@ static bool executeBuffer(Wave *wave, const Operation *operation) {
   const MemoryOperation *memory = &operation->memory;
   const uint32_t *descriptor = &wave->scalars[memory->base.first];
   uint64_t base = packWords(descriptor[0], bitField(descriptor[1], 0, 16));
-  uint32_t scalarOffset = (uint32_t)readScalar(wave, &memory->scalarOffset), bytes = memory->format->bytes;
+  uint32_t scalarOffset = (uint32_t)readScalar(wave, &memory->scalarOffset),
+           bytes = memory->format->bytes;
   bool isScratch = wave->isa->hasScratchOffset && (descriptor[3] & BUFFER_ADDS_LANE);
   if (!isScratch && (descriptor[1] >> 16 || (descriptor[3] & BUFFER_ADDS_LANE)))
-    return fault(wave, "the buffer descriptor has a stride or swizzles (0x%08x, 0x%08x); the "
-                 "simulator runs raw buffers", descriptor[1], descriptor[3]);
+    return fault(wave,
+                 "the buffer descriptor has a stride or swizzles (0x%08x, 0x%08x); the "
+                 "simulator runs raw buffers",
+                 descriptor[1], descriptor[3]);
   int64_t limit = rangeLimit(wave, descriptor, scalarOffset, SMALLER(bytes, 4));
   Places places;
   startAccess(wave, &places);
   FOR_EACH_LANE(lane, activeLanes(wave)) {
-    uint32_t offset = (uint32_t)laneAddress(wave, &memory->address, lane) + (uint32_t)memory->offsets[0];
+    uint32_t offset =
+        (uint32_t)laneAddress(wave, &memory->address, lane) + (uint32_t)memory->offsets[0];
     if (isScratch) { // Its scalar offset counts the bytes of all lanes.
-      if (!placeInScratch(wave, &places, lane, offset + (uint32_t)(base + scalarOffset) / MAX_LANES))
+      if (!placeInScratch(wave, &places, lane,
+                          offset + (uint32_t)(base + scalarOffset) / MAX_LANES))
         return false;
     } else if (offset < limit) {
-      uint32_t inRange = limit - offset >= bytes ? bytes : (uint32_t)minOf(bytes, roundUp(limit - offset, 4));
+      uint32_t inRange =
+          limit - offset >= bytes ? bytes : (uint32_t)minOf(bytes, roundUp(limit - offset, 4));
       if (!placeInGlobal(wave, &places, lane, base + scalarOffset + offset, inRange))
         return false;
     }
@@ -165,10 +177,10 @@ static bool executeBuffer(Wave *wave, const Operation *operation) {
   return moveData(wave, operation, &places);
 }
 
-#define ATOMIC(function, result) \
-  static uint32_t function(uint32_t old, uint32_t value, uint32_t expected) { \
-    (void)old, (void)expected; \
-    return result; \
+#define ATOMIC(function, result)                                                                   \
+  static uint32_t function(uint32_t old, uint32_t value, uint32_t expected) {                      \
+    (void)old, (void)expected;                                                                     \
+    return result;                                                                                 \
   }
 ATOMIC(atomicSwap, value)
 ATOMIC(atomicCompareSwap, old == expected ? value : old)
@@ -210,7 +222,8 @@ static uint32_t decodeAction(Decoder *decoder, const char *action) {
     memory->atomic = row ? row->function : NULL;
     name = row ? "b32" : "";
     traits |= TRAIT_STORE;
-  } else if (traits == TRAIT_LOAD && (hasPrefix(name, "lds_") || takeModifier(&decoder->syntax, "lds"))) {
+  } else if (traits == TRAIT_LOAD &&
+             (hasPrefix(name, "lds_") || takeModifier(&decoder->syntax, "lds"))) {
     name += hasPrefix(name, "lds_") ? strlen("lds_") : 0;
     traits |= TRAIT_TO_LDS;
   }
@@ -220,7 +233,8 @@ static uint32_t decodeAction(Decoder *decoder, const char *action) {
 
 static void decodeData(Decoder *decoder, int index) {
   MemoryOperation *memory = &decoder->operation->memory;
-  memory->data[0] = listRead(decoder, dataOperand(decoder, index, memory->atomic == atomicCompareSwap ? 2 : 1));
+  memory->data[0] =
+      listRead(decoder, dataOperand(decoder, index, memory->atomic == atomicCompareSwap ? 2 : 1));
 }
 
 static Operand addressOperand(Decoder *decoder, int index) {
@@ -267,7 +281,8 @@ static void decodeBuffer(Decoder *decoder, bool hasResult) {
 
 static bool returnsOldValue(Syntax *syntax) {
   const char *hint = takeModifier(syntax, "th");
-  return takeModifier(syntax, "glc") || takeModifier(syntax, "sc0") || (hint && strstr(hint, "RETURN"));
+  return takeModifier(syntax, "glc") || takeModifier(syntax, "sc0") ||
+         (hint && strstr(hint, "RETURN"));
 }
 
 bool decodeVectorMemory(Decoder *decoder) {
@@ -285,7 +300,8 @@ bool decodeVectorMemory(Decoder *decoder) {
   bool countsAsStore = decoder->isa->hasStoreCounter && (traits & TRAIT_STORE) && !hasResult;
   instruction->kind = CLASS_VMEM;
   instruction->traits = traits | (isScratch ? TRAIT_SCRATCH : 0);
-  instruction->counters = 1 << (countsAsStore ? COUNTER_STORE : COUNTER_LOAD) | isFlat << COUNTER_LDS;
+  instruction->counters = 1 << (countsAsStore ? COUNTER_STORE : COUNTER_LOAD) | isFlat
+                                                                                    << COUNTER_LDS;
   instruction->accessBytes = memory->format->bytes;
   instruction->accessCount = 1;
   memory->offsets[0] = (int32_t)takeNumber(&decoder->syntax, "offset", 0);

@@ -25,11 +25,13 @@ LANE_INLINE uint32_t pickByte(uint32_t high, uint32_t low, uint32_t selector) {
 
 LANE_INLINE uint32_t permuteBytes(uint32_t high, uint32_t low, uint32_t selectors) {
   return pickByte(high, low, selectors & 0xff) | pickByte(high, low, selectors >> 8 & 0xff) << 8 |
-         pickByte(high, low, selectors >> 16 & 0xff) << 16 | pickByte(high, low, selectors >> 24) << 24;
+         pickByte(high, low, selectors >> 16 & 0xff) << 16 |
+         pickByte(high, low, selectors >> 24) << 24;
 }
 
 LANE_INLINE double dotHalves(uint32_t a, uint32_t b) {
-  return (double)halfToFloat(a) * halfToFloat(b) + (double)halfToFloat(a >> 16) * halfToFloat(b >> 16);
+  return (double)halfToFloat(a) * halfToFloat(b) +
+         (double)halfToFloat(a >> 16) * halfToFloat(b >> 16);
 }
 
 LANE_INLINE double dotBfloats(uint32_t a, uint32_t b) {
@@ -61,8 +63,10 @@ static double turns(double count) { return 6.283185307179586 * (count - trunc(co
 #define READ_I32(name, i) int32_t name = (int32_t)sources.low[i][lane]
 #define READ_F32(name, i) float name = asFloat(sources.low[i][lane])
 #define READ_U64(name, i) uint64_t name = packWords(sources.low[i][lane], sources.high[i][lane])
-#define READ_I64(name, i) int64_t name = (int64_t)packWords(sources.low[i][lane], sources.high[i][lane])
-#define READ_F64(name, i) double name = asDouble(packWords(sources.low[i][lane], sources.high[i][lane]))
+#define READ_I64(name, i)                                                                          \
+  int64_t name = (int64_t)packWords(sources.low[i][lane], sources.high[i][lane])
+#define READ_F64(name, i)                                                                          \
+  double name = asDouble(packWords(sources.low[i][lane], sources.high[i][lane]))
 #define READ_F16X2 READ_U32
 #define READ_BF16X2 READ_U32
 #define READ_MASK READ_U32
@@ -72,7 +76,10 @@ static double turns(double count) { return 6.283185307179586 * (count - trunc(co
 #define WRITE_BF16(value) WRITE_U32(floatToBfloat((float)(value)))
 #define WRITE_U32(value) out->low[lane] = (uint32_t)(value)
 #define WRITE_F32(value) WRITE_U32(floatBits((float)(value)))
-#define WRITE_U64(value) uint64_t wide = (value); out->low[lane] = (uint32_t)wide; out->high[lane] = (uint32_t)(wide >> 32)
+#define WRITE_U64(value)                                                                           \
+  uint64_t wide = (value);                                                                         \
+  out->low[lane] = (uint32_t)wide;                                                                 \
+  out->high[lane] = (uint32_t)(wide >> 32)
 #define WRITE_F64(value) WRITE_U64(doubleBits(value))
 #define WRITE_MASK(value) WRITE_U32((value) != 0)
 #define WRITE_I16 WRITE_U16
@@ -82,26 +89,27 @@ static double turns(double count) { return 6.283185307179586 * (count - trunc(co
 #define PASTE(prefix, line) prefix##line
 #define FUNCTION_AT(line) PASTE(computeLine, line)
 #define OP(names, result, a, b, c, value) ROW(names, 0, result, a, b, c, value, 0)
-#define TRANSCENDENTAL(names, type, value) ROW(names, ROW_TRANSCENDENTAL, type, type, NONE, NONE, value, 0)
+#define TRANSCENDENTAL(names, type, value)                                                         \
+  ROW(names, ROW_TRANSCENDENTAL, type, type, NONE, NONE, value, 0)
 
-#define ROW(names, traits, result, typeA, typeB, typeC, value, flagValue) \
-  VECTORIZED static void FUNCTION_AT(__LINE__)(const LaneInputs *in, LaneResults *restrict out) { \
-    const LaneInputs sources = *in; \
-    __attribute__((unused)) const uint32_t immediate = in->immediate, isFnuz = in->isFnuz; \
-    for (int lane = 0; lane < 32 * sources.halfWaves; lane++) { \
-      READ_##typeA(a, 0); \
-      READ_##typeB(b, 1); \
-      READ_##typeC(c, 2); \
-      WRITE_##result(value); \
-      if ((traits) & ROW_WRITES_FLAG) \
-        out->flag[lane] = (flagValue); \
-    } \
+#define ROW(names, traits, result, typeA, typeB, typeC, value, flagValue)                          \
+  VECTORIZED static void FUNCTION_AT(__LINE__)(const LaneInputs *in, LaneResults *restrict out) {  \
+    const LaneInputs sources = *in;                                                                \
+    __attribute__((unused)) const uint32_t immediate = in->immediate, isFnuz = in->isFnuz;         \
+    for (int lane = 0; lane < 32 * sources.halfWaves; lane++) {                                    \
+      READ_##typeA(a, 0);                                                                          \
+      READ_##typeB(b, 1);                                                                          \
+      READ_##typeC(c, 2);                                                                          \
+      WRITE_##result(value);                                                                       \
+      if ((traits) & ROW_WRITES_FLAG)                                                              \
+        out->flag[lane] = (flagValue);                                                             \
+    }                                                                                              \
   }
 #include "Sim/Execute/VectorOps.def"
 #undef ROW
 
 static const VectorRow rows[] = {
-#define ROW(names, traits, result, a, b, c, value, flag) \
+#define ROW(names, traits, result, a, b, c, value, flag)                                           \
   {names, FUNCTION_AT(__LINE__), TYPE_##result, {TYPE_##a, TYPE_##b, TYPE_##c}, traits},
 #include "Sim/Execute/VectorOps.def"
 };

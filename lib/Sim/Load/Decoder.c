@@ -33,7 +33,7 @@ void refuseOperands(Decoder *decoder) {
 }
 
 const void *findNamedRow(Decoder *decoder, const void *table, int count, size_t rowBytes,
-                    const char *name) {
+                         const char *name) {
   size_t hash = (size_t)count;
   for (const char *at = name; *at; at++)
     hash = hash * 31 + (unsigned char)*at;
@@ -187,7 +187,8 @@ static size_t decodeAt(Decoder *decoder, LLVMDisasmContextRef disassembler, uint
     markUnsupported(decoder, "not an instruction of", decoder->isa->name);
   }
   if (operation->unsupported) {
-    *operation = (Operation){.execute = executeUnsupported, .instruction = instruction,
+    *operation = (Operation){.execute = executeUnsupported,
+                             .instruction = instruction,
                              .unsupported = operation->unsupported};
     instruction->kind = CLASS_HINT;
     instruction->traits = instruction->readCount = instruction->writeCount = 0;

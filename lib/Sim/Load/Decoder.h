@@ -52,7 +52,7 @@ void refuseOperands(Decoder *decoder);
 
 /// Finds the row of a table whose first member, a list of names, holds `name`.
 const void *findNamedRow(Decoder *decoder, const void *table, int count, size_t rowBytes,
-                    const char *name);
+                         const char *name);
 #define FIND_ROW(decoder, table, name)                                                             \
   findNamedRow(decoder, table, (int)(sizeof(table) / sizeof *(table)), sizeof *(table), name)
 

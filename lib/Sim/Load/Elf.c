@@ -75,8 +75,10 @@ static bool measureImage(const Elf64_Phdr *segments, int count, Elf *elf, AttnEr
       continue;
     if (segment->p_filesz > segment->p_memsz ||
         !fitsWithin(segment->p_vaddr, segment->p_memsz, MAX_CODE_OBJECT_BYTES))
-      return fail(error, "a segment of the code object is malformed or ends past the limit of %d "
-                  "bytes", MAX_CODE_OBJECT_BYTES);
+      return fail(error,
+                  "a segment of the code object is malformed or ends past the limit of %d "
+                  "bytes",
+                  MAX_CODE_OBJECT_BYTES);
     if (segment->p_vaddr + segment->p_memsz > elf->imageBytes)
       elf->imageBytes = segment->p_vaddr + segment->p_memsz;
     if (!(segment->p_flags & PF_X))
@@ -182,7 +184,8 @@ bool findElfSymbol(const Elf *elf, const char *name, uint64_t *address) {
   size_t bytes = strlen(name) + 1;
   Elf64_Sym symbol;
   for (size_t i = 0; i < elf->symbols.size / sizeof symbol; i++) {
-    if (definedSymbol(elf, i, &symbol) && fitsWithin(symbol.st_name, bytes, elf->symbolNames.size) &&
+    if (definedSymbol(elf, i, &symbol) &&
+        fitsWithin(symbol.st_name, bytes, elf->symbolNames.size) &&
         memcmp(elf->symbolNames.data + symbol.st_name, name, bytes) == 0) {
       *address = symbol.st_value;
       return true;

@@ -16,7 +16,7 @@ typedef enum PackedKind {
 typedef struct Packed {
   PackedKind kind;
   uint64_t number; ///< The value, or the count of bytes, elements or pairs.
-  Span rest;      ///< From the contents to the end of the document.
+  Span rest;       ///< From the contents to the end of the document.
 } Packed;
 
 /// Takes one whole value from the front of `input`.

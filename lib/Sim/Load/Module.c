@@ -85,8 +85,9 @@ static bool readResources(const Isa *isa, Program *program, AttnSimKernel *kerne
     return fail(error, "needs %u bytes of scratch a lane; the limit is %d",
                 descriptor->scratchBytes, MAX_SCRATCH_BYTES);
   kernel->ldsBytes = descriptor->ldsBytes;
-  kernel->scratchBytes = descriptor->scratchBytes +
-                         (descriptor->properties & PROPERTY_DYNAMIC_STACK ? DYNAMIC_STACK_BYTES : 0);
+  kernel->scratchBytes =
+      descriptor->scratchBytes +
+      (descriptor->properties & PROPERTY_DYNAMIC_STACK ? DYNAMIC_STACK_BYTES : 0);
   int allocated = 8 * ((int)bitField(descriptor->resources1, 0, 6) + 1);
   int firstAgpr = isa->hasAgprs ? 4 * ((int)bitField(descriptor->resources3, 0, 6) + 1) : 256;
   kernel->allocatedVgprs = allocated;

@@ -86,8 +86,8 @@ static bool parseFloat(const char *text, Token *token) {
   static const struct {
     const char *text;
     double value;
-  } constants[] = {{"0.5", 0.5}, {"1.0", 1}, {"2.0", 2}, {"4.0", 4},
-                   {"0.15915494", 0.15915494309189532}};
+  } constants[] = {
+      {"0.5", 0.5}, {"1.0", 1}, {"2.0", 2}, {"4.0", 4}, {"0.15915494", 0.15915494309189532}};
   for (int i = 0; i < COUNT_OF(constants); i++) {
     if (hasPrefix(text + (*text == '-'), constants[i].text)) {
       token->kind = TOKEN_FLOAT;
