@@ -163,6 +163,10 @@ void *findHostService(const char *symbol) {
   return NULL;
 }
 
+#ifdef __clang__
+// This check reads a mark in front of the callee, where the JIT's first function has no page.
+__attribute__((no_sanitize("function")))
+#endif
 static bool runActivation(Activation *activation, EntryPoint *entryPoint) {
   if (setjmp(activation->onFailure))
     return false;
