@@ -5,7 +5,7 @@ import math
 import formula
 import numpy as np
 import pytest
-from harness import OPERANDS, describe, generate, normal
+from harness import OPERANDS, describe, generate, normal, succeed
 
 
 def draw_problem(seed):
@@ -192,3 +192,21 @@ def test_random_inputs_follow_the_seed_and_the_sizes_given(ref):
     first, again, other = (ref.run(mlir, [q], "--seed", seed, outputs=1)[0] for seed in (1, 1, 2))
     assert first.shape == q.shape
     assert first.tobytes() == again.tobytes() != other.tobytes()
+
+
+def test_spikes_and_large_logits_show_in_the_lse(ref):
+    mlir = generate("n_head=4 n_ctx=100 type=bf16 lse")
+
+    def largest(data, seed=0):
+        return np.abs(ref.run(mlir, (), "--data", data, "--seed", seed)[1]).max()
+
+    assert largest("plain") < 8 < 20 < largest("spikes") < 70
+    assert max(largest("large-logits", seed) for seed in range(12)) > 1e6
+
+
+def test_partial_attentions_combine_to_the_whole(ref):
+    mlir = generate("batch_size=3 n_head=2 layout=bshd type=f32 kv_lens sinks split_kv=3 lse")
+    split = succeed("attn-opt", "--attn-split-kv", stdin=mlir)
+    assert "attn.partial_attention" in split
+    for got, wanted in zip(ref.run(split), ref.run(mlir), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-6)
