@@ -1,11 +1,8 @@
 # The installed tree can be moved: it finds its own parts by relative paths, and LLVM where it was.
 include(CMakePackageConfigHelpers)
 
-foreach(tool attn-compile attn-gen attn-opt attn-run attn-sim)
-  if(TARGET ${tool})
-    install(TARGETS ${tool} EXPORT AttnTargets RUNTIME DESTINATION bin)
-  endif()
-endforeach()
+install(TARGETS attn-compile attn-gen attn-opt attn-run attn-sim EXPORT AttnTargets
+        RUNTIME DESTINATION bin)
 install(TARGETS AttnPlugin EXPORT AttnTargets LIBRARY DESTINATION lib)
 install(DIRECTORY include/attn DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/attn)

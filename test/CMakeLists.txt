@@ -1,6 +1,4 @@
 include(Lit.cmake)
 add_subdirectory(Driver)
-if(TARGET AttnSim)
-  add_subdirectory(Runtime)
-endif()
+add_subdirectory(Runtime)
 add_subdirectory(Tensor)
