@@ -3,6 +3,7 @@
 #   make BUILD=dir CC=clang CXX=clang++ CMAKE_FLAGS=-DATTN_WERROR=ON
 BUILD ?= build
 VENV ?= .venv
+TORCH_ENV ?= .venv-torch
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 20
 
@@ -34,6 +35,11 @@ $(VENV)/.installed: test/requirements.txt
 $(VENV)/.installed-bench: bench/requirements.txt $(VENV)/.installed
 	@echo "Installing the Python packages of $< into $(VENV)"
 	@$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+$(TORCH_ENV)/.installed: scripts/torch-env.sh test/models/requirements.txt
+	@$(TOOLS) install python
+	@$(TOOLS) run scripts/torch-env.sh $(TORCH_ENV)
 	@touch $@
 
 demo: all $(VENV)/.installed ## Compile an attention for gfx942, run it, and check it

@@ -1,7 +1,7 @@
 # Everything that needs MLIR is one library, since the glue and the C code call each other.
 # Directories add their files to it with target_sources.
 add_library(AttnCompiler STATIC)
-target_link_libraries(AttnCompiler PUBLIC AttnBase)
+target_link_libraries(AttnCompiler PUBLIC AttnBase AttnTensor)
 
 # The C API's archives are named by file: their CMake targets would bring a second, static MLIR.
 foreach(part RegisterEverything Arith Bufferization ControlFlow Func GPU LLVM Linalg Math MemRef

@@ -61,6 +61,9 @@ void registerAttnPasses(void);
 void attnEmitWarning(MlirLocation location, const char *message);
 void attnEmitRemark(MlirLocation location, const char *message);
 
+/// The bytes of a `dense_resource`. Unlike the C API, it copes with an elided one: it has none.
+MlirStringRef resourceBytes(MlirAttribute resource);
+
 /// Replaces one math op with upstream's polynomial for it. Returns false if there is none.
 bool approximateMathOp(MlirOperation op);
 

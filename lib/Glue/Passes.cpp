@@ -118,6 +118,11 @@ bool approximateMathOp(MlirOperation op) {
   return erased;
 }
 
+MlirStringRef resourceBytes(MlirAttribute resource) {
+  ArrayRef<char> bytes = cast<DenseResourceElementsAttr>(unwrap(resource)).getData();
+  return {bytes.data(), bytes.size()};
+}
+
 void attnEmitWarning(MlirLocation location, const char *message) {
   emitWarning(unwrap(location), message);
 }

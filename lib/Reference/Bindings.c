@@ -10,14 +10,6 @@ const Tensor *findBinding(const Bindings *bindings, MlirValue value) {
   return NULL;
 }
 
-bool readElementType(MlirType type, ElementType *element) {
-  Arena arena = {0};
-  const char *name = mlirTypeIsAIndex(type) ? "i64" : typeText(&arena, type);
-  bool isKnown = findElementType(name[0] == 's' ? name + 1 : name, element); // si32 is i32.
-  arenaFree(&arena);
-  return isKnown;
-}
-
 static bool refuseType(MlirType type, const char *reason, AttnError *error) {
   Arena arena = {0};
   (void)fail(error, "type %s cannot be held on the host: %s", typeText(&arena, type), reason);

@@ -2,6 +2,7 @@
 #ifndef ATTN_REFERENCE_BINDINGS_H
 #define ATTN_REFERENCE_BINDINGS_H
 
+#include "Support/ScalarOps.h"
 #include "Tensor/Tensor.h"
 #include "mlir-c/IR.h"
 
@@ -17,6 +18,5 @@ const Tensor *findBinding(const Bindings *bindings, MlirValue value);
 
 /// Reads a ranked tensor, a strided memref or a scalar type. `index` is i64.
 bool readTensorType(MlirType type, TensorType *result, AttnError *error);
-bool readElementType(MlirType type, ElementType *element);
 
 #endif

@@ -3,7 +3,7 @@
 #define ATTN_REFERENCE_SCORE_H
 
 #include "Reference/Bindings.h"
-#include "Reference/ScalarOps.h"
+#include "Support/ScalarOps.h"
 #include "Support/Arena.h"
 
 typedef struct ScoreProgram ScoreProgram;

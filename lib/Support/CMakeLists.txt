@@ -2,4 +2,5 @@
 add_library(AttnBase STATIC Arena.c Bytes.c Error.c Files.c)
 target_link_libraries(AttnBase PUBLIC m)
 
-target_sources(AttnCompiler PRIVATE Arithmetic.c Builder.c Diagnostics.c Generic.c Ir.c Map.c Options.c Tidy.c)
+target_sources(AttnCompiler PRIVATE Arithmetic.c Builder.c Diagnostics.c Generic.c Ir.c Map.c Options.c
+                                    ScalarOps.c Tidy.c)

@@ -1,6 +1,6 @@
 // What the scalar ops of the arith and math dialects compute.
-#ifndef ATTN_REFERENCE_SCALAROPS_H
-#define ATTN_REFERENCE_SCALAROPS_H
+#ifndef ATTN_SUPPORT_SCALAROPS_H
+#define ATTN_SUPPORT_SCALAROPS_H
 
 #include "Tensor/Element.h"
 #include "mlir-c/IR.h"
@@ -11,6 +11,9 @@ typedef union Register {
   double real;
 } Register;
 
+/// `index` is i64.
+bool readElementType(MlirType type, ElementType *element);
+
 Register wrapInteger(ElementType type, uint64_t bits);
 
 typedef struct ScalarOp {
@@ -19,6 +22,9 @@ typedef struct ScalarOp {
   int predicate;
   int result; ///< Which of the op's results it gives.
 } ScalarOp;
+
+/// Null if the op is not known.
+const struct ScalarOpKind *findScalarOp(const char *name);
 
 /// False if the op or one of its types is not known.
 bool readScalarOp(MlirOperation op, int result, ScalarOp *scalarOp);

@@ -1,10 +1,18 @@
-#include "Reference/ScalarOps.h"
+#include "Support/ScalarOps.h"
 
-#include "Reference/Bindings.h"
 #include "Support/Ir.h"
 #include "Support/Numbers.h"
 
 #include <math.h>
+#include <string.h>
+
+bool readElementType(MlirType type, ElementType *element) {
+  Arena arena = {0};
+  const char *name = mlirTypeIsAIndex(type) ? "i64" : typeText(&arena, type);
+  bool isKnown = findElementType(name[0] == 's' ? name + 1 : name, element); // si32 is i32.
+  arenaFree(&arena);
+  return isKnown;
+}
 
 /// The operands, in each of the ways that an op may read them.
 typedef struct Arguments {
@@ -199,17 +207,20 @@ SCALAR_OPS(DEFINE_FUNCTION)
   {#dialect "." #op, isApproximate, dialect##_##op},
 static const ScalarOpKind kinds[] = {SCALAR_OPS(LIST_KIND)};
 
-bool readScalarOp(MlirOperation op, int result, ScalarOp *scalarOp) {
+const ScalarOpKind *findScalarOp(const char *name) {
   for (int n = 0; n < COUNT_OF(kinds); ++n)
-    if (isOp(op, kinds[n].name)) {
-      MlirAttribute predicate = attributeOf(op, "predicate");
-      scalarOp->result = result;
-      scalarOp->kind = &kinds[n];
-      scalarOp->predicate = predicate.ptr ? (int)mlirIntegerAttrGetValueInt(predicate) : 0;
-      return readElementType(typeOf(operandOf(op, 0)), &scalarOp->operandType) &&
-             readElementType(typeOf(resultOf(op, result)), &scalarOp->resultType);
-    }
-  return false;
+    if (strcmp(name, kinds[n].name) == 0)
+      return &kinds[n];
+  return NULL;
+}
+
+bool readScalarOp(MlirOperation op, int result, ScalarOp *scalarOp) {
+  MlirAttribute predicate = attributeOf(op, "predicate");
+  scalarOp->result = result;
+  scalarOp->kind = findScalarOp(nameOf(op));
+  scalarOp->predicate = predicate.ptr ? (int)mlirIntegerAttrGetValueInt(predicate) : 0;
+  return scalarOp->kind && readElementType(typeOf(operandOf(op, 0)), &scalarOp->operandType) &&
+         readElementType(typeOf(resultOf(op, result)), &scalarOp->resultType);
 }
 
 Register applyScalarOp(const ScalarOp *op, const Register *operands, double skew) {
