@@ -146,6 +146,8 @@ def test_tiles_larger_than_the_stack(tmp_path):
 
 def test_blockwise_ir_survives_upstream_cleanups(runner):
     """They fold its tile ops into other forms, and hoist some out of the kernel."""
+    if runner.device == "ref":
+        pytest.skip("ref does not run blockwise IR")
     mlir = generate("batch_size=2 n_head=2 n_ctx=40 d_head=16 lse causal kv_starts split_kv=2")
     inputs = [normal(2, 2, 40, 16, seed=seed) for seed in range(3)] + [np.array([0, 7], np.int32)]
     chip = "chip=" + runner.device.partition(":")[2]

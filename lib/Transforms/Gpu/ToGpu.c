@@ -12,6 +12,12 @@
 
 #include <ctype.h>
 
+/// Canonicalisation inlines a kernel that has one work item.
+static bool isStrayAccess(MlirOperation op) {
+  return (isOp(op, "attn.load_tile") || isOp(op, "attn.store_tile")) &&
+         !enclosingOp(op, "scf.forall").ptr;
+}
+
 static bool isKernel(MlirOperation op) {
   return isOp(op, "scf.forall") && hasAttribute(op, KERNEL_ATTRIBUTE);
 }
@@ -171,6 +177,10 @@ static MlirOperation createGpuModule(Arena *arena, MlirOperation module, const L
 /// Lowers the kernels that are directly in `module`. On failure the IR is as it was.
 static bool lowerModule(Arena *arena, MlirOperation module, const Lowering *like,
                         const PipelineRunner *runner) {
+  Ops strays = collectOps(arena, module, isStrayAccess);
+  if (strays.count)
+    return opError(strays.items[0], "is outside any kernel, which is an scf.forall with "
+                                    "attn.kernel; canonicalize removes one of a single iteration");
   Ops kernels = collectOps(arena, module, isKernel);
   Lowering *lowerings = ARENA_NEW(arena, Lowering, kernels.count);
   MlirOperation gpuModule = NO_OP;

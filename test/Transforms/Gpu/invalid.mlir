@@ -28,3 +28,11 @@ func.func @column_reduction() {
   } {attn.kernel}
   return
 }
+
+// -----
+
+func.func @no_kernel(%m: memref<f32>) {
+  // expected-error @+1 {{is outside any kernel}}
+  %tile = attn.load_tile %m[] : memref<f32> -> vector<4x4xf32>
+  return
+}
