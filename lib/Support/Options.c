@@ -56,7 +56,7 @@ static const OptionRow rows[] = {
     {"dim-waves", OPTIONS_DISTRIBUTION, AT(dimWaves), "Waves that share the head dimension",
      NUMBER(1, 32)},
     {"matrix-size", OPTIONS_DISTRIBUTION, AT(matrixSize), "Width of the matrix instruction",
-     NUMBER(16, 32)},
+     NUMBER(16, 64)},
     {"lds-buffers", OPTIONS_DISTRIBUTION, AT(ldsBuffers), "LDS buffers for each of k and v",
      NUMBER(1, 2)},
     {"k-prefetch", OPTIONS_DISTRIBUTION, AT(kPrefetch),

@@ -11,6 +11,8 @@ static const MatrixShape mfma16 = {FAMILY_MFMA, 16, 16, 0x0f, "rrgg", false};
 static const MatrixShape wmmaRdna3 = {FAMILY_WMMA, 16, 16, 0x0f, "grrr", true};
 static const MatrixShape wmmaRdna4 = {FAMILY_WMMA, 16, 16, 0x0f, "rrrg", false};
 static const MatrixShape mma = {FAMILY_MMA, 16, 8, 0x1c, "rgg", false};
+/// One wave's share of eight of the instruction's columns.
+static const MatrixShape wgmma = {FAMILY_WGMMA, 16, 8, 0x1c, "rgg", false};
 /// Not an instruction: scalar FMAs, laid out like one, for f32 where no instruction takes it.
 static const MatrixShape fmas = {FAMILY_FMA, 16, 16, 0x0f, "rrrg", true};
 
@@ -72,6 +74,15 @@ static const MatrixOp tensorCoreOps[] = {
     {0},
 };
 
+static const MatrixOp hopperOps[] = {
+    {"nvvm.mma.sync", OPERAND_F16, &mma, 16, 4},
+    {"nvvm.mma.sync", OPERAND_BF16, &mma, 16, 4},
+    {"wgmma.mma_async", OPERAND_F16, &wgmma, 16, 4},
+    {"wgmma.mma_async", OPERAND_BF16, &wgmma, 16, 4},
+    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {0},
+};
+
 #define CDNA                                                                                       \
   .vendor = VENDOR_AMD, .waveSize = 64, .hasCountedBarriers = true, .simdRegisters = 512,          \
   .waveRegisters = 512, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,   \
@@ -84,12 +95,12 @@ static const MatrixOp tensorCoreOps[] = {
   .ldsReadBanks = 32, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,     \
   .hasRowExchange = true
 
-// A unit is a streaming multiprocessor. Static shared memory ends at 48 KiB.
+// A unit is a streaming multiprocessor. Static shared memory ends at 48 KiB, except on sm_90.
 #define NVIDIA                                                                                     \
   .vendor = VENDOR_NVIDIA, .waveSize = 32, .chiplets = 1, .simdRegisters = 512,                    \
-  .waveRegisters = 255, .ldsBytes = KIB(48), .ldsReadBanks = 32, .ldsWriteBanks = 32,              \
-  .matrixOps = tensorCoreOps, .transposingRead = {"a01bc", 8, 8}, .hasBf16Conversion = true,       \
-  .hasAsyncCopies = true, .overlapsMatrixAndVector = true
+  .waveRegisters = 255, .ldsReadBanks = 32, .ldsWriteBanks = 32,                                   \
+  .transposingRead = {"a01bc", 8, 8}, .hasBf16Conversion = true, .hasAsyncCopies = true,           \
+  .overlapsMatrixAndVector = true
 
 // clang-format off
 const Chip chips[] = {
@@ -109,10 +120,12 @@ const Chip chips[] = {
      .tileRows = 128, .tileKeys = 64},
     {.name = "gfx1201", RDNA, .units = 32, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8,
      .tileRows = 128, .tileKeys = 64},
-    {.name = "sm_80", NVIDIA, .units = 108, .unitLdsBytes = KIB(160),
+    {.name = "sm_80", NVIDIA, .units = 108, .matrixOps = tensorCoreOps,
+     .ldsBytes = KIB(48), .unitLdsBytes = KIB(160),
      .tileRows = 128, .tileKeys = 64},
-    {.name = "sm_90", NVIDIA, .units = 132, .unitLdsBytes = KIB(224),
-     .tileRows = 128, .tileKeys = 64},
+    {.name = "sm_90", NVIDIA, .units = 132, .matrixOps = hopperOps,
+     .ldsBytes = KIB(227), .unitLdsBytes = KIB(228),
+     .tileRows = 128, .tileKeys = 128},
 };
 // clang-format on
 

@@ -19,7 +19,13 @@ typedef enum Operand {
   OPERAND_FP8_FNUZ, ///< f8E4M3FNUZ
 } Operand;
 
-typedef enum MatrixFamily { FAMILY_MFMA, FAMILY_WMMA, FAMILY_FMA, FAMILY_MMA } MatrixFamily;
+typedef enum MatrixFamily {
+  FAMILY_MFMA,
+  FAMILY_WMMA,
+  FAMILY_FMA,
+  FAMILY_MMA,
+  FAMILY_WGMMA
+} MatrixFamily;
 
 /// How a matrix instruction lies in a wave. A lane's number has two parts. Its *line* picks a row
 /// of the accumulator and of the row operand (Q or P), and a column of the column operand (K or V).
@@ -91,6 +97,11 @@ bool multiplies(const Chip *chip, Operand operand);
 /// Whether V is read from LDS by transposing reads. If not, it is transposed as it is written.
 bool readsTransposed(const Chip *chip, Operand operand);
 LdsPhase ldsPhase(const Chip *chip, int bytes, bool isWrite);
+
+/// The rows of one instruction, over all the waves that issue it together.
+static inline int matrixSize(const MatrixShape *shape) {
+  return shape->rows * (shape->family == FAMILY_WGMMA ? 4 : 1);
+}
 
 static inline int lineCount(const MatrixShape *shape) {
   return 1 << __builtin_popcount(shape->lineBits);

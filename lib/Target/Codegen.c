@@ -29,6 +29,7 @@
 
 typedef struct Backend {
   const char *chipPrefix;
+  const char *chipSuffix; ///< sm_90's own instructions need the target sm_90a.
   const char *triple;
   const char *features;
   const char *passes;
@@ -37,8 +38,9 @@ typedef struct Backend {
 
 static const Backend backends[] = {
     // The attributor proves that the hidden arguments and most preloaded registers are unused.
-    {"gfx", "amdgcn-amd-amdhsa", "", CLEANUP_PASSES ",amdgpu-attributor", 500},
-    {"sm_", "nvptx64-nvidia-cuda", "+ptx80", CLEANUP_PASSES, 0},
+    {"gfx", "", "amdgcn-amd-amdhsa", "", CLEANUP_PASSES ",amdgpu-attributor", 500},
+    {"sm_90", "a", "nvptx64-nvidia-cuda", "+ptx80", CLEANUP_PASSES, 0},
+    {"sm_", "", "nvptx64-nvidia-cuda", "+ptx80", CLEANUP_PASSES, 0},
 };
 
 typedef struct Job {
@@ -109,6 +111,7 @@ static bool createMachine(Job *job, const char *targetId) {
   appendBytes(&chip, targetId, strcspn(targetId, ":"));
   appendText(&features, job->backend->features);
   appendFeatures(&features, targetId + chip.size);
+  appendText(&chip, job->backend->chipSuffix);
   job->machine =
       LLVMCreateTargetMachine(target, job->backend->triple, chip.data, features.data,
                               LLVMCodeGenLevelAggressive, LLVMRelocPIC, LLVMCodeModelDefault);

@@ -2,6 +2,7 @@
 
 #include "Support/Error.h"
 #include "Support/Numbers.h"
+#include "Target/Warpgroups.h"
 
 #include <math.h>
 
@@ -191,7 +192,11 @@ static void consider(Search *search, Schedule schedule) {
   schedule.ldsBuffers = optionOr(options->ldsBuffers, schedule.isPingPong ? 2 : 1);
   AttnError why;
   Candidate c = {search->chip, search->tile, schedule, .why = search->why ? &why : NULL};
-  Progress progress = tryCandidate(&c);
+  Progress progress = FITS;
+  if (!usesWarpgroups(&schedule))
+    progress = tryCandidate(&c);
+  else if (!planWarpgroups(c.chip, c.tile, options, &c.schedule, c.why))
+    progress = options->matrixSize == OPTION_AUTO ? NO_INSTRUCTION : INDIVISIBLE;
   if (progress == FITS && (search->progress < FITS || c.schedule.cycles < search->best.cycles))
     search->best = c.schedule;
   bool isCloser = progress > search->progress ||
@@ -209,7 +214,7 @@ bool planSchedule(const Chip *chip, TileShape tile, const Options *options, Sche
   Search search = {chip, tile, options, NO_INSTRUCTION, .why = error};
   bool hasInstruction = false;
   for (const MatrixOp *op = chip->matrixOps; op->name; op++) {
-    if (op->operand != tile.operand || !allows(options->matrixSize, op->shape->rows))
+    if (op->operand != tile.operand || !allows(options->matrixSize, matrixSize(op->shape)))
       continue;
     hasInstruction = true;
     for (int dims = 1; dims <= MAX_WAVES; dims *= 2)

@@ -27,6 +27,9 @@ typedef struct Schedule {
   /// The later half of the waves runs one phase behind, so that on each SIMD one wave multiplies
   /// while the other does the softmax.
   bool isPingPong;
+  /// Ping-pong with one barrier a block: half of the waves meet it before the softmax, and half
+  /// after. Copies then have a whole block to arrive.
+  bool isStaggered;
   int exchangeRegisters; ///< What a lane passes through LDS at a time to reduce across waves.
   int wavesPerSimd;      ///< The occupancy that the register allocator is asked to keep.
   double cycles;         ///< A rough cost for one block, which only ranks schedules.

@@ -13,6 +13,20 @@ typedef struct Multiplication {
   MlirValue *accumulators; ///< Updated in place.
 } Multiplication;
 
+/// A whole product for a lane's two rows, whose column operand the hardware reads from LDS.
+typedef struct LdsProduct {
+  const MatrixOp *op;
+  int steps;                    ///< Of the instruction's depth.
+  const MlirValue *rowOperands; ///< By step and row.
+  MlirValue base;
+  const int *offsets; ///< Of each step from `base`, in bytes.
+  int lineBytes, panelLines;
+  bool linesAreDepth;
+  MlirValue *accumulators; ///< Row by row; updated in place.
+  int packsPerRow;
+  bool startsAtZero;
+} LdsProduct;
+
 typedef struct Instructions {
   MlirAttribute (*target)(const Builder *b, const Chip *chip);
   void (*describeKernel)(const Builder *b, MlirOperation kernel, const Schedule *schedule);
@@ -50,6 +64,10 @@ typedef struct Instructions {
   /// Starts a copy from global memory, or of zeros if `exists` is false.
   void (*copyToLds)(Builder *b, MlirValue to, MlirValue from, int bytes, MlirValue exists);
   void (*awaitCopies)(Builder *b);
+  void (*startProduct)(Builder *b, const LdsProduct *product);
+  void (*awaitProduct)(Builder *b, const LdsProduct *product);
+  /// Lets such products see what the thread has written to LDS, once a barrier follows.
+  void (*publishLds)(Builder *b);
 } Instructions;
 
 extern const Instructions amdInstructions, nvidiaInstructions;

@@ -98,7 +98,9 @@ WorkgroupLayout layOutWorkgroup(const Chip *chip, const Schedule *schedule, Tile
   unsigned depthBits = shape->groupsShareDepth ? 0 : groupBits;
   int groups = chip->waveSize / lineCount(shape);
   int laneColumns = shape->columns / groups;
-  int wide = WIDEST_ACCESS_BYTES / operandBytes(tile.operand);
+  // An instruction that reads LDS itself takes depth and columns in their own order.
+  int wide = shape->family == FAMILY_WGMMA ? laneColumns
+                                           : WIDEST_ACCESS_BYTES / operandBytes(tile.operand);
 
   WorkgroupLayout layout = {.groupBits = groupBits};
   layout.rows = dealAxis(tile.rows, shape->rows / lineCount(shape), shape->lineBits | rowBits);

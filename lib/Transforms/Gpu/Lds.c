@@ -1,5 +1,7 @@
 #include "Transforms/Gpu/Lds.h"
 
+#include "Transforms/Gpu/Panels.h"
+
 #include "mlir-c/Dialect/LLVM.h"
 
 enum { LDS_ADDRESS_SPACE = 3, LDS_ALIGNMENT = 128 };
@@ -7,6 +9,7 @@ enum { LDS_ADDRESS_SPACE = 3, LDS_ALIGNMENT = 128 };
 LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes) {
   Builder *module = &lowering->module;
   const char *name = arenaFormat(lowering->arena, "%s.%s", lowering->name, purpose);
+  int alignment = usesWarpgroups(&lowering->schedule) ? PANEL_ALIGNMENT : LDS_ALIGNMENT;
   MlirType type = mlirLLVMArrayTypeGet(intType(module, 8), (unsigned)bytes);
   buildOp(module, (OpSpec){.name = "llvm.mlir.global",
                            .attributes = ATTRIBUTES(
@@ -14,7 +17,7 @@ LdsBuffer *allocateLds(Lowering *lowering, const char *purpose, int bytes) {
                                {"global_type", mlirTypeAttrGet(type)},
                                {"linkage", parseAttribute(module, "#llvm.linkage<internal>")},
                                {"addr_space", intAttribute(module, 32, LDS_ADDRESS_SPACE)},
-                               {"alignment", intAttribute(module, 64, LDS_ALIGNMENT)}),
+                               {"alignment", intAttribute(module, 64, alignment)}),
                            .regions = 1});
   Builder *b = &lowering->root->b;
   LdsBuffer buffer = {0};
@@ -44,6 +47,8 @@ void finishCopies(Frame *frame) {
     buffer = buffer->next;
   if (buffer)
     frame->lowering->instructions->awaitCopies(&frame->b);
+  if (usesWarpgroups(&frame->lowering->schedule))
+    frame->lowering->instructions->publishLds(&frame->b);
 }
 
 void placeBarrier(Frame *frame) {

@@ -22,7 +22,7 @@ void placeBarrier(Frame *frame);
 /// Call these before a group of accesses that all waves make.
 void beginReading(Frame *frame, LdsBuffer *buffer);
 void beginWriting(Frame *frame, LdsBuffer *buffer);
-/// Waits for the thread's asynchronous copies, if it may have any.
+/// Waits for the thread's asynchronous copies, if it may have any, and publishes its writes.
 void finishCopies(Frame *frame);
 /// Where control flow joins, any buffer may have been read and written.
 void forgetLdsState(Lowering *lowering);

@@ -1,5 +1,7 @@
 #include "Transforms/Gpu/Instructions.h"
 
+#include "Transforms/Gpu/Wgmma.h"
+
 #include "mlir-c/Dialect/LLVM.h"
 
 static MlirAttribute target(const Builder *b, const Chip *chip) {
@@ -56,7 +58,17 @@ static void multiply(Builder *b, Multiplication m) {
   }
 }
 
-static void barrier(Builder *b) { buildOp(b, (OpSpec){.name = "gpu.barrier"}); }
+/// Not the aligned form, which all waves would have to reach at the same place.
+static void barrier(Builder *b) {
+  callIntrinsic(b, "llvm.nvvm.barrier.cta.sync.all", (MlirType){NULL}, VALUES(constI32(b, 0)));
+}
+
+static MlirValue firstLane(Builder *b, MlirValue word) {
+  MlirValue allLanes = constI32(b, -1);
+  MlirValue first = constI32(b, 0);
+  return callIntrinsic(b, "llvm.nvvm.shfl.sync.idx.i32", typeOf(word),
+                       VALUES(allLanes, word, first, constI32(b, 31)));
+}
 
 static MlirValue exchange(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask) {
   (void)lane;
@@ -111,6 +123,7 @@ const Instructions nvidiaInstructions = {
     .multiply = multiply,
     .barrier = barrier,
     .exchange = exchange,
+    .firstLane = firstLane,
     .anyLane = anyLane,
     .exp2 = hardwareExp2,
     .log2 = hardwareLog2,
@@ -120,4 +133,7 @@ const Instructions nvidiaInstructions = {
     .readTransposed = readTransposed,
     .copyToLds = copyToLds,
     .awaitCopies = awaitCopies,
+    .startProduct = startWgmma,
+    .awaitProduct = awaitWgmma,
+    .publishLds = publishToWgmma,
 };

@@ -1,5 +1,6 @@
 #include "Transforms/Gpu/Pipeline.h"
 
+#include "Target/Warpgroups.h"
 #include "Transforms/Blockwise/Tiles.h"
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Memory.h"
@@ -195,6 +196,21 @@ static void advanceStream(void *moment) {
   pipeline->lowering->instructions->pinLoads(&now->frame->b);
 }
 
+static void advanceTwice(void *moment) {
+  Moment now = *(const Moment *)moment;
+  for (int i = 0; i < 2; i++, now.position++)
+    advanceStream(&now);
+}
+
+/// Their loads then overlap the first block's, instead of following the barrier that waits for it.
+static void loadQueriesEarly(Frame *outer, MlirOperation loop, MlirValue queries) {
+  const WorkgroupLayout *layout = &outer->lowering->layout;
+  Axis depth = layout->products[SCORE_PRODUCT].depth;
+  for (int row = 0; row < layout->rows.count && !isIn(loop, queries); row++)
+    for (int first = 0; first < depth.count; first += depth.run)
+      packAlong(outer, queries, coordinateAt(layout->rows, row), depth, first, depth.run);
+}
+
 static Pipeline *createPipeline(Frame *outer, MlirOperation loop, const Stream *streams) {
   Lowering *lowering = outer->lowering;
   const int *slices = lowering->schedule.slices;
@@ -232,10 +248,16 @@ Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous) {
   Moment now = {pipeline, outer, scalarOf(outer, operandOf(loop, 0)), 0};
   for (int i = 0; i < pipeline->stepCount; i++)
     fetchIndices(&now, &pipeline->steps[i], 0);
-  for (now.position = -pipeline->stepCount - pipeline->buffers->lead; now.position < 0;
+  // A staggered loop needs only its first k to start, and stays one step further ahead.
+  bool isStaggered = lowering->schedule.isStaggered;
+  for (now.position = -pipeline->stepCount - pipeline->buffers->lead; now.position < -isStaggered;
        now.position++)
     advanceStream(&now);
+  if (isStaggered)
+    loadQueriesEarly(outer, loop, operandOf(streams[SCORE_PRODUCT].ops.contract, 0));
   beginPingPong(outer);
+  if (isStaggered)
+    advanceTwice(&now);
   return pipeline;
 }
 
@@ -274,7 +296,8 @@ static void runStep(Moment *now, Product *product) {
   int next = now->position + buffers->lead;
   // With an odd number of steps, the last slice and the first share a buffer.
   bool isLate = bufferAt(buffers, now->position) == bufferAt(buffers, next);
-  bool isEarly = !isLate && streamAt(pipeline, next)->isCopied;
+  bool isEarly = !isLate && streamAt(pipeline, next)->isCopied &&
+                 !usesWarpgroups(&pipeline->lowering->schedule);
   MlirValue base = beginReadingSlice(now->frame, buffers, now->position);
   if (isEarly)
     advanceStream(now);
@@ -285,6 +308,20 @@ static void runStep(Moment *now, Product *product) {
     advanceStream(now);
 }
 
+/// See `meetStaggered`.
+static void runStaggeredStep(Moment *now, Product *product) {
+  bool isLast = product->role == VALUE_PRODUCT;
+  if (isLast) {
+    prepareRowOperands(product);
+    meetStaggered(now->frame, VALUE_PRODUCT);
+  }
+  MlirValue base = beginReadingSlice(now->frame, now->pipeline->buffers, now->position);
+  multiplySlice(product, 0, &streamAt(now->pipeline, now->position)->layout, base,
+                (Interlude){isLast ? advanceTwice : doNothing, now});
+  if (!isLast)
+    meetStaggered(now->frame, SCORE_PRODUCT);
+}
+
 static void changePhase(Frame *body) {
   body->lowering->instructions->fence(&body->b);
   placeBarrier(body);
@@ -292,7 +329,7 @@ static void changePhase(Frame *body) {
 }
 
 void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract) {
-  bool isPingPong = pipeline->lowering->isSkewed;
+  bool isPingPong = pipeline->lowering->schedule.isPingPong;
   Product product = beginProduct(body, contract);
   if (isPingPong && product.role == VALUE_PRODUCT) {
     prepareRowOperands(&product);
@@ -301,7 +338,7 @@ void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract) {
   Moment now = {pipeline, body, scalarOf(body, mlirBlockGetArgument(body->source, 0)), 0};
   for (; now.position < pipeline->stepCount; now.position++)
     if (stepAt(pipeline, now.position)->role == product.role)
-      runStep(&now, &product);
+      (pipeline->lowering->schedule.isStaggered ? runStaggeredStep : runStep)(&now, &product);
   if (isPingPong && product.role == SCORE_PRODUCT)
     changePhase(body);
   endProduct(&product);

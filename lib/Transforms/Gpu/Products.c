@@ -1,6 +1,7 @@
 #include "Transforms/Gpu/Products.h"
 
 #include "Transforms/Gpu/Elements.h"
+#include "Transforms/Gpu/Panels.h"
 #include "Transforms/Gpu/Reductions.h"
 
 enum { MAX_LANE_ROWS = 2 };
@@ -68,8 +69,7 @@ static MlirValue gatherFromGroups(const Product *product, Coordinate row, int fi
   return reinterpret(b, packOf(b, all, 2 * wordCount), packType(elementTypeOf(own), count));
 }
 
-/// The left operand of each of the thread's rows, for one chunk of the depth from `first`.
-static const MlirValue *rowOperandsAt(Product *product, int first) {
+const MlirValue *rowOperandsAt(Product *product, int first) {
   const Lowering *lowering = product->frame->lowering;
   Axis rows = lowering->layout.rows;
   MlirValue *operands = &product->rowOperands[(size_t)first * rows.count];
@@ -181,6 +181,10 @@ void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirV
                    Interlude interlude) {
   enum { REGISTERS_IN_FLIGHT = 16 };
   const Lowering *lowering = product->frame->lowering;
+  if (usesWarpgroups(&lowering->schedule)) {
+    multiplyPanels(product, layout, base, interlude);
+    return;
+  }
   Work work = planWork(product, slice, layout, base);
   int unitBytes = work.chunk * work.operandsPerUnit * layout->swizzle.elementBytes;
   int lead = (int)minOf(4 * REGISTERS_IN_FLIGHT / unitBytes, work.unitCount);

@@ -26,6 +26,8 @@ typedef struct Interlude {
 } Interlude;
 
 Product beginProduct(Frame *frame, MlirOperation contract);
+/// The left operand of each of the thread's rows, for one chunk of the depth from `first`.
+const MlirValue *rowOperandsAt(Product *product, int first);
 /// Computes the left operand now. Otherwise each part is computed just before it is multiplied.
 void prepareRowOperands(Product *product);
 void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,

@@ -78,12 +78,22 @@ static void barrierForHalf(Frame *frame, IntPredicate predicate) {
   MlirValue thread = lowering->instructions->firstLane(b, lowering->thread);
   MlirValue isInHalf = cmpi(b, predicate, thread, constI32(b, lowering->threads / 2));
   Branch branch = beginIf(b, isInHalf, (Types){0});
+  if (lowering->schedule.isStaggered)
+    finishCopies(newFrame(frame, frame->source, branch.then));
   lowering->instructions->barrier(&branch.then);
   yield(&branch.then, NO_VALUES);
   yield(&branch.otherwise, NO_VALUES);
 }
 
+void meetStaggered(Frame *frame, ProductRole product) {
+  barrierForHalf(frame, product == SCORE_PRODUCT ? INT_LT : INT_GE);
+}
+
 void beginPingPong(Frame *frame) {
+  if (frame->lowering->schedule.isStaggered) {
+    placeBarrier(frame);
+    frame->lowering->isSkewed = true;
+  }
   if (!frame->lowering->schedule.isPingPong)
     return;
   placeBarrier(frame);
@@ -94,7 +104,8 @@ void beginPingPong(Frame *frame) {
 void endPingPong(Frame *frame) {
   if (!frame->lowering->isSkewed)
     return;
-  barrierForHalf(frame, INT_LT);
+  if (!frame->lowering->schedule.isStaggered)
+    barrierForHalf(frame, INT_LT);
   frame->lowering->isSkewed = false;
   forgetLdsState(frame->lowering);
 }

@@ -29,4 +29,9 @@ MlirValue beginWritingSlice(Frame *frame, const SliceBuffers *buffers, int posit
 void beginPingPong(Frame *frame);
 void endPingPong(Frame *frame);
 
+/// A staggered loop's one barrier, which the earlier half of the waves meets after the product with
+/// k, and the later half before the one with v. Between two of them, all read the same v and the k
+/// after it, and write the other buffer of each.
+void meetStaggered(Frame *frame, ProductRole product);
+
 #endif

@@ -119,6 +119,10 @@ static MlirValue threadPlace(Lowering *lowering, const Swizzle *swizzle, Spread 
 MlirValue swizzledAddress(Frame *frame, MlirValue base, const Swizzle *swizzle, Coordinate line,
                           Coordinate place) {
   Lowering *lowering = frame->lowering;
+  if (swizzle->panelLines) {
+    line.offset += place.offset / swizzle->pitch * swizzle->panelLines;
+    place.offset %= swizzle->pitch;
+  }
   int varyingBits = coordinateBitsOf(place.spread);
   for (int bit = 0; bit < THREAD_BITS; bit++)
     varyingBits |= flipOf(swizzle, weightOf(line.spread, bit));

@@ -9,6 +9,7 @@ enum { LINE_BITS = 11 };
 /// Element `place` of line `line` is at `line * pitch + (place ^ the flips of line's set bits)`.
 typedef struct Swizzle {
   int pitch, elementBytes;
+  int panelLines; ///< If not 0, places past the pitch go on in a panel this many lines further.
   int flips[LINE_BITS];
 } Swizzle;
 

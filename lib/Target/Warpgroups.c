@@ -1,0 +1,100 @@
+#include "Target/Warpgroups.h"
+
+#include "Support/Error.h"
+#include "Support/Numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+  GROUP_WAVES = 4, ///< One on each SIMD.
+  MAX_COLUMNS = 256,
+  COPY_ELEMENTS = 8,
+  /// Addresses and statistics.
+  SPARE_REGISTERS = 32,
+  /// What the driver keeps of a unit's LDS for each workgroup.
+  RESERVED_BYTES = KIB(1),
+};
+
+static bool dividesTile(const Chip *chip, TileShape tile, const Schedule *s, AttnError *why) {
+  if (waveCount(s) != s->rowWaves || s->rowWaves % GROUP_WAVES != 0 ||
+      tile.rows % (s->rowWaves * s->op->shape->rows) != 0)
+    return fail(why,
+                "its waves must come in fours, all along rows, with a multiple of %d rows each",
+                s->op->shape->rows);
+  if (tile.keys > MAX_COLUMNS || tile.widths[VALUE_PRODUCT] > MAX_COLUMNS)
+    return fail(why, "tile-keys and d_value must be at most %d", MAX_COLUMNS);
+  for (int role = 0; role < PRODUCT_COUNT; role++) {
+    int panel = panelWidth(tile.widths[role]);
+    int lines = s->rowWaves * chip->waveSize * COPY_ELEMENTS / panel;
+    if (tile.widths[role] % panel != 0 || tile.keys % lines != 0)
+      return fail(why, "%d waves cannot share a block of %d by %d evenly", s->rowWaves, tile.keys,
+                  tile.widths[role]);
+  }
+  return true;
+}
+
+/// The weights take the place of the scores.
+static int estimateRegisters(const Chip *chip, TileShape tile, const Schedule *s) {
+  int columns = tile.widths[SCORE_PRODUCT] / 2 + tile.keys + tile.widths[VALUE_PRODUCT];
+  return tile.rows / s->rowWaves * columns / chip->waveSize + SPARE_REGISTERS;
+}
+
+/// A group of waves does one thing at a time, so only other groups overlap with it.
+static double estimateCycles(TileShape tile, const Schedule *s, int workgroups) {
+  const double cyclesPerScore = 0.09;
+  const double bytesPerCycle = 32;
+  const double latencyCycles = 300;
+  const MatrixShape *shape = s->op->shape;
+  double scores = (double)tile.rows * tile.keys;
+  double width = tile.widths[SCORE_PRODUCT] + tile.widths[VALUE_PRODUCT];
+  double matrix =
+      scores * width / (shape->rows * shape->columns * s->op->depth) * s->op->cycles / GROUP_WAVES;
+  double vector = scores * cyclesPerScore;
+  double loads = tile.keys * width * operandBytes(tile.operand) / bytesPerCycle;
+  double bound = fmax(fmax(matrix, vector), loads);
+  double serial = fmax(matrix + vector, loads) + latencyCycles;
+  double independent = workgroups * (s->isStaggered ? 2 : 1);
+  return bound + (serial - bound) / (independent * independent);
+}
+
+static bool chooseBuffering(const Options *options, Schedule *s, AttnError *why) {
+  bool canStagger = s->rowWaves >= 2 * GROUP_WAVES && options->ldsBuffers != 1;
+  if (options->pingPong == 1 && !canStagger)
+    return fail(why, "ping-pong needs lds-buffers=2, and eight or more waves");
+  s->isPingPong = false;
+  s->isStaggered = canStagger && options->pingPong != 0;
+  s->ldsBuffers = options->ldsBuffers == 1 ? 1 : 2;
+  const int prefetches[] = {options->kPrefetch, options->vPrefetch};
+  for (int role = 0; role < PRODUCT_COUNT; role++) {
+    if (prefetches[role] > PRODUCT_COUNT)
+      return fail(why, "a prefetch of %d steps is longer than a block, which takes %d",
+                  prefetches[role], PRODUCT_COUNT);
+    s->slices[role] = 1;
+    s->prefetch[role] = prefetches[role] == OPTION_AUTO ? 0 : prefetches[role];
+  }
+  return true;
+}
+
+bool planWarpgroups(const Chip *chip, TileShape tile, const Options *options, Schedule *schedule,
+                    AttnError *why) {
+  if (!dividesTile(chip, tile, schedule, why) || !chooseBuffering(options, schedule, why))
+    return false;
+  int ldsBytes = schedule->ldsBuffers * tile.keys * operandBytes(tile.operand) *
+                 (tile.widths[SCORE_PRODUCT] + tile.widths[VALUE_PRODUCT]);
+  if (ldsBytes > chip->ldsBytes)
+    return fail(why, "it needs %d bytes of LDS, and a workgroup has %d", ldsBytes, chip->ldsBytes);
+  int groups = schedule->rowWaves / GROUP_WAVES;
+  int registers = estimateRegisters(chip, tile, schedule);
+  int available = (int)minOf(chip->waveRegisters + 1, chip->simdRegisters / groups);
+  if (registers > available)
+    return fail(why, "it needs about %d registers a lane, and each of %d waves has %d", registers,
+                schedule->rowWaves, available);
+  int workgroups = (int)minOf(chip->unitLdsBytes / (ldsBytes + RESERVED_BYTES),
+                              chip->simdRegisters / registers / groups);
+  if (getenv("ATTN_CTAS"))
+    workgroups = atoi(getenv("ATTN_CTAS")); // EXPERIMENT
+  schedule->wavesPerSimd = workgroups * groups;
+  schedule->cycles = estimateCycles(tile, schedule, workgroups);
+  return true;
+}
