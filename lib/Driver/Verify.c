@@ -3,6 +3,7 @@
 #include "Dialect/Problem.h"
 #include "Driver/Run.h"
 #include "Support/Error.h"
+#include "Target/Chip.h"
 
 #include <string.h>
 
@@ -11,6 +12,7 @@ enum { MAX_SAMPLED_ROWS = 512 };
 typedef struct Verifier {
   Arena arena;
   const Interface *entry;
+  const Chip *chip; ///< Null for the CPU and the reference.
   Ops ops;
   ReferenceSlot *slots; ///< One for each op; null unless they run once each, in order.
   AttnCall expected;
@@ -106,8 +108,10 @@ static bool requestReferences(Verifier *v, const AttnCall *got, bool isSampled, 
   for (int output = 0; output < outputCountOf(v->entry); output++) {
     int position;
     ReferenceSlot *slot = findSlot(v, output, &position);
-    if (slot)
+    if (slot) {
       slot->request.wantsAllowances = true;
+      slot->request.flushesHalfSubnormals = v->chip && v->chip->flushesHalfSubnormals;
+    }
     if (!isSampled)
       continue;
     if (!slot || v->ops.count != 1 || (output == 0 && position != 0))
@@ -153,7 +157,7 @@ static void freeVerifier(Verifier *v) {
 bool runAndVerify(const AttnProgram *program, const AttnCall *call, const AttnRunOptions *options,
                   const Verification *verification, AttnError *error) {
   const Interface *entry = &program->entry;
-  Verifier v = {.entry = entry};
+  Verifier v = {.entry = entry, .chip = findChip(program->session.options.chip, NULL)};
   v.ops = collectOps(&v.arena, program->session.source, isDeviceOp);
   v.slots = runsInOrder(&v) ? ARENA_NEW(&v.arena, ReferenceSlot, v.ops.count) : NULL;
   v.arguments = ARENA_NEW(&v.arena, Tensor, entry->argumentCount);

@@ -25,6 +25,7 @@ typedef struct Job {
   Operands operands;
   ScoreProgram *score;
   const Tensor *chosenRows;
+  bool flushesHalfSubnormals;
   Tensor outputs[3], bounds[2]; ///< Views; of split 0 in a partial attention.
 
   pthread_mutex_t lock; ///< Guards the rest.
@@ -95,8 +96,10 @@ static bool runTask(const Job *job, const Task *task, RowEvaluator *evaluator, d
 
 static void *work(void *argument) {
   Job *job = argument;
-  RowEvaluator evaluator = {
-      .operands = &job->operands, .score = job->score, .wantsErrors = job->bounds[0].data != NULL};
+  RowEvaluator evaluator = {.operands = &job->operands,
+                            .score = job->score,
+                            .flushesHalfSubnormals = job->flushesHalfSubnormals,
+                            .wantsErrors = job->bounds[0].data != NULL};
   double squares[2] = {0};
   bool hasMemory = true;
   for (Task task; hasMemory && takeTask(job, &task);)
@@ -152,7 +155,8 @@ static bool addOutputs(Job *job, const ReferenceRequest *request, Reference *ref
 
 bool computeAttention(MlirOperation op, const Bindings *bindings, const ReferenceRequest *request,
                       Reference *reference, AttnError *error) {
-  Job job = {.lock = PTHREAD_MUTEX_INITIALIZER};
+  Job job = {.flushesHalfSubnormals = request->flushesHalfSubnormals,
+             .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!bindOperands(op, bindings, &job.operands, error))
     return false;
   for (Role role = ROLE_Q; role < ROLE_OUT; ++role)

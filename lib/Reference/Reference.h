@@ -9,6 +9,8 @@ typedef struct ReferenceRequest {
   /// Allowances cost as much again as the results. They hold for a device that was given the very
   /// same operands.
   bool wantsAllowances;
+  /// The device's products take subnormal f16 operands as 0, which no kernel can prevent.
+  bool flushesHalfSubnormals;
   /// Optional: an i1 for each row of the first output, whose shape it has but for the last
   /// dimension. Rows that are false are neither computed nor compared.
   const Tensor *rows;

@@ -23,13 +23,16 @@ static double loadPerScore(const Operands *operands, Role role, const ScorePosit
 }
 
 /// Reads a row of q, k or v, times its scale.
-static void loadFeatures(const Operands *operands, Role role, Place place, int64_t batch,
+static void loadFeatures(RowEvaluator *evaluator, Role role, Place place, int64_t batch,
                          double *features) {
+  const Operands *operands = evaluator->operands;
   const Problem *problem = &operands->problem;
   const Tensor *scales = operands->tensors[ROLE_Q_SCALE + (role - ROLE_Q)];
   double scale = scales ? loadBroadcast(scales, (int64_t[]){batch, place.head}, 2) : 1;
   Tensor row =
       rowAt(operands->tensors[role], role == ROLE_Q ? problem->queryDims : problem->keyDims, place);
+  bool flushes = evaluator->flushesHalfSubnormals && row.element == ATTN_F16;
+  evaluator->flushed[role] = flushes ? 0x1p-14 * fabs(scale) : 0;
   int64_t step = row.strides[0] * elementBytes(row.element);
   for (int64_t c = 0; c < row.shape[0]; ++c)
     features[c] = scale * loadElement(row.element, (char *)row.data + c * step);
@@ -70,8 +73,8 @@ static bool loadHead(RowEvaluator *evaluator, const Sequence *sequence, int64_t 
   for (int64_t n = 0; evaluator->isLoaded && n < live.end - live.begin; ++n) {
     Place place = keyPlace(operands, sequence, kvHead, live.begin + n);
     double *value = evaluator->values + n * dValue;
-    loadFeatures(operands, ROLE_K, place, sequence->batch, evaluator->keys + n * dHead);
-    loadFeatures(operands, ROLE_V, place, sequence->batch, value);
+    loadFeatures(evaluator, ROLE_K, place, sequence->batch, evaluator->keys + n * dHead);
+    loadFeatures(evaluator, ROLE_V, place, sequence->batch, value);
     // Even where it is hidden, a value that is not padding may arrive as 0 * NaN.
     for (int64_t c = 0; c < dValue; ++c)
       evaluator->isColumnUnspecified[c] |= !isfinite(value[c]);
@@ -123,14 +126,26 @@ static double modifyScore(const RowEvaluator *evaluator, const ScorePosition *at
                           : score;
 }
 
+/// How much of a product the device may lose with subnormal elements.
+static double flushedMagnitude(const RowEvaluator *evaluator, const double *key) {
+  if (!evaluator->flushesHalfSubnormals)
+    return 0;
+  const double *query = evaluator->query, *flushed = evaluator->flushed;
+  double magnitude = 0;
+  for (int64_t c = 0; c < evaluator->operands->problem.dHead; ++c)
+    if (fabs(query[c]) < flushed[ROLE_Q] || fabs(key[c]) < flushed[ROLE_K])
+      magnitude += fabs(query[c] * key[c]);
+  return magnitude;
+}
+
 /// Follows both ends of the product's error through the rest of the score. That way a rounding
 /// which every device must do alike, as beside a bias of 1e10, costs nothing.
-static double scoreError(const RowEvaluator *evaluator, const ScorePosition *at, Product product,
-                         double score) {
+static double scoreError(const RowEvaluator *evaluator, const ScorePosition *at, const double *key,
+                         Product product, double score) {
   const Problem *problem = &evaluator->operands->problem;
   double roundings = sqrt((double)problem->dHead) + 3; // The running sum's, and the scales'.
-  double error =
-      F32_ROUNDING * fabs(problem->scale) * (2 * product.magnitude + roundings * fabs(product.sum));
+  double rounding = F32_ROUNDING * (2 * product.magnitude + roundings * fabs(product.sum));
+  double error = fabs(problem->scale) * (rounding + flushedMagnitude(evaluator, key));
   double scaled = problem->scale * product.sum, skew = 4 * F32_ROUNDING;
   double low = modifyScore(evaluator, at, scaled - error, -skew);
   double high = modifyScore(evaluator, at, scaled + error, skew);
@@ -142,7 +157,7 @@ static void gatherTerms(RowEvaluator *evaluator, const Sequence *sequence, Score
   const Operands *operands = evaluator->operands;
   int64_t dHead = operands->problem.dHead;
   KeyRange keys = keysOfRow(operands, sequence, at.i);
-  loadFeatures(operands, ROLE_Q, queryPlace(sequence, at.h, at.i), at.b, evaluator->query);
+  loadFeatures(evaluator, ROLE_Q, queryPlace(sequence, at.h, at.i), at.b, evaluator->query);
   for (at.j = keys.begin; at.j < keys.end; ++at.j) {
     if (operands->tensors[ROLE_MASK] && loadPerScore(operands, ROLE_MASK, &at) == 0)
       continue;
@@ -155,10 +170,11 @@ static void gatherTerms(RowEvaluator *evaluator, const Sequence *sequence, Score
         score > FLT_MAX || fabs(scaled) > FLT_MAX ||
         (isnan(scaled) && (hasInfinity(evaluator->query, dHead) || hasInfinity(key, dHead)));
     if (score != -INFINITY)
-      evaluator->terms[row->count++] = (Term){
-          .score = score,
-          .scoreError = evaluator->wantsErrors ? scoreError(evaluator, &at, product, score) : 0,
-          .value = evaluator->values + n * row->width};
+      evaluator->terms[row->count++] =
+          (Term){.score = score,
+                 .scoreError =
+                     evaluator->wantsErrors ? scoreError(evaluator, &at, key, product, score) : 0,
+                 .value = evaluator->values + n * row->width};
   }
 }
 
@@ -178,6 +194,7 @@ bool evaluateRow(RowEvaluator *evaluator, const Sequence *sequence, int64_t head
     ScorePosition at = {.b = sequence->batch, .h = head, .i = i, .p = i + sequence->diagonal};
     gatherTerms(evaluator, sequence, at, &row);
     row.terms = evaluator->terms;
+    row.flushedValue = evaluator->flushed[ROLE_V];
   }
   finishRow(&row, results);
   return true;

@@ -10,11 +10,12 @@
 typedef struct RowEvaluator {
   const Operands *operands;
   const ScoreProgram *score; ///< Null without a score region.
-  bool wantsErrors;
+  bool wantsErrors, flushesHalfSubnormals;
 
   bool isLoaded;
   int64_t batch, kvHead, capacity;
   double *keys, *values;
+  double flushed[3]; ///< Of q, k and v as last loaded: smaller elements may count as 0.
   Term *terms;
   Register *registers;
   bool isColumnUnspecified[MAX_HEAD_SIZE];

@@ -95,6 +95,15 @@ static void addErrors(double *restrict worst, double *restrict squares, const do
   }
 }
 
+static void addFlushedValues(const SoftmaxRow *row, const double *value, double weight,
+                             double *worst, double *squares) {
+  for (int64_t c = 0; row->flushedValue > 0 && c < row->width; ++c)
+    if (fabs(value[c]) < row->flushedValue) {
+      worst[c] += weight * fabs(value[c]);
+      squares[c] += pow(weight * value[c], 2);
+    }
+}
+
 static void allowOut(const SoftmaxRow *row, const Totals *totals, double lowestLogSum,
                      const RowResults *results) {
   double *worst = row->scratch + row->width, *squares = worst + row->width;
@@ -103,7 +112,8 @@ static void allowOut(const SoftmaxRow *row, const Totals *totals, double lowestL
   double allRounding = 0;
   for (int64_t n = 0; n < row->count; ++n) {
     Exponent exponent = exponentOf(row, totals, n);
-    double rounding = weightError(row, exp(exponent.value)) / totals->sum;
+    double weight = exp(exponent.value), rounding = weightError(row, weight) / totals->sum;
+    addFlushedValues(row, row->terms[n].value, weight / totals->sum, worst, squares);
     allRounding += rounding;
     addErrors(worst, squares, row->terms[n].value, totals->mean, rounding,
               shareError(exponent, lowestLogSum), row->width);

@@ -20,6 +20,7 @@ typedef struct SoftmaxRow {
   double sink;            ///< -inf for none.
   double base;            ///< Was taken off every score and the sink, and goes back on the LSE.
   ElementType weightType; ///< What a device may round the weights to.
+  double flushedValue;    ///< Smaller values may count as 0.
   bool isUnspecified;
   const bool *isColumnUnspecified; ///< May be null. A NaN that is due stays due.
   double *scratch;                 ///< For `3 * width` numbers.

@@ -105,6 +105,7 @@ static const MatrixOp hopperOps[] = {
 // clang-format off
 const Chip chips[] = {
     {.name = "gfx90a", CDNA, .units = 110, .chiplets = 1, .matrixOps = cdna2Ops,
+     .flushesHalfSubnormals = true,
      .ldsBytes = KIB(64), .unitLdsBytes = KIB(64), .ldsReadBanks = 32, .wideReadLanes = {1, 2, 20},
      .tileRows = 128, .tileKeys = 64},
     {.name = "gfx942", CDNA, .units = 304, .chiplets = 8, .matrixOps = cdna3Ops,

@@ -80,8 +80,9 @@ typedef struct Chip {
   TransposingRead transposingRead; ///< Zero if it has none.
   bool hasBf16Conversion, hasRowExchange, hasBufferLoads, hasUnalignedAccess;
   bool hasAsyncCopies, overlapsMatrixAndVector;
-  bool hasCountedBarriers; ///< A barrier counts waves, wherever in the code each one is.
-  int tileRows, tileKeys;  ///< The largest tile that is chosen by default.
+  bool flushesHalfSubnormals; ///< Its 16-bit matrix instructions take subnormal operands as 0.
+  bool hasCountedBarriers;    ///< A barrier counts waves, wherever in the code each one is.
+  int tileRows, tileKeys;     ///< The largest tile that is chosen by default.
 } Chip;
 
 extern const Chip chips[];

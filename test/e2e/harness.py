@@ -104,13 +104,13 @@ class Runner:
         self.directory = directory
 
     def arguments(self, mlir, inputs=(), outputs=0):
-        """Writes the files. An input is an array, a mapped file, or a path."""
+        """Writes the files. An input is an array, a mapped file, a path or "random"."""
         source = self.directory / "in.mlir"
         source.write_text(mlir)
         arguments = [source, "--device", self.device]
         for number, value in enumerate(inputs):
             path = getattr(value, "filename", value)
-            if not isinstance(path, Path):
+            if not isinstance(path, Path | str):
                 path = self.directory / f"in{number}.npy"
                 np.save(path, value)
             arguments += ["--input", path]

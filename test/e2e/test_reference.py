@@ -208,5 +208,6 @@ def test_partial_attentions_combine_to_the_whole(ref):
     mlir = generate("batch_size=3 n_head=2 layout=bshd type=f32 kv_lens sinks split_kv=3 lse")
     split = succeed("attn-opt", "--attn-split-kv", stdin=mlir)
     assert "attn.partial_attention" in split
-    for got, wanted in zip(ref.run(split), ref.run(mlir), strict=True):
+    inputs = ["random"] * 3 + [[200, 0, 7], [0.5, 4]]
+    for got, wanted in zip(ref.run(split, inputs), ref.run(mlir, inputs), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-6)
