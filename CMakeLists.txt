@@ -27,6 +27,10 @@ if(ATTN_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_compile_options(${sanitizers} -fno-omit-frame-pointer -O1 -g1)
   add_link_options(${sanitizers})
+  if(CMAKE_C_COMPILER_ID MATCHES "Clang")
+    # Code compiled at run time has no type tag before it, and instrumented loops do not vectorise.
+    add_compile_options(-fno-sanitize=function -Wno-pass-failed)
+  endif()
 endif()
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
                         $<$<COMPILE_LANGUAGE:C>:ATTN_VERSION="${PROJECT_VERSION}">)
