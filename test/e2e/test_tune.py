@@ -1,0 +1,71 @@
+"""attn-compile --tune, and the use of its result."""
+
+import json
+
+import pytest
+from harness import call, generate, refusal, succeed
+
+# Most options are given, so that the search is short; and few keys a block is a poor choice.
+GIVEN = "tile-rows=64 waves=2 key-waves=1 dim-waves=1 matrix-size=32 rescale-threshold=0"
+
+
+@pytest.fixture
+def problem(tmp_path):
+    path = tmp_path / "in.mlir"
+    path.write_text(generate("n_head=1 n_ctx=256 d_head=32"))
+    return path
+
+
+def saved(tmp_path, **members):
+    path = tmp_path / "tuned.json"
+    path.write_text(json.dumps({"tuning_version": 1, "chip": "gfx942", "options": ""} | members))
+    return path
+
+
+def test_the_saved_options_give_the_time_that_the_search_found(problem, tmp_path):
+    result = tmp_path / "tuned.json"
+    done = call("attn-compile", problem, "--chip", "gfx942", "--options", GIVEN, "--tune", result)
+    assert done.returncode == 0, done.stderr
+    tuning = json.loads(result.read_text())
+    assert (tuning["times"], tuning["options"].endswith(GIVEN)) == ("modelled", True)
+    times = [float(line.split()[1]) for line in done.stderr.splitlines() if " us  " in line]
+    assert len(times) > 2
+    assert tuning["nanoseconds"] == pytest.approx(1000 * min(times), rel=0.01)
+
+    stats = tmp_path / "stats.json"
+    flags = ("--device", "sim:gfx942", "--tuned", result, "--sample", "--verify", "--stats", stats)
+    succeed("attn-run", problem, *flags)
+    cycles = json.loads(stats.read_text())["modelled_cycles"]
+    assert cycles / 2.1 == pytest.approx(tuning["nanoseconds"], abs=1)
+
+
+def test_a_result_supplies_chip_and_options_and_the_command_line_wins(problem, tmp_path):
+    def assembly(*flags):
+        return succeed("attn-compile", problem, "--emit", "asm", *flags)
+
+    result = saved(tmp_path, options="tile-keys=32")
+    tuned = assembly("--tuned", result)
+    overridden = assembly("--tuned", result, "--options", "tile-keys=128")
+    assert tuned == assembly("--chip", "gfx942", "--options", "tile-keys=32")
+    assert overridden == assembly("--chip", "gfx942", "--options", "tile-keys=128") != tuned
+
+
+@pytest.mark.parametrize(
+    "members, message",
+    [
+        ({"chip": "gfx950"}, "tuned for gfx950, not for gfx942"),
+        ({"tuning_version": 2}, "has version 2"),
+        ({"tuning_version": None}, "no result of --tune"),
+        ({"options": 3}, '"options" must be a string'),
+        ({"options": "colour=red"}, "colour"),
+    ],
+)
+def test_a_result_that_does_not_apply_is_refused(problem, tmp_path, members, message):
+    flags = ("--chip", "gfx942", "--emit", "asm", "--tuned", saved(tmp_path, **members))
+    assert message in refusal("attn-compile", problem, *flags)
+
+
+def test_a_problem_that_does_not_compile_saves_nothing(problem, tmp_path):
+    result = tmp_path / "tuned.json"
+    assert "gfx7" in refusal("attn-compile", problem, "--chip", "gfx7", "--tune", result)
+    assert not result.exists()
