@@ -7,7 +7,6 @@ import numpy as np
 from harness import succeed
 
 CDNA = ["gfx90a", "gfx942", "gfx950"]
-RDNA = ["gfx1100", "gfx1201"]
 
 
 def wave_size(chip):

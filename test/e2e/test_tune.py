@@ -5,7 +5,7 @@ import json
 import pytest
 from harness import call, generate, refusal, succeed
 
-# Most options are given, so that the search is short; and few keys a block is a poor choice.
+# Most options are given, so that the search is short.
 GIVEN = "tile-rows=64 waves=2 key-waves=1 dim-waves=1 matrix-size=32 rescale-threshold=0"
 
 

@@ -46,12 +46,12 @@ BankCycles bankCycles(const Machine *machine, const Step *step) {
   return cycles;
 }
 
-int cacheLines(const Machine *machine, const Step *step) {
+int cacheLines(const Machine *machine, const Step *step, uint64_t base) {
   uint64_t lines[MAX_LANES];
   int count = 0;
   int shift = log2Ceil(machine->lineBytes);
   for (uint64_t lanes = step->globalLanes; lanes; lanes &= lanes - 1) {
-    uint64_t line = step->globalAddresses[__builtin_ctzll(lanes)] >> shift;
+    uint64_t line = (step->globalAddresses[__builtin_ctzll(lanes)] - base) >> shift;
     int known = count - 1;
     while (known >= 0 && lines[known] != line)
       --known;

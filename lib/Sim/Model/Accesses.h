@@ -12,7 +12,7 @@ typedef struct BankCycles {
 /// How long the LDS banks are busy. `step` has LDS addresses.
 BankCycles bankCycles(const Machine *machine, const Step *step);
 
-/// How many cache lines are touched. `step` has global addresses.
-int cacheLines(const Machine *machine, const Step *step);
+/// How many cache lines are touched, if one starts at `base`. `step` has global addresses.
+int cacheLines(const Machine *machine, const Step *step, uint64_t base);
 
 #endif

@@ -134,7 +134,8 @@ const Route *heaviestRoute(const Routes *routes, Code code, double *weights) {
   sumRuns(code, weights);
   const Route *heaviest = NULL;
   double most = 0;
-  for (const Route *route = routes->routes; route < routes->routes + routes->count; ++route) {
+  for (int r = 0; r < routes->count; ++r) {
+    const Route *route = &routes->routes[r];
     double weight = sumRoute(route, weights);
     if (weight > most ||
         (heaviest && weight == most && route->firstWorkgroup < heaviest->firstWorkgroup)) {

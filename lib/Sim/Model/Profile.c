@@ -78,7 +78,7 @@ static void appendLaunch(const Machine *machine, const LaunchReport *launch, Att
 
 void appendProfile(const Report *report, AttnBytes *text) {
   const Machine *machine = report->machine;
-  if (!machine) {
+  if (!report->launches) {
     appendText(text, "Nothing was launched.\n");
     return;
   }

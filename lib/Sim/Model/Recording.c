@@ -48,7 +48,9 @@ static void tallyGlobalAccess(const Trace *trace, const Step *step, Tally *tally
   if (buffer == 0) // Kernel arguments and constants.
     return;
   tally->buffer = buffer > tally->buffer ? buffer : tally->buffer;
-  tally->lines += cacheLines(trace->machine, step);
+  // Where the host happened to put a buffer must not show: a device aligns it.
+  uint64_t base = (uintptr_t)trace->launch->buffers[buffer - 1].pointer;
+  tally->lines += cacheLines(trace->machine, step, base);
   tally->globalBytes += step->globalBytes;
 }
 
