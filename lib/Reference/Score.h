@@ -3,8 +3,8 @@
 #define ATTN_REFERENCE_SCORE_H
 
 #include "Reference/Bindings.h"
-#include "Support/ScalarOps.h"
 #include "Support/Arena.h"
+#include "Support/ScalarOps.h"
 
 typedef struct ScoreProgram ScoreProgram;
 

@@ -129,3 +129,13 @@ def test_a_sink_is_counted_once(runner, splits):
     out, lse = runner.attend(q, k, v, sinks=[np.log(256)], split_kv=splits)
     np.testing.assert_array_equal(out, 0.5)
     np.testing.assert_allclose(lse, np.log(512), rtol=1e-6)
+
+
+@pytest.mark.always("cpu", "sim:gfx90a")
+@pytest.mark.parametrize("options", ["exp=auto", "exp=exact"])
+def test_many_weights_that_are_subnormal_in_f16_still_add_up(runner, options):
+    """One key has weight 1, and a thousand have 4.5e-5. gfx90a's products flush subnormals."""
+    q, k, v = np.zeros((1, 1, 1, 64)), np.zeros((1, 1, 1001, 64)), np.ones((1, 1, 1001, 64))
+    q[..., 0], k[:, :, 0, 0], v[:, :, 0] = 8, 10, 0
+    out, _ = runner.attend(q, k, v, split_kv=1, options=options)
+    np.testing.assert_allclose(out, 1000 / (1000 + np.exp(10)), rtol=2e-3)
