@@ -16,9 +16,12 @@ static MlirValue loadClamped(Builder *b, MlirValue table, const MlirValue *indic
   int rank = rankOf(table);
   MlirValue *clamped = ARENA_NEW(b->arena, MlirValue, rank);
   MlirValue hasElements = NO_VALUE;
+  // Dynamic sizes are read on the host.
+  Builder host =
+      builderBefore(b->arena, enclosingOp(mlirBlockGetParentOperation(b->block), "scf.forall"));
   for (int d = 0; d < rank; d++) {
     MlirValue zero = constIndex(b, 0);
-    MlirValue size = sizeOf(b, table, d);
+    MlirValue size = sizeOf(&host, table, d);
     MlirValue last = minBy(b, addBy(b, size, -1), INT32_MAX);
     clamped[d] = castInt(b, clampi(b, indices[d], zero, last), intType(b, 32));
     hasElements = both(b, hasElements, cmpi(b, INT_GT, size, zero));
