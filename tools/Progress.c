@@ -16,7 +16,7 @@ bool showProgress(void *context, uint64_t done, uint64_t total) {
     return true;
   progress->nextUpdate = now + 0.1;
   progress->isShown = true;
-  (void)fprintf(stderr, "\r\033[K%3.0f%%  workgroup %" PRIu64 " of %" PRIu64,
+  (void)fprintf(stderr, "\r\033[K%3.0f%%  %" PRIu64 " of %" PRIu64,
                 100.0 * (double)done / (double)total, done, total);
   return true;
 }

@@ -53,6 +53,8 @@ const AttnBytes *attnProgramManifest(const AttnProgram *program);
 /// Of the function that the program runs.
 int attnProgramArgumentCount(const AttnProgram *program);
 int attnProgramResultCount(const AttnProgram *program);
+/// Whether that argument is a memref that the function writes.
+bool attnProgramWritesArgument(const AttnProgram *program, int index);
 
 /// As `attnFunctionRun`, but on any device. It first refuses lengths and page numbers that are out
 /// of range. What is not attention runs on the CPU.
@@ -62,6 +64,18 @@ bool attnProgramRun(const AttnProgram *program, const AttnCall *call, const Attn
 /// For launches on device data. Returns null unless the function is attention alone and the device
 /// is a GPU or the simulator.
 const AttnFunction *attnProgramFunction(const AttnProgram *program, AttnError *error);
+
+/// What to run the cycle model on. All zero is random arguments, and every workgroup.
+typedef struct AttnModelRequest {
+  const AttnTensor *arguments; ///< One for each of the function's, or null.
+  const char *sizes;           ///< Of random arguments: "batch_size=2,n_ctx_kv=4096".
+  bool sample;                 ///< Execute a few workgroups only, and extrapolate.
+  AttnRunOptions options;
+} AttnModelRequest;
+
+/// Runs a program for "sim:CHIP", and appends what attn-run writes for --stats and --profile.
+bool attnProgramModel(const AttnProgram *program, const AttnModelRequest *request, AttnBytes *stats,
+                      AttnBytes *profile, AttnError *error);
 
 typedef enum AttnStage {
   ATTN_STAGE_ATTENTION, ///< MLIR: the functions that go to the device, after raising.

@@ -39,6 +39,7 @@ typedef struct AttnCall {
 
 typedef struct AttnChip {
   char name[64];
+  int ordinal; ///< Which of the machine's GPUs it is.
 } AttnChip;
 
 /// The chip to compile for, such as "gfx942:sramecc+:xnack-".
@@ -92,6 +93,9 @@ typedef struct AttnRunOptions {
   unsigned skippedChecks;
   int threads;
   struct AttnReport *report; ///< Null, except in attn's own tools: runs the cycle model.
+
+  /// The least time between two calls of `progress`, for a callback that is dear.
+  double progressSeconds;
 } AttnRunOptions;
 
 /// Runs on tensors in host memory, of any strides, and waits. A result whose `data` is null is

@@ -1,11 +1,11 @@
 # The C API. The tools link it statically, since they use its internals too.
 add_library(AttnDriver STATIC
-  Compile.c Header.c HostCalls.c HostCode.c HostServices.c Interface.c Launches.c Mlir.c Partition.c
-  Run.c Session.c Signature.c Verify.c)
+  Compile.c Header.c HostCalls.c HostCode.c HostServices.c Interface.c Launches.c Mlir.c Model.c
+  Partition.c Run.c Session.c Signature.c Verify.c)
 target_link_libraries(AttnDriver PUBLIC AttnDevices AttnGenerate AttnReference
                       $<TARGET_FILE:MLIRCAPIExecutionEngine> MLIRExecutionEngineShared)
 
 attn_add_shared_library(Attn "attn*" Mlir.c)
 target_link_libraries(Attn PRIVATE AttnDriver)
 # Nothing in the library calls these, so the linker must be told to keep their files.
-target_link_options(Attn PRIVATE "LINKER:-u,attnProgramRun,-u,attnFunctionLaunch")
+target_link_options(Attn PRIVATE "LINKER:-u,attnProgramModel,-u,attnProgramRun,-u,attnFunctionLaunch")

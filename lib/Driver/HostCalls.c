@@ -1,5 +1,6 @@
 #include "Driver/HostCalls.h"
 
+#include "Dialect/Problem.h"
 #include "Reference/Bindings.h"
 #include "Support/Arithmetic.h"
 
@@ -95,6 +96,27 @@ Values buildHostCall(Builder *b, int piece, Values arguments, Types results) {
     put(b, arguments.items[i]);
   callLibrary(b, HOST_CALL, VALUES(constI64(b, piece)), (Types){0});
   return getAll(b, results);
+}
+
+static bool isKernel(MlirOperation op) { return isDeviceOp(op) && !isAttentionOp(op); }
+
+/// A kernel is normalised, so its operands are its dynamic upper bounds.
+static MlirValue countWorkItems(Builder *b, MlirOperation kernel) {
+  MlirAttribute bounds = attributeOf(kernel, "staticUpperBound");
+  MlirValue count = constIndex(b, 1);
+  for (int d = 0, dynamic = 0; d < mlirDenseArrayGetNumElements(bounds); d++) {
+    int64_t bound = mlirDenseI64ArrayGetElement(bounds, d);
+    count = muli(b, count, bound == DYNAMIC ? operandOf(kernel, dynamic++) : constIndex(b, bound));
+  }
+  return castInt(b, count, intType(b, 64));
+}
+
+void addProgressCalls(Arena *arena, MlirOperation module) {
+  Ops kernels = collectOps(arena, module, isKernel);
+  for (int i = 0; i < kernels.count; i++) {
+    Builder b = builderBefore(arena, mlirBlockGetFirstOperation(bodyOf(kernels.items[i], 0)));
+    callLibrary(&b, HOST_STEP, VALUES(countWorkItems(&b, kernels.items[i])), (Types){0});
+  }
 }
 
 static Types listTypes(Arena *arena, MlirType function, intptr_t count,

@@ -37,6 +37,9 @@ bool compileHostCode(Session *session, MlirOperation module, const Interface *fu
   Arena *arena = &session->arena;
   MlirOperation lowered = cloneModule(session, module);
   addEntryPoints(arena, lowered, functions, count);
+  if (!runPipelineUntil(session, lowered, "attn-to-cpu", "attn-to-blockwise"))
+    return false;
+  addProgressCalls(arena, lowered);
   if (!runPasses(session, lowered, "attn-to-cpu"))
     return false;
   code->engine = mlirExecutionEngineCreate(mlirModuleFromOperation(lowered), OPTIMIZATION_LEVEL, 0,
@@ -90,14 +93,15 @@ static bool conform(const Tensor *given, const TensorType *type, Tensor *usable,
 }
 
 bool runHostCode(const HostCode *code, int function, const Tensor *arguments, Tensor *results,
-                 const PieceRunner *runner, AttnError *error) {
+                 const PieceRunner *runner, const AttnRunOptions *options, AttnError *error) {
   const Interface *interface = &code->functions[function];
   Arena arena = {0};
   Tensor *usable = ARENA_NEW(&arena, Tensor, interface->argumentCount);
   bool done = true;
   for (int i = 0; done && i < interface->argumentCount; i++)
     done = conform(&arguments[i], &interface->argumentTypes[i], &usable[i], error);
-  done = done && enterHostCode(code->entryPoints[function], usable, results, runner, error);
+  done =
+      done && enterHostCode(code->entryPoints[function], usable, results, runner, options, error);
   for (int i = 0; i < interface->argumentCount; i++) {
     if (done && interface->isWritten[i] && usable[i].storage)
       done = copyTensor(&usable[i], &arguments[i], error);

@@ -28,6 +28,6 @@ typedef struct PieceRunner {
 
 /// Results are as a HostFunction's. `runner` is null for code that calls no piece.
 bool runHostCode(const HostCode *code, int function, const Tensor *arguments, Tensor *results,
-                 const PieceRunner *runner, AttnError *error);
+                 const PieceRunner *runner, const AttnRunOptions *options, AttnError *error);
 
 #endif

@@ -30,6 +30,8 @@ enum { BLOCK_ALIGNMENT = 256, MAX_PIECE_RESULTS = 3 };
 
 typedef struct Activation {
   const PieceRunner *runner;
+  const AttnRunOptions *options;
+  uint64_t steps;          ///< Work items begun, of the kernel that is running.
   const Tensor *available; ///< What `get` reads: the arguments, then `pieceResults`.
   Tensor pieceResults[MAX_PIECE_RESULTS];
   AttnBytes pending; ///< The Tensors that were `put` since the last call.
@@ -139,6 +141,16 @@ static void call(int64_t piece) {
     abandon();
 }
 
+static void step(uint64_t total) {
+  const AttnRunOptions *options = current->options;
+  uint64_t done = current->steps;
+  current->steps = (done + 1) % total;
+  if (options->progress && !options->progress(options->progressContext, done, total)) {
+    fail(current->error, "cancelled");
+    abandon();
+  }
+}
+
 void *findHostService(const char *symbol) {
 #define C_INTERFACE "_mlir_ciface_"
   static const struct {
@@ -148,6 +160,7 @@ void *findHostService(const char *symbol) {
       {C_INTERFACE HOST_PUT, (void *)put},
       {C_INTERFACE HOST_GET, (void *)get},
       {C_INTERFACE HOST_CALL, (void *)call},
+      {C_INTERFACE HOST_STEP, (void *)step},
       {"malloc", (void *)allocate},
       {"calloc", (void *)allocateZeroed},
       {"aligned_alloc", (void *)allocateAligned},
@@ -175,9 +188,12 @@ static bool runActivation(Activation *activation, EntryPoint *entryPoint) {
 }
 
 bool enterHostCode(EntryPoint *entryPoint, const Tensor *arguments, Tensor *results,
-                   const PieceRunner *runner, AttnError *error) {
-  Activation activation = {
-      .runner = runner, .available = arguments, .results = results, .error = error};
+                   const PieceRunner *runner, const AttnRunOptions *options, AttnError *error) {
+  Activation activation = {.runner = runner,
+                           .options = options,
+                           .available = arguments,
+                           .results = results,
+                           .error = error};
   activation.blocks.previous = activation.blocks.next = &activation.blocks;
   fail(error, "the function aborted");
   Activation *outer = current;

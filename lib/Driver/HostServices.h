@@ -9,6 +9,6 @@
 void *findHostService(const char *symbol);
 
 bool enterHostCode(EntryPoint *entryPoint, const Tensor *arguments, Tensor *results,
-                   const PieceRunner *runner, AttnError *error);
+                   const PieceRunner *runner, const AttnRunOptions *options, AttnError *error);
 
 #endif

@@ -31,7 +31,10 @@ static bool evaluateOp(Execution *execution, Frame *frame, MlirOperation op, Att
                        "with its result on cpu instead");
   ReferenceSlot unused = {0}, *slot = execution->slots ? execution->slots++ : &unused;
   Bindings bindings = bindingsOf(frame);
-  bool done = computeReference(op, &bindings, &slot->request, &slot->reference, error);
+  ReferenceRequest request = slot->request;
+  request.progress = execution->options->progress;
+  request.progressContext = execution->options->progressContext;
+  bool done = computeReference(op, &bindings, &request, &slot->reference, error);
   MlirValue outputs[3];
   for (int i = 0, count = readOutputs(op, outputs); done && i < count; i++)
     done = recordOutput(frame, outputs[i], &slot->reference.outputs[i], error);
@@ -85,7 +88,7 @@ static bool runPiece(void *context, int index, const Tensor *arguments, Tensor *
   if (execution->backend == BACKEND_REFERENCE)
     return runReference(execution, piece, arguments, results, error);
   if (execution->backend == BACKEND_CPU)
-    return runHostCode(&program->pieces, index, arguments, results, NULL, error);
+    return runHostCode(&program->pieces, index, arguments, results, NULL, options, error);
   return runFunctionOnHost(&program->module->functions[index], arguments, results, options, error);
 }
 
@@ -96,7 +99,7 @@ bool execute(Execution execution, const Tensor *arguments, Tensor *results, Attn
   if (!program->partition.host.ptr)
     return runPiece(&execution, 0, arguments, results, error);
   PieceRunner runner = {runPiece, &execution};
-  return runHostCode(&program->host, 0, arguments, results, &runner, error);
+  return runHostCode(&program->host, 0, arguments, results, &runner, execution.options, error);
 }
 
 static bool runOnOwnBackend(const void *callee, const Tensor *arguments, Tensor *results,
@@ -107,6 +110,10 @@ static bool runOnOwnBackend(const void *callee, const Tensor *arguments, Tensor 
 
 int attnProgramArgumentCount(const AttnProgram *program) { return program->entry.argumentCount; }
 int attnProgramResultCount(const AttnProgram *program) { return program->entry.resultCount; }
+
+bool attnProgramWritesArgument(const AttnProgram *program, int index) {
+  return index >= 0 && index < program->entry.argumentCount && program->entry.isWritten[index];
+}
 
 bool attnProgramRun(const AttnProgram *program, const AttnCall *call, const AttnRunOptions *options,
                     AttnError *error) {

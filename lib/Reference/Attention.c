@@ -23,15 +23,16 @@ typedef struct Task {
 
 typedef struct Job {
   Operands operands;
+  const ReferenceRequest *request;
+  pthread_t caller;
   ScoreProgram *score;
   const Tensor *chosenRows;
-  bool flushesHalfSubnormals;
   Tensor outputs[3], bounds[2]; ///< Views; of split 0 in a partial attention.
 
   pthread_mutex_t lock; ///< Guards the rest.
   Task next;
   double squares[2];
-  bool isOutOfMemory;
+  bool isOutOfMemory, isCancelled;
 } Job;
 
 /// With `thd`, one more sequence holds the tokens past the last one, as padding.
@@ -56,7 +57,8 @@ static bool takeTask(Job *job, Task *task) {
   Task *next = &job->next;
   pthread_mutex_lock(&job->lock);
   *task = *next;
-  bool hasTask = !job->isOutOfMemory && next->sequence.batch < sequenceCount(&job->operands);
+  bool hasTask = !job->isOutOfMemory && !job->isCancelled &&
+                 next->sequence.batch < sequenceCount(&job->operands);
   next->firstRow += ROWS_PER_TASK;
   if (hasTask && next->firstRow >= next->rows) {
     next->firstRow = 0;
@@ -94,16 +96,31 @@ static bool runTask(const Job *job, const Task *task, RowEvaluator *evaluator, d
   return true;
 }
 
+static void reportProgress(Job *job, const Task *task) {
+  const ReferenceRequest *request = job->request;
+  int64_t heads = job->operands.problem.nKvHead;
+  if (!request->progress || !pthread_equal(pthread_self(), job->caller) ||
+      request->progress(request->progressContext,
+                        (uint64_t)(task->sequence.batch * heads + task->kvHead),
+                        (uint64_t)(sequenceCount(&job->operands) * heads)))
+    return;
+  pthread_mutex_lock(&job->lock);
+  job->isCancelled = true;
+  pthread_mutex_unlock(&job->lock);
+}
+
 static void *work(void *argument) {
   Job *job = argument;
   RowEvaluator evaluator = {.operands = &job->operands,
                             .score = job->score,
-                            .flushesHalfSubnormals = job->flushesHalfSubnormals,
+                            .flushesHalfSubnormals = job->request->flushesHalfSubnormals,
                             .wantsErrors = job->bounds[0].data != NULL};
   double squares[2] = {0};
   bool hasMemory = true;
-  for (Task task; hasMemory && takeTask(job, &task);)
+  for (Task task; hasMemory && takeTask(job, &task);) {
     hasMemory = runTask(job, &task, &evaluator, squares);
+    reportProgress(job, &task);
+  }
   freeRowEvaluator(&evaluator);
   pthread_mutex_lock(&job->lock);
   job->squares[0] += squares[0];
@@ -155,8 +172,7 @@ static bool addOutputs(Job *job, const ReferenceRequest *request, Reference *ref
 
 bool computeAttention(MlirOperation op, const Bindings *bindings, const ReferenceRequest *request,
                       Reference *reference, AttnError *error) {
-  Job job = {.flushesHalfSubnormals = request->flushesHalfSubnormals,
-             .lock = PTHREAD_MUTEX_INITIALIZER};
+  Job job = {.request = request, .caller = pthread_self(), .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!bindOperands(op, bindings, &job.operands, error))
     return false;
   for (Role role = ROLE_Q; role < ROLE_OUT; ++role)
@@ -175,5 +191,7 @@ bool computeAttention(MlirOperation op, const Bindings *bindings, const Referenc
   pthread_mutex_destroy(&job.lock);
   reference->allowances[0].squares = job.squares[0];
   reference->allowances[1].squares = job.squares[1];
+  if (job.isCancelled)
+    return fail(error, "cancelled");
   return isReady && (!job.isOutOfMemory || fail(error, "out of memory in the reference"));
 }

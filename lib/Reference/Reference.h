@@ -14,6 +14,9 @@ typedef struct ReferenceRequest {
   /// Optional: an i1 for each row of the first output, whose shape it has but for the last
   /// dimension. Rows that are false are neither computed nor compared.
   const Tensor *rows;
+  /// Optional, and called on the calling thread. Returning false cancels the evaluation.
+  bool (*progress)(void *context, uint64_t done, uint64_t total);
+  void *progressContext;
 } ReferenceRequest;
 
 /// New dense tensors of the outputs' types. On memrefs too: `outs` are not written.

@@ -5,6 +5,7 @@
 #include "Support/Numbers.h"
 
 #include <string.h>
+#include <time.h>
 
 AttnTensor attnTensorView(void *data, AttnType type, int rank, const int64_t *shape) {
   AttnTensor view = {.element = type, .rank = rank, .data = data};
@@ -47,6 +48,22 @@ bool checkCall(const AttnCall *call, int argumentCount, int resultCount, AttnErr
   return true;
 }
 
+typedef struct Throttle {
+  AttnRunOptions given;
+  double nextCall;
+} Throttle;
+
+static bool throttleProgress(void *context, uint64_t done, uint64_t total) {
+  Throttle *throttle = context;
+  struct timespec clock;
+  clock_gettime(CLOCK_MONOTONIC, &clock);
+  double now = (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
+  if (now < throttle->nextCall)
+    return true;
+  throttle->nextCall = now + throttle->given.progressSeconds;
+  return throttle->given.progress(throttle->given.progressContext, done, total);
+}
+
 bool callOnHost(HostFunction *run, const void *callee, int argumentCount, int resultCount,
                 const AttnCall *call, const AttnRunOptions *options, AttnError *error) {
   if (!checkCall(call, argumentCount, resultCount, error))
@@ -61,8 +78,13 @@ bool callOnHost(HostFunction *run, const void *callee, int argumentCount, int re
     if (call->results[i].data)
       results[i] = call->results[i];
   AttnError cause;
-  bool done =
-      run(callee, call->arguments, results, options ? options : &(AttnRunOptions){0}, &cause);
+  AttnRunOptions throttled = options ? *options : (AttnRunOptions){0};
+  Throttle throttle = {throttled, 0};
+  if (throttled.progress) {
+    throttled.progress = throttleProgress;
+    throttled.progressContext = &throttle;
+  }
+  bool done = run(callee, call->arguments, results, &throttled, &cause);
   for (int i = 0; i < resultCount; i++) {
     if (call->results[i].data)
       continue;

@@ -71,6 +71,7 @@ static bool findGpu(Cuda *cuda, AttnError *error) {
 
 /// Code for sm_80 runs on every later GPU, but code for sm_90 only on that one.
 static bool findChip(const Cuda *cuda, bool isPortable, AttnChip *chip, AttnError *error) {
+  chip->ordinal = cuda->gpu;
   int major = 0, minor = 0;
   if (!CALL(cuda, error, cuDeviceGetAttribute, &major, CUDA_MAJOR, cuda->gpu) ||
       !CALL(cuda, error, cuDeviceGetAttribute, &minor, CUDA_MINOR, cuda->gpu))

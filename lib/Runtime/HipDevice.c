@@ -70,6 +70,7 @@ static bool findChip(const Hip *hip, AttnChip *chip, AttnError *error) {
       !CALL(hip, error, hipGetDevicePropertiesR0600, (hipDeviceProp_tR0600 *)&properties, ordinal))
     return false;
   (void)snprintf(chip->name, sizeof chip->name, "%.63s", properties.gcnArchName);
+  chip->ordinal = ordinal;
   return true;
 }
 
