@@ -11,11 +11,14 @@ TOOLS := LLVM="$(LLVM)" scripts/toolchain.sh
 PYTHON := $(abspath $(VENV))/bin/python
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cpp')
 SANITIZED := BUILD=build-sanitize CLANG=1 CMAKE_FLAGS="$(CMAKE_FLAGS) -DATTN_SANITIZE=ON"
+# Python can load a sanitized library only after the sanitizer's runtime. It has leaks of its own.
+PRELOAD = LD_PRELOAD="$$(cat $(BUILD)/test/sanitizer-runtime)" ASAN_OPTIONS=detect_leaks=0
 
 export ATTN_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test hip-headers sanitize fuzz run-fuzzers lint format
 .PHONY: check-hip check-install install clean help
+.PHONY: wheel check-wheel check-torch
 .PHONY: sweep peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
@@ -48,6 +51,18 @@ demo: all $(VENV)/.installed ## Compile an attention for gfx942, run it, and che
 test: all $(VENV)/.installed ## Run the lit tests and the executed tests
 	$(TOOLS) run $(VENV)/bin/lit -sv $(BUILD)/test
 	$(TOOLS) run $(PYTHON) -m pytest -q -n auto
+	$(TOOLS) run env $(PRELOAD) $(PYTHON) -m pytest -q -n auto test/python
+
+check-torch: all $(TORCH_ENV)/.installed ## Test the PyTorch op, two language models and torchrun
+	$(TOOLS) run $(TORCH_ENV)/bin/python -m pytest -q test/pytorch
+
+wheel: $(VENV)/.installed ## Build the Python package into dist/
+	@$(TOOLS) install
+	$(TOOLS) run $(PYTHON) -m pip wheel --disable-pip-version-check --no-deps -w dist .
+
+check-wheel: $(VENV)/.installed ## Install a wheel and a git URL in clean environments, and use them
+	@$(TOOLS) install
+	$(TOOLS) run $(PYTHON) -m pytest -q test/wheel
 
 sweep: all $(VENV)/.installed ## Verify 1,000 random problems; SWEEP_FLAGS=--help lists filters
 	$(TOOLS) run $(PYTHON) test/sweep.py $(SWEEP_FLAGS)
@@ -97,7 +112,7 @@ install: all ## Install into PREFIX
 	$(TOOLS) run cmake --install $(BUILD) --prefix $(PREFIX)
 
 clean: ## Remove the builds
-	rm -rf $(BUILD) build-sanitize
+	rm -rf $(BUILD) build-sanitize build-wheel dist
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16

@@ -8,6 +8,7 @@ if("${CMAKE_C_FLAGS};${options}" MATCHES "-fsanitize=[a-z,]*address")
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=${runtime}
                   OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/sanitizer-runtime "${sanitizer_runtime}")
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
 find_program(ATTN_LIT NAMES lit lit.py llvm-lit NAMES_PER_DIR

@@ -1,0 +1,29 @@
+"""Attention, compiled by MLIR for AMD matrix cores. See `attention` and `compile`.
+
+`attn_mlir.torch`, `attn_mlir.transformers` and `attn_mlir.distributed` need PyTorch, and are
+imported on their own.
+"""
+
+from . import score
+from ._cache import CacheInfo, cache_info, clear_cache
+from ._calls import attention, combine, default_device
+from ._kernel import AttentionKernel, FunctionKernel, Kernel, compile
+from ._library import version as _version
+from ._problem import Clauses
+
+__all__ = [
+    "AttentionKernel",
+    "CacheInfo",
+    "Clauses",
+    "FunctionKernel",
+    "Kernel",
+    "attention",
+    "cache_info",
+    "clear_cache",
+    "combine",
+    "compile",
+    "default_device",
+    "score",
+]
+
+__version__: str = _version()

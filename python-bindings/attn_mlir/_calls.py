@@ -1,0 +1,197 @@
+"""`attention` and `combine`: each call finds its kernel, and runs it."""
+
+import contextlib
+import contextvars
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from ._arrays import allocate, check_writable, made_current, same_kind, stream_for, view_of
+from ._cache import find_program
+from ._library import c_text, exception_for
+from ._problem import Clauses, Layout, Problem, describe_attention, describe_combination
+from ._program import Program, Request
+from ._view import HOST, Place, View
+
+_default_device: contextvars.ContextVar[str | None] = contextvars.ContextVar("device", default=None)
+
+
+@contextlib.contextmanager
+def default_device(device: str) -> Iterator[None]:
+    """Within it, this thread's calls on host arrays run on `device` unless they name another."""
+    token = _default_device.set(device)
+    try:
+        yield
+    finally:
+        _default_device.reset(token)
+
+
+def common_place(views: Mapping[str, View]) -> Place:
+    first = next(iter(views), None)
+    for name, view in views.items():
+        if first and view.place != views[first].place:
+            raise ValueError(f"{name} is on {view.place}, but {first} is on {views[first].place}")
+    return views[first].place if first else HOST
+
+
+def choose_device(device: str | None, place: Place) -> str:
+    c_text("device", device)
+    if place == HOST:
+        default = _default_device.get() or os.environ.get("ATTN_DEVICE") or "cpu"
+        return default if device is None else device
+    if device is not None and device.partition(":")[0] != place.device:
+        raise ValueError(f"the arrays are on {place}, so they cannot run on {device}")
+    return device or place.device
+
+
+def execute(
+    program: Program, views: list[View], model: Any, place: Place, workspace: Any, stream: int
+) -> list[Any]:
+    if place != HOST:
+        return program.launch(views, model, place, workspace, stream)
+    if workspace is not None or stream:
+        raise ValueError("workspace and stream are for arrays on a GPU, and these are on the host")
+    return program.run(views, model)
+
+
+@contextlib.contextmanager
+def explained(problem: Problem) -> Iterator[None]:
+    """Prefers the verifier's objection to the call's own sizes, which names the numbers."""
+    try:
+        yield
+    except (TypeError, ValueError) as first:
+        message = str(first)
+        try:
+            Request(problem.source(is_static=True), device="ref").emit("attention")
+        except (TypeError, ValueError) as second:
+            message = str(second)
+        # The caller has never seen the text that a location would point into.
+        located = re.match(r"<source>[:\d]* error: (?:'attn\.\w+' op )?(.*)", message)
+        if not located:
+            raise first from None
+        raise exception_for(located[1]) from None
+
+
+class Buffers(TypedDict, total=False):
+    """What the caller may supply to a call."""
+
+    out: Any
+    lse: Any
+    workspace: Any
+    stream: Any
+
+
+def view_outputs(problem: Problem, buffers: Buffers, stream: int) -> dict[str, View]:
+    """Those that the caller supplied. The problem takes their types, for the verifier to check."""
+    views: dict[str, View] = {}
+    for name, operand in problem.outputs.items():
+        if (array := buffers.get(name)) is None:
+            continue
+        view = view_of(name, array, stream)
+        check_writable(name, view)
+        for other, taken in (problem.inputs | views).items():
+            if view.address == taken.address and 0 not in view.shape + taken.shape:
+                raise ValueError(f"{name} is an output, and must not share memory with {other}")
+        problem.outputs[name] = operand._replace(element=view.element, shape=view.shape)
+        views[name] = view
+    return views
+
+
+def solve(
+    problem: Problem,
+    model: Any,
+    device: str | None,
+    options: str | None,
+    buffers: Buffers,
+    stream: int,
+) -> Any:
+    supplied = view_outputs(problem, buffers, stream)
+    place = common_place(problem.inputs | supplied)
+    c_text("options", options)
+    request = Request(problem.source(), device=choose_device(device, place), options=options)
+    with made_current(model, stream), explained(problem):
+        program = find_program(request, place)
+        made = {
+            name: allocate(model, place, operand.shape, operand.element)
+            for name, operand in problem.outputs.items()
+            if name not in supplied
+        }
+        views = list(problem.inputs.values())
+        views += [supplied.get(n) or view_of(n, made[n], stream) for n in problem.outputs]
+        execute(program, views, model, place, buffers.get("workspace"), stream)
+    results = [same_kind(model, made[n]) if n in made else buffers.get(n) for n in problem.outputs]
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+class Keywords(Clauses, Buffers, total=False):
+    device: str | None
+    options: str | None
+
+
+def split_keywords(keywords: Keywords) -> tuple[Clauses, Buffers]:
+    clauses: Any = dict(keywords)
+    buffers: Any = {name: clauses.pop(name, None) for name in Buffers.__annotations__}
+    clauses.pop("device", None)
+    clauses.pop("options", None)
+    if buffers["out"] is not None and clauses.get("out_dtype") is not None:
+        raise TypeError("give either out or out_dtype")
+    return clauses, buffers
+
+
+@overload
+def attention(
+    q: Any, k: Any, v: Any, *, return_lse: Literal[True], **keywords: Unpack[Keywords]
+) -> tuple[Any, Any]: ...
+@overload
+def attention(
+    q: Any, k: Any, v: Any, *, return_lse: bool = False, **keywords: Unpack[Keywords]
+) -> Any: ...
+def attention(
+    q: Any, k: Any, v: Any, *, return_lse: bool = False, **keywords: Unpack[Keywords]
+) -> Any:
+    """softmax(scale * q @ k^T) @ v, as an array of q's kind. A row with no visible key gives 0.
+
+    q, k and v are NumPy arrays, or anything with DLPack, by default of shape
+    [batch_size, n_head, n_ctx, d_head]. Every clause of the op is a keyword:
+
+        layout, scale, softcap, causal, align, window_left, window_right, max_n_ctx_q, split_kv
+        mask, bias, q_lens, kv_lens, kv_starts, cu_seqlens_q, cu_seqlens_kv, block_table, sinks
+        q_scale, k_scale, v_scale, score and score_tables (see `attn_mlir.score`)
+
+    device      "ref", "cpu", "sim:CHIP", "hip" or "cuda". Arrays on a GPU run there, in place.
+    options     of the pipeline, such as "exp=exact"
+    return_lse  return (out, lse), with each row's log-sum-exp
+    out_dtype   by default q's, and bf16 for fp8
+    out, lse    arrays to write to; `lse` implies `return_lse`
+    workspace   on a GPU: at least `AttentionKernel.workspace_bytes()` of memory
+    stream      on a GPU: by default PyTorch's current stream, or else the default stream
+    """
+    clauses, buffers = split_keywords(keywords)
+    stream = stream_for(q, buffers["stream"])
+    wants_lse = return_lse or buffers["lse"] is not None
+    problem = describe_attention((q, k, v), clauses, wants_lse, stream)
+    return solve(problem, q, keywords.get("device"), keywords.get("options"), buffers, stream)
+
+
+def combine(
+    outs: Any,
+    lses: Any,
+    *,
+    layout: Layout = "bhsd",
+    sinks: Any = None,
+    return_lse: bool = False,
+    out_dtype: Any = None,
+    device: str | None = None,
+    out: Any = None,
+    lse: Any = None,
+    stream: Any = None,
+) -> Any:
+    """Joins attentions over disjoint sets of keys, which are stacked along the first dimension.
+
+    A part whose LSE is -inf is ignored. The keywords are as in `attention`.
+    """
+    handle = stream_for(outs, stream)
+    wants_lse = return_lse or lse is not None
+    problem = describe_combination(outs, lses, layout, sinks, out_dtype, wants_lse, handle)
+    return solve(problem, outs, device, None, {"out": out, "lse": lse}, handle)

@@ -1,0 +1,246 @@
+"""From a call's arrays and keywords to the MLIR of its op. The verifier says what is legal."""
+
+import dataclasses
+import functools
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+
+from ._arrays import view_of
+from ._elements import BF16, F32, I32, Element, element_of
+from ._view import HOST, View
+from .score import Table, f32_literal, trace
+
+Layout = Literal["bhsd", "bshd", "thd"]
+
+
+class Clauses(TypedDict, total=False):
+    """The op's clauses, and the output's type. None is the same as leaving one out."""
+
+    layout: Layout | None
+    scale: float | None
+    softcap: float | None
+    causal: bool | None
+    align: Literal["top_left", "bottom_right"] | None
+    window_left: int | None
+    window_right: int | None
+    max_n_ctx_q: int | None
+    split_kv: int | None
+    mask: Any
+    bias: Any
+    q_lens: Any
+    kv_lens: Any
+    kv_starts: Any
+    cu_seqlens_q: Any
+    cu_seqlens_kv: Any
+    block_table: Any
+    sinks: Any
+    q_scale: Any
+    k_scale: Any
+    v_scale: Any
+    score: Callable[..., Any] | None
+    score_tables: Sequence[Any] | None
+    out_dtype: Any
+
+
+_INDICES = ("q_lens", "kv_lens", "kv_starts", "cu_seqlens_q", "cu_seqlens_kv", "block_table")
+_FACTORS = ("sinks", "q_scale", "k_scale", "v_scale")
+_WORDS = {"layout": ("bhsd", "bshd", "thd"), "align": ("top_left", "bottom_right")}
+_REALS = ("scale", "softcap")
+_COUNTS = ("window_left", "window_right", "max_n_ctx_q", "split_kv")
+
+Pattern = tuple[int | None, ...]  # A shape, in which None is a dynamic size.
+
+
+class Operand(NamedTuple):
+    element: Element
+    shape: tuple[int, ...]
+    pattern: Pattern
+
+
+@functools.lru_cache(maxsize=1024)
+def _memref(element: Element, pattern: Pattern) -> str:
+    sizes = "".join(f"{'?' if size is None else size}x" for size in pattern)
+    strides = f", strided<[{'?, ' * (len(pattern) - 1)}1]>" if len(pattern) > 1 else ""
+    return f"memref<{sizes}{element.mlir}{strides}>"
+
+
+@dataclasses.dataclass
+class Problem:
+    """A function on memrefs: the op's leading operands, its other inputs, and its outputs."""
+
+    op: str
+    leading: int
+    inputs: dict[str, View]
+    patterns: dict[str, Pattern]
+    outputs: dict[str, Operand]
+    attributes: list[str]
+    score: Callable[..., Any] | None = None
+
+    def source(self, is_static: bool = False) -> bytes:
+        operands = {
+            name: Operand(view.element, view.shape, self.patterns[name])
+            for name, view in self.inputs.items()
+        }
+        types = {
+            name: _memref(operand.element, operand.shape if is_static else operand.pattern)
+            for name, operand in (operands | self.outputs).items()
+        }
+        leading, others = list(operands)[: self.leading], list(operands)[self.leading :]
+        tables = [name for name in others if name.startswith("table")]
+        clauses = [f"{name}(%{name} : {types[name]})" for name in others if name not in tables]
+        region = ""
+        if self.score:
+            pairs = ((name, operands[name]) for name in tables)
+            region = trace(
+                self.score, [Table(n, types[n], t.element, len(t.shape)) for n, t in pairs]
+            )
+        return (
+            f"func.func @{self.op}({', '.join(f'%{name}: {t}' for name, t in types.items())}) {{\n"
+            f"  attn.{self.op} %{', %'.join(leading)} {' '.join(clauses + self.attributes)}\n"
+            f"    outs(%{', %'.join(self.outputs)} : {', '.join(types[n] for n in self.outputs)})\n"
+            f"    : {', '.join(types[name] for name in leading)} {region}\n"
+            "  return\n}\n"
+        ).encode()
+
+
+def _attribute(name: str, value: Any) -> str:
+    if name in _WORDS:
+        if not isinstance(value, str) or value not in _WORDS[name]:
+            raise ValueError(f"{name} must be {' or '.join(_WORDS[name])}, not {value!r}")
+        return f"{name}({value})"
+    is_bool = isinstance(value, bool | np.bool_)
+    if name == "causal":
+        if not is_bool:
+            raise TypeError(f"causal must be a bool, not {type(value).__name__}")
+        return name if value else ""
+    is_valid = isinstance(value, numbers.Real if name in _REALS else numbers.Integral)
+    if is_bool or not is_valid:
+        kind = "a number" if name in _REALS else "an integer"
+        raise TypeError(f"{name} must be {kind}, not {type(value).__name__}")
+    if name in _REALS:
+        return f"{name}({f32_literal(value)})"
+    return f"{name}({max(1 - 2**63, min(int(value), 2**63 - 1))})"
+
+
+def _clause_view(name: str, value: Any, stream: int) -> View:
+    """On the host, lengths and factors may be numbers or lists, and of any width."""
+    if name in _INDICES + _FACTORS and isinstance(value, int | float | list | tuple):
+        value = np.asarray(value, None if name in _INDICES else np.float64)
+    view = view_of(name, value, stream)
+    if view.place != HOST:
+        return view
+    if name in _FACTORS and view.element.mlir == "f64":
+        return view_of(name, view.numpy().astype(np.float32), stream)
+    if name in _INDICES and view.element != I32 and "int" in view.element.name:
+        # What is out of range stays so: it is refused if it is used, and may be padding.
+        clipped = np.clip(view.numpy().astype(np.float64), -(2**31), 2**31 - 1)
+        return view_of(name, clipped.astype(np.int32), stream)
+    return view
+
+
+def _dynamic(shape: tuple[int, ...], axes: Sequence[int]) -> Pattern:
+    return tuple(None if axis in axes else size for axis, size in enumerate(shape))
+
+
+def position_axis(layout: str, rank: int) -> int:
+    return {"bhsd": rank - 2, "bshd": 1, "thd": 0}[layout]
+
+
+def _rows_pattern(shape: tuple[int, ...], layout: str) -> Pattern:
+    return _dynamic(shape, (0, position_axis(layout, len(shape))))
+
+
+def _lse_of(out: tuple[Any, ...], layout: str) -> tuple[Any, ...]:
+    rows = out[:-1]
+    return rows if layout == "bhsd" else rows[:-2] + rows[-2:][::-1]
+
+
+def _pattern(name: str, inputs: Mapping[str, View], layout: str) -> Pattern:
+    """Batch sizes, lengths and page counts are dynamic, so that they do not recompile."""
+    shape, rank = inputs[name].shape, len(inputs[name].shape)
+    if name == "q":
+        # One query is decoding, which gets a kernel with tiles of its own.
+        is_decode = layout != "thd" and shape[position_axis(layout, rank) :][:1] == (1,)
+        return _dynamic(shape, (0,)) if is_decode else _rows_pattern(shape, layout)
+    if name in ("k", "v"):
+        return _dynamic(shape, (0,)) if "block_table" in inputs else _rows_pattern(shape, layout)
+    if name in ("mask", "bias", *_FACTORS):
+        has_heads = len(inputs["q"].shape) == 4
+        heads = rank - 1 if name in _FACTORS else rank - 3 if has_heads else None
+        return _dynamic(shape, [axis for axis in range(rank) if axis != heads and shape[axis] != 1])
+    return (None,) * rank
+
+
+def _outputs(out: Operand, layout: str, wants_lse: bool) -> dict[str, Operand]:
+    lse = Operand(F32, _lse_of(out.shape, layout), _lse_of(out.pattern, layout))
+    return {"out": out, "lse": lse} if wants_lse else {"out": out}
+
+
+def out_element(out_dtype: Any, source: Element) -> Element:
+    if out_dtype is not None:
+        return element_of("out_dtype", out_dtype)
+    return BF16 if source.mlir.startswith("f8") else source
+
+
+def _is_square(inputs: Mapping[str, View], layout: str) -> bool:
+    """Whether both alignments put the diagonal in the same place."""
+    q, k = inputs["q"].shape, inputs["k"].shape
+    if layout == "thd" or inputs.keys() & {"q_lens", "kv_lens"}:
+        return False
+    axis = position_axis(layout, len(q))
+    return q[axis:][:1] == k[axis:][:1]
+
+
+def describe_attention(
+    arrays: Sequence[Any], clauses: Clauses, wants_lse: bool, stream: int
+) -> Problem:
+    if unknown := clauses.keys() - Clauses.__annotations__.keys():
+        raise TypeError(f"attention has no keyword {min(unknown)!r}")
+    given: dict[str, Any] = {name: value for name, value in clauses.items() if value is not None}
+    names = (*_WORDS, "causal", *_REALS, *_COUNTS)
+    attributes = [text for n in names if n in given and (text := _attribute(n, given[n]))]
+    layout, score, tables = (
+        given.get("layout", "bhsd"),
+        given.get("score"),
+        given.get("score_tables", ()),
+    )
+    if not isinstance(tables, list | tuple) or not (
+        callable(score) or (score is None and not tables)
+    ):
+        raise TypeError("score must be a function, and score_tables a list of the arrays it reads")
+
+    inputs = {name: view_of(name, array, stream) for name, array in zip("qkv", arrays, strict=True)}
+    for name in ("mask", "bias", *_INDICES, *_FACTORS):
+        if name in given:
+            inputs[name] = _clause_view(name, given[name], stream)
+    for index, table in enumerate(tables):
+        inputs[f"table{index}"] = view_of(f"score_tables[{index}]", table, stream)
+    uses_diagonal = given.get("causal") or given.keys() & {"window_left", "window_right", "score"}
+    if uses_diagonal and "align" not in given and _is_square(inputs, layout):
+        attributes.insert("layout" in given, "align(top_left)")
+
+    patterns = {name: _pattern(name, inputs, layout) for name in inputs}
+    q, features = inputs["q"], inputs["v"].shape[-1:]
+    element = out_element(given.get("out_dtype"), q.element)
+    out = Operand(element, q.shape[:-1] + features, patterns["q"][:-1] + features)
+    outputs = _outputs(out, layout, wants_lse)
+    return Problem("attention", 3, inputs, patterns, outputs, attributes, score)
+
+
+def describe_combination(
+    outs: Any, lses: Any, layout: Layout, sinks: Any, out_dtype: Any, wants_lse: bool, stream: int
+) -> Problem:
+    attributes = [_attribute("layout", layout)]
+    partials = view_of("outs", outs, stream)
+    inputs = {"outs": partials, "lses": view_of("lses", lses, stream)}
+    shape = partials.shape[1:]
+    out = Operand(out_element(out_dtype, partials.element), shape, _rows_pattern(shape, layout))
+    splits = partials.shape[:1]
+    patterns = {"outs": splits + out.pattern, "lses": splits + _lse_of(out.pattern, layout)}
+    if sinks is not None:
+        inputs["sinks"] = _clause_view("sinks", sinks, stream)
+        patterns["sinks"] = inputs["sinks"].shape
+    return Problem("combine", 2, inputs, patterns, _outputs(out, layout, wants_lse), attributes)

@@ -1,0 +1,195 @@
+"""Score functions, written in Python and compiled into the kernel.
+
+    def alibi(s, b, h, i, j, p, slopes):
+        return s - slopes[h] * abs(j - p)
+
+    attention(q, k, v, score=alibi, score_tables=[slopes], align="bottom_right")
+
+The function is traced, not run on numbers: `s` is an f32, the positions are i32, and the operators
+build MLIR. Use `where` in place of `if`, and `&`, `|` and `~` in place of `and`, `or` and `not`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from ._elements import Element
+
+__all__ = ["Table", "Value", "exp", "log", "maximum", "minimum", "sqrt", "tanh", "where"]
+
+Operand: TypeAlias = "Value | float"
+_TYPES = ("i1", "i32", "f32")  # An op computes in the last that any operand has.
+
+
+def f32_literal(number: float) -> str:
+    """Its bits, which are MLIR's only way to write an infinity."""
+    try:
+        rounded = ctypes.c_float(float(number))
+    except OverflowError:
+        rounded = ctypes.c_float(math.inf if number > 0 else -math.inf)
+    return f"0x{ctypes.c_uint32.from_buffer(rounded).value:08X}"
+
+
+def _operator(integer: str | None, real: str | None, swapped: bool = False) -> Callable[..., Value]:
+    def apply(self: Value, other: Operand) -> Value:
+        return _binary(integer, real, *((other, self) if swapped else (self, other)))
+
+    return apply
+
+
+class Value:
+    """A scalar in a score function: an op, whose text has a `{}` for each operand."""
+
+    def __init__(self, type: str, text: str, *operands: Value) -> None:
+        self.type, self.text, self.operands = type, text, operands
+
+    __array_ufunc__ = None  # NumPy's scalars then leave the operators to us.
+    __add__ = __radd__ = _operator("addi", "addf")
+    __mul__ = __rmul__ = _operator("muli", "mulf")
+    __sub__, __rsub__ = _operator("subi", "subf"), _operator("subi", "subf", True)
+    __truediv__, __rtruediv__ = _operator(None, "divf"), _operator(None, "divf", True)
+    __lt__, __le__ = _operator("cmpi slt,", "cmpf olt,"), _operator("cmpi sle,", "cmpf ole,")
+    __gt__, __ge__ = _operator("cmpi sgt,", "cmpf ogt,"), _operator("cmpi sge,", "cmpf oge,")
+    __eq__ = _operator("cmpi eq,", "cmpf oeq,")  # type: ignore[assignment]
+    __ne__ = _operator("cmpi ne,", "cmpf une,")  # type: ignore[assignment]
+    __and__ = __rand__ = _operator("andi", None)
+    __or__ = __ror__ = _operator("ori", None)
+
+    def __floordiv__(self, divisor: int) -> Value:
+        if not isinstance(divisor, numbers.Integral) or divisor <= 0:
+            raise TypeError("in a score function, // and % take a constant integer above 0")
+        # Where the dividend is negative, division rounds up: mirror it.
+        mirrored = where(self < 0, -1 - self, self)
+        quotient = _binary("divui", None, mirrored, divisor)
+        return where(self < 0, -1 - quotient, quotient)
+
+    def __mod__(self, divisor: int) -> Value:
+        return self - self // divisor * divisor
+
+    def __neg__(self) -> Value:
+        return self * -1
+
+    def __abs__(self) -> Value:
+        return _math("absf", self) if self.type == "f32" else maximum(self, -self)
+
+    def __invert__(self) -> Value:
+        return _binary("xori", None, self, True if self.type == "i1" else -1)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a score function cannot branch on its values: use attn_mlir.score.where")
+
+
+def _value(operand: Any) -> Value:
+    if isinstance(operand, Value):
+        return operand
+    if isinstance(operand, bool):
+        return Value("i1", f"arith.constant {int(operand)} : i1")
+    if isinstance(operand, numbers.Integral) and abs(int(operand)) < 2**31:
+        return Value("i32", f"arith.constant {int(operand)} : i32")
+    if isinstance(operand, numbers.Real):
+        return Value("f32", f"arith.constant {f32_literal(float(operand))} : f32")
+    hint = "; pass arrays in score_tables" if hasattr(operand, "shape") else ""
+    raise TypeError(f"a score function computes on numbers, not on {type(operand).__name__}{hint}")
+
+
+def _cast(op: str, value: Value, type: str) -> Value:
+    return Value(type, f"arith.{op} {{}} : {value.type} to {type}", value)
+
+
+def _widen(value: Value, type: str) -> Value:
+    if value.type == "i1" and type != "i1":
+        value = _cast("extui", value, "i32")
+    return value if value.type == type else _cast("sitofp", value, type)
+
+
+def _unify(first: Operand, second: Operand, least: str) -> tuple[Value, Value]:
+    x, y = _value(first), _value(second)
+    type = max(x.type, y.type, least, key=_TYPES.index)
+    return _widen(x, type), _widen(y, type)
+
+
+def _binary(integer: str | None, real: str | None, first: Operand, second: Operand) -> Value:
+    is_logical = integer in ("andi", "ori", "xori")
+    x, y = _unify(first, second, "i1" if is_logical else "i32" if integer else "f32")
+    op = real if x.type == "f32" else integer
+    if op is None:
+        raise TypeError("in a score function, &, |, ~, // and % take no floats")
+    return Value("i1" if "cmp" in op else x.type, f"arith.{op} {{}}, {{}} : {x.type}", x, y)
+
+
+def _math(op: str, x: Operand) -> Value:
+    return Value("f32", f"math.{op} {{}} : f32", _widen(_value(x), "f32"))
+
+
+def where(condition: Value | bool, if_true: Operand, if_false: Operand) -> Value:
+    chosen = _value(condition)
+    if chosen.type != "i1":
+        raise TypeError("the condition of `where` must be a comparison, or a bool from a table")
+    x, y = _unify(if_true, if_false, "i1")
+    return Value(x.type, f"arith.select {{}}, {{}}, {{}} : {x.type}", chosen, x, y)
+
+
+def maximum(x: Operand, y: Operand) -> Value:
+    return _binary("maxsi", "maximumf", x, y)
+
+
+def minimum(x: Operand, y: Operand) -> Value:
+    return _binary("minsi", "minimumf", x, y)
+
+
+def exp(x: Operand) -> Value:
+    return _math("exp", x)
+
+
+def log(x: Operand) -> Value:
+    return _math("log", x)
+
+
+def sqrt(x: Operand) -> Value:
+    return _math("sqrt", x)
+
+
+def tanh(x: Operand) -> Value:
+    return _math("tanh", x)
+
+
+class Table:
+    """One of `score_tables`. Indices are clamped. Floats are read as f32, and integers as i32."""
+
+    def __init__(self, name: str, memref: str, element: Element, rank: int) -> None:
+        self._name, self._memref, self._element, self._rank = name, memref, element.mlir, rank
+
+    def __getitem__(self, index: Operand | tuple[Operand, ...]) -> Value:
+        indices = [_value(part) for part in (index if isinstance(index, tuple) else (index,))]
+        if len(indices) != self._rank or any(part.type != "i32" for part in indices):
+            raise TypeError(f"{self._name} takes {self._rank} integer indices")
+        text = f"memref.load %{self._name}[{', '.join(['{}'] * self._rank)}] : {self._memref}"
+        loaded = Value(self._element, text, *(_cast("index_cast", i, "index") for i in indices))
+        if loaded.type in _TYPES:
+            return loaded
+        if "f" in loaded.type:
+            return _cast("truncf" if loaded.type == "f64" else "extf", loaded, "f32")
+        return _cast("trunci" if loaded.type == "i64" else "extsi", loaded, "i32")
+
+
+def trace(function: Callable[..., Operand], tables: Sequence[Table]) -> str:
+    """The op's score region. It holds only the ops that the result depends on."""
+    score = Value("f32", "")
+    positions = [Value("i32", f"arith.index_cast %{name} : index to i32") for name in "bhijp"]
+    result = _widen(_value(function(score, *positions, *tables)), "f32")
+    names = {id(score): "%s"}
+    lines = ["^bb0(%s: f32, %b: index, %h: index, %i: index, %j: index, %p: index):"]
+
+    def emit(value: Value) -> str:
+        if id(value) not in names:
+            text = value.text.format(*map(emit, value.operands))
+            names[id(value)] = f"%{len(names)}"
+            lines.append(f"  {names[id(value)]} = {text}")
+        return names[id(value)]
+
+    lines.append(f"  attn.yield {emit(result)} : f32")
+    return "score {\n  " + "\n  ".join(lines) + "\n  }"

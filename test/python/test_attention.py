@@ -1,0 +1,137 @@
+"""Every keyword reaches the op, and means what the op means by it."""
+
+import attn_mlir
+import formula
+import ml_dtypes
+import numpy as np
+import pytest
+from attn_mlir import score
+from support import SIM, assert_right, qkv, random
+
+CLAUSES = {
+    "geometry": dict(
+        causal=True,
+        align="bottom_right",
+        window_left=6,
+        kv_lens=[19, 3],
+        kv_starts=[15, 0],
+        q_lens=[4, 5],
+        split_kv=2,
+    ),
+    "scores": dict(
+        scale=-0.3,
+        softcap=2.5,
+        window_right=3,
+        align="top_left",
+        sinks=random(4, dtype="f4"),
+        mask=random(2, 1, 5, 19) > 0,
+        bias=random(4, 1, 19),
+    ),
+    "factors": dict(q_scale=0.5, k_scale=[1.5, 0.25], v_scale=np.float32([[0.5], [1]])),
+}
+
+
+@pytest.mark.parametrize("device", ["ref", "cpu", SIM])
+@pytest.mark.parametrize("name", CLAUSES)
+def test_clauses(name, device):
+    out, lse = attn_mlir.attention(*qkv(), return_lse=True, device=device, **CLAUSES[name])
+    assert type(out) is np.ndarray and out.dtype == np.float16
+    assert_right(out, *qkv(), lse, **CLAUSES[name])
+
+
+def layout_case(name):
+    q, k, v = qkv()
+    pages = dict(block_table=[[2, 0], [1, -1]], kv_lens=[7, 3])
+    packed = dict(layout="thd", cu_seqlens_q=[0, 2, 6])
+    return {
+        "bshd": ([x.transpose(0, 2, 1, 3) for x in (q, k, v)], dict(layout="bshd")),
+        "rank 3": ([x[:, 0] for x in (q, k, v)], dict(mask=random(2, 5, 19) > 0)),
+        "paged": ([q, random(3, 2, 4, 16), random(3, 2, 4, 8)], pages),
+        "packed": (
+            [random(7, 4, 16), random(9, 2, 16), random(9, 2, 8)],
+            packed | dict(cu_seqlens_kv=[0, 8, 9], max_n_ctx_q=4),
+        ),
+        "packed and paged": (
+            [random(7, 4, 16), random(3, 4, 2, 16), random(3, 4, 2, 8)],
+            packed | pages,
+        ),
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["bshd", "rank 3", "paged", "packed", "packed and paged"])
+def test_layouts(name):
+    arrays, clauses = layout_case(name)
+    out, lse = attn_mlir.attention(*arrays, return_lse=True, device=SIM, **clauses)
+    assert_right(out, *arrays, lse, **clauses)
+
+
+def test_causal_needs_no_alignment_when_square():
+    q, k, v = qkv(n_q=19)
+    assert_right(attn_mlir.attention(q, k, v, causal=True, device=SIM), q, k, v, causal=True)
+
+
+def test_element_types():
+    q, k, v = qkv(dtype=ml_dtypes.bfloat16)
+    k, v = (x.astype(ml_dtypes.float8_e4m3fn) for x in (k, v))
+    out = attn_mlir.attention(q, k, v, device=SIM)
+    assert out.dtype == ml_dtypes.bfloat16
+    assert_right(out, q, k, v)
+    for dtype in ("f32", "float32", np.float32, np.dtype("f4")):
+        assert attn_mlir.attention(q, k, v, device="ref", out_dtype=dtype).dtype == np.float32
+    assert attn_mlir.attention(k, k, v, device="ref").dtype == ml_dtypes.bfloat16
+
+
+@pytest.mark.parametrize("device", ["ref", "cpu", SIM])
+@pytest.mark.parametrize("sizes", [(0, 5, 19), (2, 0, 19), (2, 5, 0)])
+def test_empty_dimensions(sizes, device):
+    arrays = qkv(*sizes)
+    out = attn_mlir.attention(*arrays, device=device)
+    assert out.shape == arrays[0].shape and not out.any()
+
+
+@pytest.mark.parametrize("device", ["ref", SIM])
+def test_score_function(device):
+    def alibi(s, b, h, i, j, p, slopes):
+        return s - slopes[h] * abs(j - p)
+
+    slopes = np.array([0.5, 0.25, 0.125, 0])
+    clauses = dict(align="bottom_right", device=device)
+    out = attn_mlir.attention(*qkv(), score=alibi, score_tables=[slopes], **clauses)
+    assert_right(out, *qkv(), score="alibi", table=slopes, align="bottom_right")
+
+
+@pytest.mark.parametrize("device", ["ref", "cpu"])
+def test_score_operators_mean_what_they_do_in_numpy(device):
+    def function(xp, b, h, i, j, flags, counts):
+        hidden = ((j - 7) // 3 % 4 == i) & ~flags[j] | (j > 17) & (b != 0)
+        term = xp.tanh(1 - j / 4) + xp.sqrt(h + 1) - xp.log(2.0 + i) * xp.exp(-abs(0.5 - h))
+        term = term + xp.minimum(counts[b, j], 2) - xp.maximum(i, 1.5) + (i <= j) * np.float32(2)
+        return xp.where(hidden, -np.inf, term + 3 / (1 + (j >= 2)) + (~i & 3))
+
+    tables = [random(19) > 0, np.arange(38).reshape(2, 19) % 5]
+    out = attn_mlir.attention(
+        *qkv(),
+        score=lambda s, b, h, i, j, p, *tables: s + function(score, b, h, i, j, *tables),
+        score_tables=tables,
+        device=device,
+    )
+    assert_right(out, *qkv(), bias=function(np, *np.indices((2, 4, 5, 19)), *tables))
+
+
+@pytest.mark.parametrize("device", ["cpu", SIM])
+def test_combine_joins_shards(device):
+    q, k, v = qkv()
+    sinks = random(4, dtype="f4")
+    parts = [formula.attention(q, k[:, :, s], v[:, :, s]) for s in np.s_[:7, 7:7, 7:]]
+    outs, lses = (np.float32(stack) for stack in zip(*parts, strict=True))
+    outs[1] = np.nan
+    out, lse = attn_mlir.combine(outs, lses, sinks=sinks, return_lse=True, device=device)
+    assert_right(out, q, k, v, lse, sinks=sinks)
+
+
+def test_default_device(monkeypatch):
+    assert "cpu" in repr(attn_mlir.compile(*qkv()))
+    monkeypatch.setenv("ATTN_DEVICE", "ref")
+    with attn_mlir.default_device(SIM):
+        assert SIM in repr(attn_mlir.compile(*qkv()))
+    assert "ref" in repr(attn_mlir.compile(*qkv()))

@@ -1,0 +1,22 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from support import package_environment
+
+
+def test_three_ranks_agree_with_one_process():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    done = subprocess.run(
+        [*torchrun, Path(__file__).with_name("context_parallel.py")],
+        env=package_environment() | {"GLOO_SOCKET_IFNAME": "lo"},
+        stdout=subprocess.PIPE,
+        text=True,
+        timeout=900,
+        check=True,
+    )
+    assert all(f"rank {rank} agrees on 7 cases" in done.stdout for rank in range(3))
