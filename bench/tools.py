@@ -67,5 +67,6 @@ def cached(key: object, compute: Callable[[], Json]) -> Json:
 @functools.cache
 def model_digest() -> str:
     """Changes when the cycle model does, but not with its comments or layout."""
-    sources = sorted((ROOT / "lib" / "Sim" / "Model").glob("*.[ch]"))
+    files = (ROOT / "lib" / "Sim" / "Model").glob("*.[ch]")
+    sources = sorted(file for file in files if file.stem not in ("Profile", "Report"))
     return digest([re.sub(r"//.*|[\s\\]", "", source.read_text()) for source in sources])

@@ -13,11 +13,11 @@ from bench.shapes import SHAPES, Shape
 from bench.tools import Json, Refused, cached, model_digest
 
 # (rows, keys, warps)
-WAVE64_TILES = [(128, 64, 4), (128, 32, 4), (256, 64, 8), (256, 32, 8), (128, 128, 4), (64, 64, 4)]
+WAVE64_TILES = [(128, 64, 4), (128, 32, 4), (256, 64, 8), (256, 32, 8), (128, 128, 4)]
 WAVE32_TILES = [(128, 32, 8), (128, 64, 8), (64, 32, 4), (64, 64, 4), (128, 16, 8), (128, 32, 4)]
 WIDE_HEAD_TILES = [(16, 16, 4), (32, 16, 4), (32, 16, 8), (32, 32, 8), (64, 16, 4)]
 DECODE_TILES = [(16, 64, 4), (16, 32, 2), (16, 128, 4)]
-REFINED_TILES = 2
+FINALISTS = 2
 
 
 def _grid(shape: Shape, chip: str) -> list[Config]:
@@ -66,18 +66,18 @@ def _search(inputs: Inputs, chip: str, grid: list[Config], changes: list[Json]) 
             cycles[config] = _measure(inputs, chip, config)["modelled_cycles"]
         return cycles.get(config, float("inf"))
 
-    for best in _best_of_each_height(sorted(grid, key=score)):
+    for best in _finalists(sorted(grid, key=score)):
         for change in changes:
             best = min(best, replace(best, **change), key=score)
     return {"ranking": [asdict(config) for config in sorted(cycles, key=lambda c: cycles[c])]}
 
 
-def _best_of_each_height(ranking: list[Config]) -> list[Config]:
-    """Short and causal problems may prefer a lower tile than the shape that was searched."""
-    best: dict[int, Config] = {}
+def _finalists(ranking: list[Config]) -> list[Config]:
+    """Masks need registers and short problems small tiles, so other shapes may like another."""
+    best: dict[tuple[int, int], Config] = {}
     for config in ranking:
-        best.setdefault(config.rows, config)
-    return list(best.values())[:REFINED_TILES]
+        best.setdefault((config.rows, config.keys), config)
+    return list(best.values())[:FINALISTS]
 
 
 def _searched_shape(shape: Shape) -> Shape:
@@ -89,7 +89,7 @@ def _searched_shape(shape: Shape) -> Shape:
 
 
 def ranking(shape: Shape, element: str, chip: str) -> list[Config]:
-    """The grid is searched in f16. In bf16 the best four of those are ranked again."""
+    """The grid is searched in f16. In bf16 its leaders are ranked again."""
     shape = _searched_shape(shape)
     if element == "f16":
         grid, changes = _grid(shape, chip), _refinements(shape, chip)
@@ -97,7 +97,7 @@ def ranking(shape: Shape, element: str, chip: str) -> list[Config]:
         return ranking(shape, "f16", chip)
     else:
         first = ranking(shape, "f16", chip)
-        grid, changes = list(dict.fromkeys(first[:3] + _best_of_each_height(first))), []
+        grid, changes = list(dict.fromkeys(first[:3] + _finalists(first))), []
 
     def search() -> Json:
         with tempfile.TemporaryDirectory() as directory:
@@ -109,7 +109,7 @@ def ranking(shape: Shape, element: str, chip: str) -> list[Config]:
 
 def best(inputs: Inputs, chip: str) -> Json:
     results: list[Json] = []
-    for config in _best_of_each_height(ranking(inputs.shape, inputs.element, chip)):
+    for config in _finalists(ranking(inputs.shape, inputs.element, chip)):
         with contextlib.suppress(Refused):
             results.append(_measure(inputs, chip, config) | {"config": asdict(config)})
     if not results:

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_SAMPLED_ROWS = 512 };
+enum { MAX_SAMPLED_ROWS = 64 };
 
 typedef struct Verifier {
   Arena arena;
