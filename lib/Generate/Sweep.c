@@ -212,7 +212,8 @@ static void drawTuning(Draw *draw, const char *device) {
   tuneSometimes(draw, "rescale-threshold", PICK_NUMBER(draw, 0, 8));
   if (strcmp(device, "cpu") == 0)
     return;
-  tuneSometimes(draw, "lds-buffers", between(draw, 1, 2));
+  if (draw->dHead <= 64 && draw->dValue <= 64)
+    tuneSometimes(draw, "lds-buffers", between(draw, 1, 2));
   tuneSometimes(draw, "k-prefetch", between(draw, 1, 2));
   tuneSometimes(draw, "v-prefetch", between(draw, 1, 2));
 }

@@ -65,7 +65,9 @@ static void eraseUnused(Arena *arena, MlirOperation first, MlirOperation end) {
     for (int region = 0; region < mlirOperationGetNumRegions(op); region++)
       if (bodyOf(op, region).ptr)
         eraseUnused(arena, mlirBlockGetFirstOperation(bodyOf(op, region)), NO_OP);
-    if ((isPure(op) || isOp(op, "attn.load_tile")) && !hasUsedResult(op))
+    // A key loop keeps both of its products, even if a score function ignores the first.
+    if ((isPure(op) || isOp(op, "attn.load_tile")) && !isOp(op, "vector.contract") &&
+        !hasUsedResult(op))
       mlirOperationDestroy(op);
   }
 }

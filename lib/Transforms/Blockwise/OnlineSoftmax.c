@@ -40,16 +40,25 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
 }
 
 static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
-  MlirValue size = absf(b, scaleBy(b, max, log2Scale(rule)));
+  MlirValue size =
+      absf(b, rule->form == EXP_AUTO ? shiftFor(b, rule, max) : scaleBy(b, max, log2Scale(rule)));
   return cmpf(b, FLOAT_GT, size, constFloat(b, typeOf(max), largeMaximum));
 }
 
-/// In the auto form weights are 2^slack too large, where slack is the rounding error of `max * c`.
+/// What the fused forms subtract from `s * c`.
+static MlirValue shiftFor(Builder *b, const SoftmaxRule *rule, MlirValue max) {
+  if (!rule->headroom)
+    return scaleBy(b, max, rule->form == EXP_FUSED ? 1 : log2Scale(rule));
+  MlirValue c = constFloat(b, typeOf(max), rule->form == EXP_FUSED ? 1 : log2Scale(rule));
+  return mulAdd(b, max, c, constFloat(b, typeOf(max), -rule->headroom));
+}
+
+/// In the auto form weights are 2^slack too large: the headroom, and the shift's rounding error.
 static MlirValue slack(Builder *b, const SoftmaxRule *rule, MlirValue max) {
   MlirValue c = constFloat(b, typeOf(max), log2Scale(rule));
-  MlirValue error = mulAdd(b, max, c, negf(b, mulf(b, max, c)));
-  MlirValue zero = constZero(b, typeOf(max));
-  return choose(b, isLarge(b, rule, max), zero, error);
+  MlirValue excess = mulAdd(b, max, c, negf(b, shiftFor(b, rule, max)));
+  MlirValue headroom = constFloat(b, typeOf(max), rule->headroom);
+  return choose(b, isLarge(b, rule, max), headroom, excess);
 }
 
 /// What the weights so far are multiplied by when the maximum moves.
@@ -80,7 +89,8 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
     MlirValue large = isLarge(b, rule, max);
     MlirValue zero = constZero(b, typeOf(max));
     block.scores = subf(b, scores, choose(b, large, max, zero));
-    block.shift = choose(b, large, zero, scaleBy(b, max, log2Scale(rule)));
+    MlirValue unshifted = constFloat(b, typeOf(max), -rule->headroom);
+    block.shift = choose(b, large, unshifted, shiftFor(b, rule, max));
   }
   return block;
 }
@@ -110,7 +120,7 @@ static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, M
                              MlirValue scores) {
   Centred block = {.state = old, .scores = scores};
   if (rule->form == EXP_AUTO)
-    block.shift = scaleBy(b, old.max, log2Scale(rule));
+    block.shift = shiftFor(b, rule, old.max);
   Values unchanged = changingValues(b, block);
   MlirValue must = mustRescale(b, rule, old.max, blockMax);
   Branch branch = beginIf(b, anyRow(b, must), typesOf(b, unchanged));
@@ -131,8 +141,9 @@ static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, M
 static MlirValue exponent(Builder *b, const SoftmaxRule *rule, Centred block) {
   MlirValue c = constFloat(b, typeOf(block.scores), log2Scale(rule));
   if (rule->form != EXP_EXACT)
-    return mulAdd(b, block.scores, c,
-                  negf(b, rule->form == EXP_AUTO ? block.shift : block.state.max));
+    return mulAdd(
+        b, block.scores, c,
+        negf(b, rule->form == EXP_AUTO ? block.shift : shiftFor(b, rule, block.state.max)));
   MlirValue centred = subf(b, block.scores, block.state.max);
   return rule->headroom ? mulAdd(b, centred, c, constF32(b, rule->headroom)) : mulf(b, centred, c);
 }

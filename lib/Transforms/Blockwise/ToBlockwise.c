@@ -11,7 +11,10 @@ enum {
   /// Weights up to 2^8 leave f16 all of its precision.
   DEFAULT_THRESHOLD = 8,
   /// 2^7 is the largest power of two that both fp8 formats hold.
-  FP8_HEADROOM = 7,
+  FP8_RANGE = 7,
+  F16_RANGE = 15,
+  /// Lifts every weight that f16 can tell from 0 above its subnormals.
+  F16_HEADROOM = 11,
 };
 
 /// An op, and what was decided for it before any IR changes.
@@ -40,15 +43,18 @@ static bool needsExactWeights(const Problem *problem, const Tiling *tiling) {
   return !mlirTypeEqual(out, tiling->operandType) && !mlirTypeIsABF16(out);
 }
 
-static SoftmaxRule chooseRule(const Problem *problem, const Tiling *tiling,
+static SoftmaxRule chooseRule(const Problem *problem, const Chip *chip, const Tiling *tiling,
                               const Options *options) {
   bool isExact = needsExactWeights(problem, tiling);
   SoftmaxRule rule = {.form = options->exp,
                       .scale = hasBareScores(problem) ? problem->scale : 1,
                       .threshold = options->rescaleThreshold,
                       .guards = decideGuards(problem, options->guards)};
+  bool mayFlush = mlirTypeIsAF16(tiling->operandType) && (!chip || chip->flushesHalfSubnormals);
+  if (rule.threshold == OPTION_AUTO && isExact)
+    rule.threshold = 0;
   if (rule.threshold == OPTION_AUTO)
-    rule.threshold = isExact ? 0 : DEFAULT_THRESHOLD;
+    rule.threshold = mayFlush ? F16_RANGE - F16_HEADROOM : DEFAULT_THRESHOLD;
   if (rule.form == EXP_FUSED && (!hasBareScores(problem) || isFp8(tiling->operandType))) {
     opWarning(problem->op, "exp=fused is sound only for a positive scale on bare dot products, "
                            "with weights of 16 bits or more: using exp=auto");
@@ -56,10 +62,12 @@ static SoftmaxRule chooseRule(const Problem *problem, const Tiling *tiling,
   }
   if (rule.form == EXP_AUTO && (isExact || rule.threshold == 0))
     rule.form = EXP_EXACT;
+  // The threshold and the headroom share the type's range.
   if (isFp8(tiling->operandType)) {
-    // The threshold and the headroom share the type's range.
-    rule.threshold = (int)minOf(rule.threshold, FP8_HEADROOM);
-    rule.headroom = FP8_HEADROOM - rule.threshold;
+    rule.threshold = (int)minOf(rule.threshold, FP8_RANGE);
+    rule.headroom = FP8_RANGE - rule.threshold;
+  } else if (mayFlush) {
+    rule.headroom = (int)minOf(F16_HEADROOM, F16_RANGE - rule.threshold);
   }
   return rule;
 }
@@ -78,7 +86,7 @@ static bool plan(MlirOperation op, Options options, Plan *result) {
     if ((options.chip[0] && !chip) ||
         !chooseTiling(&problem, chip, &options, &result->tiling, &error))
       return opError(op, "%s", error.message);
-    result->rule = chooseRule(&problem, &result->tiling, &options);
+    result->rule = chooseRule(&problem, chip, &result->tiling, &options);
   }
   if (options.remarks)
     remarkOnGuards(op, result->rule.guards);

@@ -31,7 +31,13 @@ static void multiply(Builder *b, Multiplication m) {
   m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
 }
 
-static void barrier(Builder *b) { buildOp(b, (OpSpec){.name = "amdgpu.lds_barrier"}); }
+/// The barrier's fence implies the wait. But at the head of a loop LLVM 22 may drop an implied wait
+/// before it has seen the stores that come round the back edge.
+static void barrier(Builder *b) {
+  buildOp(b, (OpSpec){.name = "amdgpu.memory_counter_wait",
+                      .attributes = ATTRIBUTES({"ds", intAttribute(b, 32, 0)})});
+  buildOp(b, (OpSpec){.name = "amdgpu.lds_barrier"});
+}
 
 static MlirValue exchange(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask) {
   if (chip->hasRowExchange && mask == 16) {
@@ -97,6 +103,11 @@ static void fence(Builder *b) {
                       .attributes = ATTRIBUTES({"mask", intAttribute(b, 32, 0)})});
 }
 
+static void setPriority(Builder *b, int priority) {
+  buildOp(b, (OpSpec){.name = "rocdl.s.setprio",
+                      .attributes = ATTRIBUTES({"priority", intAttribute(b, 16, priority)})});
+}
+
 /// No instruction at all, but LLVM must take it to write memory.
 static void pinLoads(Builder *b) {
   buildOp(b, (OpSpec){.name = "llvm.inline_asm",
@@ -143,6 +154,7 @@ const Instructions amdInstructions = {
     .widenFp8 = widenFp8,
     .pickBytes = pickBytes,
     .fence = fence,
+    .setPriority = setPriority,
     .pinLoads = pinLoads,
     .boundedBuffer = boundedBuffer,
     .loadFromBuffer = loadFromBuffer,

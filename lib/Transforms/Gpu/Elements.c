@@ -171,6 +171,8 @@ static bool isRecomputed(const Frame *frame, MlirValue value) {
 
 MlirValue elementAt(Frame *frame, MlirValue value, Point point) {
   value = stripReshapes(value, &point);
+  if (isDefinedBy(value, "vector.multi_reduction"))
+    lowerReduction(homeOf(frame, value), definingOp(value));
   Tile *tile = boundTile(frame, value);
   if (tile)
     return readTile(frame, value, tile, point, 1);
@@ -195,6 +197,14 @@ static MlirValue computePack(Frame *frame, MlirValue value, Point point, int cou
   Builder *b = &frame->b;
   if (isOp(op, "attn.load_tile") && columnsOf(value) > 1)
     return loadPack(frame, op, point, count);
+  // A register at a time, so that these can be dealt out between matrix instructions.
+  int perWord = 4 / bytesOf(elementTypeOf(value));
+  if (isOp(op, "arith.truncf") && count > perWord && perWord > 1) {
+    MlirValue words[MAX_PACK];
+    for (int i = 0; i < count / perWord; i++, point.column.offset += perWord)
+      words[i] = packAt(frame, value, point, perWord);
+    return joinPacks(b, words, count / perWord);
+  }
   if (isFloatCast(op))
     return convertFloats(frame, op, packAt(frame, operandOf(op, 0), point, count));
   if (isOp(op, "arith.select") && bitsOf(elementTypeOf(value)) == 16) {
@@ -303,5 +313,8 @@ Axis columnAxisOf(Frame *frame, MlirValue value, int *packLength) {
   if (columnsOf(value) > 1 && findColumnAxis(frame, value, &seen, &axis, packLength))
     return axis;
   *packLength = 1;
+  const Lowering *lowering = frame->lowering;
+  if (lowering->schedule.op && columnsOf(value) == lowering->tile.keys)
+    return lowering->layout.products[SCORE_PRODUCT].columns;
   return dealLongRuns(columnsOf(value), LONGEST_RUN, 0);
 }

@@ -49,6 +49,8 @@ typedef struct Instructions {
   MlirValue (*pickBytes)(Builder *b, MlirValue low, MlirValue high, unsigned choice);
   /// Keeps the instruction scheduler from moving anything across.
   void (*fence)(Builder *b);
+  /// Of the waves on a SIMD that could issue, the highest does. Null where there is no such thing.
+  void (*setPriority)(Builder *b, int priority);
   /// Keeps the loads so far from sinking to where they are used, which would undo a prefetch.
   void (*pinLoads)(Builder *b);
 

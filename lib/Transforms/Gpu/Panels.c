@@ -57,8 +57,7 @@ static LdsProduct describeRows(Product *product, const Swizzle *swizzle, MlirVal
                           matchFloat(operandOf(product->op, 2), &addend) && addend == 0};
 }
 
-void multiplyPanels(Product *product, const SliceLayout *layout, MlirValue base,
-                    Interlude interlude) {
+void multiplyPanels(Product *product, const SliceLayout *layout, MlirValue base, Task staging) {
   const Lowering *lowering = product->frame->lowering;
   Builder *b = &product->frame->b;
   int count = lowering->layout.rows.count / LANE_ROWS;
@@ -67,7 +66,8 @@ void multiplyPanels(Product *product, const SliceLayout *layout, MlirValue base,
     parts[i] = describeRows(product, &layout->swizzle, base, i * LANE_ROWS);
   for (int i = 0; i < count; i++)
     lowering->instructions->startProduct(b, &parts[i]);
-  interlude.emit(interlude.state);
+  if (staging.emit)
+    staging.emit(staging.state);
   for (int i = 0; i < count; i++)
     lowering->instructions->awaitProduct(b, &parts[i]);
 }

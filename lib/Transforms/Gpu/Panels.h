@@ -10,7 +10,6 @@
 enum { PANEL_ALIGNMENT = 1024 };
 
 SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element);
-void multiplyPanels(Product *product, const SliceLayout *layout, MlirValue base,
-                    Interlude interlude);
+void multiplyPanels(Product *product, const SliceLayout *layout, MlirValue base, Task staging);
 
 #endif

@@ -5,6 +5,7 @@
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Memory.h"
 #include "Transforms/Gpu/Products.h"
+#include "Transforms/Gpu/Reductions.h"
 #include "Transforms/Gpu/SliceBuffers.h"
 
 /// The right operand of one of the loop's two products.
@@ -288,8 +289,6 @@ void setPipelineState(Pipeline *pipeline, Values state) {
     pipeline->buffers->parity = *next;
 }
 
-static void doNothing(void *moment) { (void)moment; }
-
 static void runStep(Moment *now, Product *product) {
   const Pipeline *pipeline = now->pipeline;
   const SliceBuffers *buffers = pipeline->buffers;
@@ -303,7 +302,7 @@ static void runStep(Moment *now, Product *product) {
     advanceStream(now);
   multiplySlice(product, stepAt(pipeline, now->position)->slice,
                 &streamAt(pipeline, now->position)->layout, base,
-                (Interlude){isEarly || isLate ? doNothing : advanceStream, now});
+                (Task){isEarly || isLate ? NULL : advanceStream, now});
   if (isLate)
     advanceStream(now);
 }
@@ -317,9 +316,17 @@ static void runStaggeredStep(Moment *now, Product *product) {
   }
   MlirValue base = beginReadingSlice(now->frame, now->pipeline->buffers, now->position);
   multiplySlice(product, 0, &streamAt(now->pipeline, now->position)->layout, base,
-                (Interlude){isLast ? advanceTwice : doNothing, now});
+                (Task){isLast ? advanceTwice : NULL, now});
   if (!isLast)
     meetStaggered(now->frame, SCORE_PRODUCT);
+}
+
+static void setPriority(Frame *body, int priority) {
+  const Lowering *lowering = body->lowering;
+  if (!lowering->instructions->setPriority || !lowering->chip->overlapsMatrixAndVector)
+    return;
+  lowering->instructions->fence(&body->b);
+  lowering->instructions->setPriority(&body->b, priority);
 }
 
 static void changePhase(Frame *body) {
@@ -328,17 +335,24 @@ static void changePhase(Frame *body) {
   body->lowering->instructions->fence(&body->b);
 }
 
-void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract) {
+void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract,
+                  MlirOperation postponed) {
   bool isPingPong = pipeline->lowering->schedule.isPingPong;
   Product product = beginProduct(body, contract);
+  product.postponed = postponed;
   if (isPingPong && product.role == VALUE_PRODUCT) {
     prepareRowOperands(&product);
+    if (postponed.ptr)
+      lowerReduction(body, postponed);
     changePhase(body);
   }
+  // The first product goes before all else: the softmax waits for it, and it needs no other port.
+  setPriority(body, product.role == SCORE_PRODUCT ? 2 : 1);
   Moment now = {pipeline, body, scalarOf(body, mlirBlockGetArgument(body->source, 0)), 0};
   for (; now.position < pipeline->stepCount; now.position++)
     if (stepAt(pipeline, now.position)->role == product.role)
       (pipeline->lowering->schedule.isStaggered ? runStaggeredStep : runStep)(&now, &product);
+  setPriority(body, 0);
   if (isPingPong && product.role == SCORE_PRODUCT)
     changePhase(body);
   endProduct(&product);

@@ -18,6 +18,7 @@ Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous);
 Values pipelineState(const Pipeline *pipeline);
 void setPipelineState(Pipeline *pipeline, Values state);
 
-void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract);
+/// `postponed` is a reduction before `contract` that has not been lowered yet, or null.
+void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract, MlirOperation postponed);
 
 #endif

@@ -99,6 +99,8 @@ typedef struct Work {
   int operandsPerUnit;
   MlirValue *columnOperands;    ///< By unit.
   const MlirValue *rowOperands; ///< By row, for the current chunk.
+  int nextDepth;
+  Filler arithmetic, staging;
 } Work;
 
 static void readUnit(Work *work, int unit) {
@@ -126,6 +128,21 @@ static MlirValue multiplyWithFmas(Builder *b, MlirValue row, const MlirValue *co
   return packOf(b, sums, packLength(accumulator));
 }
 
+static int gapsPerUnit(const Work *work) {
+  const Product *product = work->product;
+  Axis rows = product->accumulator->rows;
+  if (product->frame->lowering->schedule.op->shape->family == FAMILY_FMA)
+    return 1;
+  return work->chunk / product->layout->laneDepth * rows.count / rows.run;
+}
+
+static void fillGaps(Work *work) {
+  Frame *frame = work->product->frame;
+  frame->lowering->instructions->fence(&frame->b);
+  fillGap(&work->staging);
+  fillGap(&work->arithmetic);
+}
+
 static void multiplyUnit(Work *work, int unit) {
   Product *product = work->product;
   const Lowering *lowering = product->frame->lowering;
@@ -138,6 +155,7 @@ static void multiplyUnit(Work *work, int unit) {
   if (lowering->schedule.op->shape->family == FAMILY_FMA) {
     for (int row = 0; row < tile->rows.count; row++, accumulators += tilesPerRow)
       *accumulators = multiplyWithFmas(b, work->rowOperands[row], columns, *accumulators);
+    fillGaps(work);
     return;
   }
   for (int k = 0; k < work->chunk; k += laneDepth) {
@@ -149,10 +167,12 @@ static void multiplyUnit(Work *work, int unit) {
         rows[i] = slicePack(b, work->rowOperands[row + i], k, laneDepth);
         sums[i] = accumulators[(size_t)(row + i) * tilesPerRow];
       }
+      lowering->instructions->fence(b);
       lowering->instructions->multiply(
           b, (Multiplication){lowering->schedule.op, rows, columnOperand, sums});
       for (int i = 0; i < tile->rows.run; i++)
         accumulators[(size_t)(row + i) * tilesPerRow] = sums[i];
+      fillGaps(work);
     }
   }
 }
@@ -177,26 +197,43 @@ static Work planWork(Product *product, int slice, const SliceLayout *sliceLayout
   return work;
 }
 
+/// What can be done beside one chunk's instructions: the next chunk's left operand, and after the
+/// last of those, the reduction that was put off.
+static void prepareNext(void *state) {
+  const Work *work = state;
+  Product *product = work->product;
+  if (work->nextDepth < product->layout->depth.count)
+    rowOperandsAt(product, work->nextDepth);
+  else if (product->postponed.ptr)
+    lowerReduction(product->frame, product->postponed);
+}
+
 void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
-                   Interlude interlude) {
+                   Task staging) {
   enum { REGISTERS_IN_FLIGHT = 16 };
-  const Lowering *lowering = product->frame->lowering;
-  if (usesWarpgroups(&lowering->schedule)) {
-    multiplyPanels(product, layout, base, interlude);
+  Frame *frame = product->frame;
+  if (usesWarpgroups(&frame->lowering->schedule)) {
+    multiplyPanels(product, layout, base, staging);
     return;
   }
   Work work = planWork(product, slice, layout, base);
   int unitBytes = work.chunk * work.operandsPerUnit * layout->swizzle.elementBytes;
-  int lead = (int)minOf(4 * REGISTERS_IN_FLIGHT / unitBytes, work.unitCount);
-  int read = 0;
-  for (int unit = 0; unit < work.unitCount; unit++) {
-    while (read < work.unitCount && (read <= unit || read < unit + lead))
+  int lead = (int)maxOf(4 * REGISTERS_IN_FLIGHT / unitBytes, 1);
+  int gaps = gapsPerUnit(&work);
+  // Staging starts once the first reads are served, and ends well before the next barrier.
+  int stagingUnit = work.unitCount / 8;
+  int stagingGaps = (int)maxOf(work.unitCount * gaps / 2, 1);
+  for (int unit = 0, read = 0; unit < work.unitCount; unit++) {
+    while (read < work.unitCount && read < unit + lead)
       readUnit(&work, read++);
-    work.rowOperands =
-        rowOperandsAt(product, work.firstDepth + unit / work.columnTiles * work.chunk);
-    lowering->instructions->fence(&product->frame->b);
+    if (unit % work.columnTiles == 0) {
+      int depth = work.firstDepth + unit / work.columnTiles * work.chunk;
+      work.rowOperands = rowOperandsAt(product, depth);
+      work.nextDepth = depth + work.chunk;
+      work.arithmetic = setAside(frame, (Task){prepareNext, &work}, gaps * work.columnTiles);
+    }
+    if (unit == stagingUnit)
+      work.staging = setAside(frame, staging, stagingGaps);
     multiplyUnit(&work, unit);
-    if (unit == work.unitCount / 4)
-      interlude.emit(interlude.state);
   }
 }

@@ -2,6 +2,7 @@
 #ifndef ATTN_TRANSFORMS_GPU_PRODUCTS_H
 #define ATTN_TRANSFORMS_GPU_PRODUCTS_H
 
+#include "Transforms/Gpu/Filler.h"
 #include "Transforms/Gpu/Slices.h"
 
 /// PRODUCT_COUNT if the contraction has neither of the two forms.
@@ -15,23 +16,20 @@ typedef struct Product {
   ProductRole role;
   const ProductLayout *layout;
   Tile *accumulator;
+  MlirOperation postponed; ///< A reduction to do beside the last matrix instructions, or null.
+
   int chunk;              ///< The depth that is read from LDS at a time.
   MlirValue *rowOperands; ///< By chunk and row, once computed.
 } Product;
-
-/// Other work to do while the matrix core is busy.
-typedef struct Interlude {
-  void (*emit)(void *state);
-  void *state;
-} Interlude;
 
 Product beginProduct(Frame *frame, MlirOperation contract);
 /// The left operand of each of the thread's rows, for one chunk of the depth from `first`.
 const MlirValue *rowOperandsAt(Product *product, int first);
 /// Computes the left operand now. Otherwise each part is computed just before it is multiplied.
 void prepareRowOperands(Product *product);
+/// `staging` is done while the matrix core is busy.
 void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
-                   Interlude interlude);
+                   Task staging);
 void endProduct(Product *product);
 
 #endif

@@ -128,7 +128,7 @@ static bool hasKind(const Builder *b, MlirOperation reduction, const char *kind)
   return mlirAttributeEqual(attributeOf(reduction, "kind"), parseAttribute(b, kind));
 }
 
-static bool isRowSum(const Builder *b, MlirOperation op) {
+bool isRowSum(const Builder *b, MlirOperation op) {
   return isOp(op, "vector.multi_reduction") && hasKind(b, op, "#vector.kind<add>");
 }
 
@@ -216,6 +216,8 @@ static bool isRowReduction(const Builder *b, MlirOperation op) {
 
 void lowerReduction(Frame *frame, MlirOperation reduction) {
   Builder *b = &frame->b;
+  if (boundTile(frame, resultOf(reduction, 0)))
+    return;
   if (!isRowReduction(b, reduction)) {
     refuse(frame->lowering, reduction, "must be an add or a maxnumf of f32 along each row");
     return;

@@ -7,7 +7,9 @@
 
 #include "Transforms/Gpu/Lowering.h"
 
+/// Does nothing if it has been lowered.
 void lowerReduction(Frame *frame, MlirOperation reduction);
+bool isRowSum(const Builder *b, MlirOperation op);
 /// `attn.any`, over the rows of the thread's wave.
 MlirValue anyRowHolds(Frame *frame, MlirValue condition);
 

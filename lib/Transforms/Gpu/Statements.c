@@ -111,7 +111,17 @@ static bool canWait(MlirOperation op) {
          op.ptr == mlirBlockGetTerminator(mlirOperationGetBlock(op)).ptr;
 }
 
+/// Whether the next op that cannot wait is a product, which a sum can be done beside.
+static bool isBeforeProduct(MlirOperation op) {
+  do
+    op = mlirOperationGetNextInBlock(op);
+  while (op.ptr && canWait(op) && !isOp(op, "vector.contract") &&
+         !isOp(op, "vector.multi_reduction"));
+  return isOp(op, "vector.contract");
+}
+
 void lowerStatements(Frame *frame, Pipeline *pipeline) {
+  MlirOperation postponed = NO_OP;
   Pipeline *previous = NULL;
   bool hasKeyLoop = false;
   FOR_EACH_OP(op, frame->source) {
@@ -123,9 +133,12 @@ void lowerStatements(Frame *frame, Pipeline *pipeline) {
     else if (isOp(op, "scf.if"))
       lowerBranch(frame, op);
     else if (isOp(op, "vector.contract") && pipeline)
-      lowerProduct(frame, pipeline, op);
+      lowerProduct(frame, pipeline, op, postponed);
     else if (isOp(op, "vector.contract"))
       refuse(frame->lowering, op, "must be directly in a key loop");
+    else if (isRowSum(&frame->b, op) && pipeline && !usesWarpgroups(&frame->lowering->schedule) &&
+             isBeforeProduct(op))
+      postponed = op;
     else if (isOp(op, "vector.multi_reduction"))
       lowerReduction(frame, op);
     else if (isOp(op, "attn.store_tile"))

@@ -16,7 +16,7 @@
 // EXACT-LABEL: func @bare
 // EXACT: } else {
 // EXACT: %[[CENTRED:.*]] = arith.subf {{.*}} : vector<64x32xf32>
-// EXACT-NEXT: %[[EXPONENT:.*]] = arith.mulf %[[CENTRED]]
+// EXACT: %[[EXPONENT:.*]] = math.fma %[[CENTRED]]
 // EXACT-NEXT: math.exp2 %[[EXPONENT]]
 
 // FUSED-LABEL: func @bare

@@ -22,7 +22,8 @@ func.func @prefill(%q: !t, %k: !t, %v: !t) -> !t {
 // CHECK: scf.for
 
 // Each product follows one barrier. Only the rare branch crosses lanes, and P is never stored.
-// CHECK: amdgpu.lds_barrier
+// CHECK: amdgpu.memory_counter_wait ds(0)
+// CHECK-NEXT: amdgpu.lds_barrier
 // CHECK-COUNT-32: rocdl.mfma.f32.32x32x8f16
 // CHECK-NOT: {{amdgpu.lds_barrier|rocdl.ds_bpermute|llvm.store}}
 // CHECK: rocdl.ballot
