@@ -67,6 +67,9 @@ check-wheel: $(VENV)/.installed ## Install a wheel and a git URL in clean enviro
 sweep: all $(VENV)/.installed ## Verify 1,000 random problems; SWEEP_FLAGS=--help lists filters
 	$(TOOLS) run $(PYTHON) test/sweep.py $(SWEEP_FLAGS)
 
+test-models: all $(TORCH_ENV)/.installed ## Export PyTorch models, raise and run them, and compare
+	$(TORCH_ENV)/bin/python -m pytest -q test/models
+
 peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the simulator, against NumPy
 	$(PYTHON) -m bench.peers
 

@@ -88,14 +88,11 @@ static bool keepOnly(Session *session, MlirOperation entry) {
   return runPasses(session, session->source, "symbol-dce");
 }
 
-static bool raiseAttention(Session *session, bool isRequired) {
+static bool raiseSource(Session *session, bool isRequired) {
   Options *options = &session->options;
-  options->require |= isRequired && !collectOps(&session->arena, session->source, isDeviceOp).count;
-  if (options->raise && findPass("attn-raise") &&
-      !runPasses(session, session->source, "attn-raise"))
+  options->require |= isRequired;
+  if (!runPasses(session, session->source, "attn-raise"))
     return false;
-  if (options->require && !collectOps(&session->arena, session->source, isDeviceOp).count)
-    return fail(session->error, "%s holds no attention", session->name);
   options->raise = options->require = false;
   return true;
 }
@@ -111,7 +108,7 @@ static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError 
     if (!entry.ptr || !keepOnly(session, entry))
       return false;
   }
-  if (!raiseAttention(session, !request->device))
+  if (!raiseSource(session, !request->device))
     return false;
   if (request->device && !readInterface(&session->arena, findEntry(session, NULL), &program->entry))
     return false;

@@ -8,17 +8,29 @@ const VendorPasses vendorPasses[] = {
     [VENDOR_NVIDIA] = {"attn-to-nvgpu", "attn-blockwise-to-nvgpu"},
 };
 
-static const char *const toAmdgpu[] = {
-    "attn-split-kv",        "attn-to-blockwise", "attn-blockwise-to-amdgpu",
-    "attn-kernels-to-llvm", "attn-serialize",    NULL};
+static const char *const toAmdgpu[] = {"attn-raise",
+                                       "attn-split-kv",
+                                       "attn-to-blockwise",
+                                       "attn-blockwise-to-amdgpu",
+                                       "attn-kernels-to-llvm",
+                                       "attn-serialize",
+                                       NULL};
 
-static const char *const toNvgpu[] = {"attn-split-kv",           "attn-to-blockwise",
-                                      "attn-blockwise-to-nvgpu", "attn-kernels-to-llvm",
-                                      "attn-serialize",          NULL};
+static const char *const toNvgpu[] = {"attn-raise",
+                                      "attn-split-kv",
+                                      "attn-to-blockwise",
+                                      "attn-blockwise-to-nvgpu",
+                                      "attn-kernels-to-llvm",
+                                      "attn-serialize",
+                                      NULL};
 
-static const char *const toCpu[] = {"attn-split-kv",         "attn-to-blockwise",
-                                    "attn-blockwise-to-cpu", "attn-rest-to-loops",
-                                    "attn-loops-to-llvm",    NULL};
+static const char *const toCpu[] = {"attn-raise",
+                                    "attn-split-kv",
+                                    "attn-to-blockwise",
+                                    "attn-blockwise-to-cpu",
+                                    "attn-rest-to-loops",
+                                    "attn-loops-to-llvm",
+                                    NULL};
 
 static const char *const restToLoops[] = {
     "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,tosa-to-scf,"
@@ -46,6 +58,11 @@ static const char *const hostToLlvm[] = {"attn-register-host-memory", "attn-rest
                                          "gpu-to-llvm,reconcile-unrealized-casts", NULL};
 
 const PassRow passRows[] = {
+    {.name = "attn-raise",
+     .help = "Find attention in linalg and TOSA, and replace it with attn.attention",
+     .options = OPTIONS_RAISE | OPTIONS_REMARKS,
+     .dialects = "arith attn linalg math tensor",
+     .run = raiseAttention},
     {.name = "attn-split-kv",
      .help = "Rewrite attention into partial attentions over shares of the keys, and a combine",
      .options = OPTIONS_CHIP | OPTIONS_REMARKS | OPTIONS_BLOCKWISE | OPTIONS_DISTRIBUTION,

@@ -39,6 +39,7 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 
 // Each pass reports its failure at an op, and returns false.
 
+bool raiseAttention(MlirOperation module, const Options *options);
 bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
 bool blockwiseToAmdgpu(MlirOperation module, const Options *options, const PipelineRunner *runner);

@@ -1,0 +1,47 @@
+// Recognising `sum over keys of softmax(scores) * value`, and the product inside the scores.
+#ifndef ATTN_TRANSFORMS_RAISE_FORMULA_H
+#define ATTN_TRANSFORMS_RAISE_FORMULA_H
+
+#include "Transforms/Raise/Softmax.h"
+
+/// How far an attempt got. Of all that fail, the user hears of the one that got furthest.
+typedef enum Progress {
+  PROGRESS_NONE,
+  PROGRESS_MATMUL,
+  PROGRESS_WEIGHTS,
+  PROGRESS_SOFTMAX,
+  PROGRESS_FORMULA,
+  PROGRESS_OPERANDS,
+} Progress;
+
+typedef struct Miss {
+  Progress progress;
+  char reason[200];
+} Miss;
+
+/// Returns false.
+bool miss(Miss *nearest, Progress progress, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/// One element of an attention's output. Its keys are numbered by KEY, and q and k by DEPTH.
+typedef struct Formula {
+  Term *element;
+  Term *output; ///< The element, less what a matmul's accumulator began with.
+  Term *weight; ///< What multiplies the value.
+  Softmax softmax;
+  Term *q, *k, *v; ///< Of one type.
+  Term *dot;       ///< `factor` times the sum of `q * k`. Null, as are q and k, if there is none.
+  double factor;
+  Term *depth, *depthCount;
+} Formula;
+
+/// The softmax must be the one whose sum `site` takes.
+bool matchFormula(Graph *g, MlirOperation site, Term *element, Formula *formula, Miss *nearest);
+
+/// If `*term` is a constant multiple of another term, steps to that and scales `*factor`.
+bool peelFactor(Term **term, double *factor);
+
+/// f16, bf16 or f32.
+bool isAttentionFloat(MlirType type);
+
+#endif

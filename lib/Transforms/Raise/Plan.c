@@ -1,0 +1,285 @@
+#include "Transforms/Raise/Plan.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/// How many of the ops that depend on a softmax are tried as the attention's output.
+enum { MOST_CANDIDATES = 48 };
+
+Graph *createGraph(Arena *arena, MlirContext context) {
+  Graph *g = ARENA_NEW(arena, Graph, 1);
+  *g = (Graph){arena, context, {.arena = arena}, {.arena = arena}, 0, 0, 1};
+  return g;
+}
+
+static bool isFloatTensor(MlirValue value) {
+  return mlirTypeIsARankedTensor(typeOf(value)) && isReadable(value) &&
+         mlirTypeIsAFloat(elementTypeOf(value));
+}
+
+static bool sumsExponentials(Graph *g, MlirValue value) {
+  Term *sum = isFloatTensor(value) ? termAt(g, value, anyPosition(g, value).indices) : NULL;
+  for (int i = 0; i < 2 && isOperation(sum, "arith.addf"); i++)
+    sum = isSame(sum->operands[i]->value, value) ? sum->operands[i] : sum;
+  if (!isReduction(sum, "arith.addf") || !isSame(sum->value, value))
+    return false;
+  Term *extent = extentOfReduction(g, sum);
+  Term *each = foldedAt(g, sum, variableIndex(g, KEY, extent), extent);
+  each = withoutZeroGuards(&(Softmax){0}, each);
+  return isOperation(each, "math.exp") || isOperation(each, "math.exp2");
+}
+
+static bool hasReductionLoop(MlirOperation op) {
+  if (!isOp(op, "linalg.generic"))
+    return isOp(op, "linalg.reduce") || isOp(op, "tosa.reduce_sum");
+  MlirBlock body = bodyOf(op, 0);
+  for (int i = operandCount(op) - resultCount(op); i < operandCount(op); i++)
+    if (isUsed(mlirBlockGetArgument(body, i)))
+      return true;
+  return false;
+}
+
+bool isSoftmaxSite(MlirOperation op) {
+  if (!hasReductionLoop(op))
+    return isOp(op, "linalg.softmax");
+  Arena arena = {0};
+  Graph *g = createGraph(&arena, mlirOperationGetContext(op));
+  bool isSite = false;
+  for (int i = 0; i < resultCount(op); i++)
+    isSite |= sumsExponentials(g, resultOf(op, i));
+  arenaFree(&arena);
+  return isSite;
+}
+
+// Positions
+
+static Axis depthOf(const Plan *plan) {
+  return (Axis){plan->formula.depth, plan->formula.depthCount};
+}
+static Axis featureOf(const Plan *plan) { return axisOfFrame(&plan->frame, AXIS_FEATURE); }
+
+Position queryPosition(const Plan *plan) {
+  return arrangeAxes(&plan->frame, false, plan->grid.head, plan->grid.row, depthOf(plan));
+}
+Position keyPosition(const Plan *plan) {
+  return arrangeAxes(&plan->frame, false, plan->kvHead, plan->grid.key, depthOf(plan));
+}
+Position valuePosition(const Plan *plan) {
+  return arrangeAxes(&plan->frame, false, plan->kvHead, plan->grid.key, featureOf(plan));
+}
+Position scorePosition(const Plan *plan) {
+  return arrangeAxes(&plan->frame, true, plan->grid.head, plan->grid.row, plan->grid.key);
+}
+Position outputPosition(const Plan *plan) {
+  return arrangeAxes(&plan->frame, false, plan->grid.head, plan->grid.row, featureOf(plan));
+}
+Position lsePosition(const Plan *plan) {
+  return arrangeAxes(&plan->frame, true, plan->grid.head, plan->grid.row, (Axis){0});
+}
+
+// A frame
+
+static bool verifyHeadSize(Miss *nearest, const char *name, const Term *size) {
+  if (!isConstant(size))
+    return miss(nearest, PROGRESS_FORMULA, "%s is dynamic", name);
+  return size->constant.integer <= MAX_HEAD_SIZE ||
+         miss(nearest, PROGRESS_FORMULA, "%s (%" PRId64 ") is above the limit of %d", name,
+              size->constant.integer, MAX_HEAD_SIZE);
+}
+
+static bool isWithinLimit(Graph *g, Term *size, int64_t multiple) {
+  Term *total = scaleIndex(g, size, multiple);
+  return !isConstant(size) || (total && total->constant.integer <= MAX_LENGTH);
+}
+
+/// Query heads share a KV head where k and v do not depend on the head's low digits.
+static bool groupHeads(Plan *plan) {
+  Graph *g = plan->g;
+  const Formula *f = &plan->formula;
+  Axis head = plan->grid.head;
+  if (!isConstant(head.extent))
+    return false;
+  int64_t group = grainOf(g, binaryTerm(g, "arith.subf", f->k, f->v), HEAD);
+  group = group ? group : head.extent->constant.integer;
+  plan->kvHead.extent = constantIndex(g, head.extent->constant.integer / group);
+  plan->kvHead.index = divideIndex(g, head.index, group).quotient;
+  return plan->kvHead.index && isWithinLimit(g, plan->grid.row.extent, group) &&
+         isWithinLimit(g, plan->grid.key.extent, 1) &&
+         isWithinLimit(g, plan->grid.batch.extent, 1) && isWithinLimit(g, head.extent, 1);
+}
+
+/// Reads the output again, in the frame's variables.
+static bool enterFrame(MlirOperation site, Plan *plan, Miss *nearest) {
+  Graph *g = plan->g;
+  Formula *f = &plan->formula;
+  const Frame *frame = &plan->frame;
+  if (!matchFormula(g, site, termAt(g, plan->root, frame->rootIndices), f, nearest) || !f->dot)
+    return false;
+  plan->grid = (Grid){axisOfFrame(frame, AXIS_BATCH), axisOfFrame(frame, AXIS_HEAD),
+                      axisOfFrame(frame, AXIS_ROW), (Axis){f->softmax.key, f->softmax.keyCount}};
+  if (dependsOn(f->k, ROW) || dependsOn(f->v, ROW) || dependsOn(f->softmax.scores, FEATURE) ||
+      !groupHeads(plan) || !verifyHeadSize(nearest, "d_head", f->depthCount) ||
+      !verifyHeadSize(nearest, "d_value", featureOf(plan).extent))
+    return false;
+  Emitter e = {.g = g, .cone = &plan->cone};
+  Position root = {frame->rootIndices, shapeTerms(g, plan->root)};
+  // Without features, each column of v is a batch of its own: right, but slow.
+  bool isDegenerate = !dependsOn(f->v, FEATURE);
+  plan->cost =
+      (int)(fitOf(&e, f->q, queryPosition(plan)) + fitOf(&e, f->k, keyPosition(plan)) +
+            fitOf(&e, f->v, valuePosition(plan)) + fitBetween(g, outputPosition(plan), root)) +
+      !frame->hasHeads + (isDegenerate ? 4 * FIT_COPY : 0);
+  return true;
+}
+
+// Other users
+
+static bool holdsLse(const Plan *plan, MlirValue value, Lse *lse) {
+  Graph *g = plan->g;
+  Terms indices;
+  lse->value = value;
+  return isFloatTensor(value) && isAttentionFloat(elementTypeOf(value)) &&
+         reshapePosition(g, lsePosition(plan), shapeTerms(g, value), false, &indices) &&
+         matchLse(g, &plan->formula.softmax, termAt(g, value, indices), &lse->ofEmptyRow);
+}
+
+/// The ops of the cone that nothing needs once the output and the log-sum-exps are replaced.
+static Map findDoomed(Plan *plan) {
+  Map doomed = {.arena = plan->g->arena};
+  MlirOperation root = definingOp(plan->root);
+  // What uses a log-sum-exp ahead of the output must move behind the new op.
+  bool canMove = true, isAhead = false;
+  plan->lseCount = 0;
+  for (int i = plan->cone.ops.count - 1; i >= 0; i--) {
+    MlirOperation op = plan->cone.ops.items[i];
+    bool isNeeded = !isPure(op);
+    canMove &= !isAhead || !isNeeded;
+    isAhead |= op.ptr == root.ptr;
+    for (int n = 0; op.ptr != root.ptr && n < resultCount(op); n++) {
+      if (!findSurvivingUser(&plan->cone, &doomed, resultOf(op, n)).ptr)
+        continue;
+      if (canMove && plan->lseCount < MAX_LSES &&
+          holdsLse(plan, resultOf(op, n), &plan->lses[plan->lseCount]))
+        plan->lseCount++;
+      else
+        isNeeded = true;
+    }
+    if (!isNeeded || op.ptr == root.ptr)
+      addOp(&doomed, op);
+  }
+  return doomed;
+}
+
+/// A user that would keep the term's tensors alive, and them unfused. Else null.
+static MlirOperation findOtherUser(const Plan *plan, const Map *doomed, const Term *term) {
+  for (const Origin *origin = term->origins; origin; origin = origin->next) {
+    MlirValue value = origin->element->value;
+    MlirOperation user = NO_OP;
+    if (isInCone(&plan->cone, value))
+      user = findSurvivingUser(&plan->cone, doomed, value);
+    if (user.ptr)
+      return user;
+  }
+  return NO_OP;
+}
+
+static bool verifyUsers(Plan *plan, Miss *nearest) {
+  const Formula *f = &plan->formula;
+  Map doomed = findDoomed(plan);
+  MlirOperation user = findOtherUser(plan, &doomed, f->weight);
+  Term *probability = withoutZeroGuards(&(Softmax){0}, f->weight);
+  user = user.ptr ? user : findOtherUser(plan, &doomed, probability);
+  if (user.ptr)
+    return miss(nearest, PROGRESS_OPERANDS, "its probabilities are used twice: also by %s",
+                nameOf(user));
+  return !findOtherUser(plan, &doomed, f->softmax.exponential).ptr ||
+         miss(nearest, PROGRESS_OPERANDS, "its exponentials or their sum are used twice");
+}
+
+static bool verifyEmittable(const Plan *plan, Terms terms, const char *what, Miss *nearest) {
+  Emitter e = {.g = plan->g, .cone = &plan->cone};
+  for (int i = 0; i < terms.count; i++) {
+    const Term *obstacle = findObstacle(&e, terms.items[i]);
+    if (obstacle)
+      return miss(nearest, PROGRESS_OPERANDS, "%s through %s, which cannot be fused", what,
+                  nameOf(definingOp(obstacle->value)));
+  }
+  return true;
+}
+
+// The search
+
+static bool hasOwnSize(Position position, MlirValue tensor) {
+  for (int d = 0; d < position.shape.count; d++)
+    for (int i = 0; i < position.shape.items[d]->count; i++)
+      if (isSame(position.shape.items[d]->operands[i]->value, tensor))
+        return true;
+  return false;
+}
+
+static bool missDot(Graph *g, const Formula *formula, Miss *nearest) {
+  Subterms all = subtermsOf(g, formula->softmax.scores);
+  for (int i = 0; i < all.count; i++)
+    if (isPresent(all.items[i]->value) && dependsOn(all.items[i], KEY) &&
+        definingOp(all.items[i]->value).ptr)
+      return miss(nearest, PROGRESS_SOFTMAX, "its scores come from %s, not from a matmul",
+                  nameOf(definingOp(all.items[i]->value)));
+  return miss(nearest, PROGRESS_SOFTMAX, "its scores do not come from a matmul");
+}
+
+static bool planRoot(Graph *g, MlirOperation site, MlirValue root, Plan *best, Miss *nearest) {
+  Position position = anyPosition(g, root);
+  Formula formula;
+  if (!matchFormula(g, site, termAt(g, root, position.indices), &formula, nearest))
+    return false;
+  if (!formula.dot)
+    return missDot(g, &formula, nearest);
+  MlirOperation dot = definingOp(formula.dot->value);
+  if (!mlirBlockEqual(mlirOperationGetBlock(dot), definingBlock(root)))
+    return miss(nearest, PROGRESS_FORMULA, "its two matmuls are in different blocks");
+  Plan plan = {.g = g, .root = root, .cone = coneOf(g, dot, definingOp(root))};
+  Frames frames = proposeFrames(g, &formula, position);
+  best->g = NULL;
+  for (int i = 0; i < frames.count && !hasOwnSize(position, root); i++) {
+    plan.frame = frames.items[i];
+    if (enterFrame(site, &plan, nearest) && (!best->g || plan.cost < best->cost))
+      *best = plan;
+  }
+  if (!best->g)
+    return miss(nearest, PROGRESS_FORMULA,
+                "its dimensions do not map to a batch, a static number of heads, and rows");
+  Term *accumulator = substitute(g, best->formula.element, best->formula.output, incomingScore(g));
+  return verifyUsers(best, nearest) &&
+         verifyEmittable(best, TERMS(best->formula.q, best->formula.k, best->formula.v),
+                         "an operand depends on the scores", nearest) &&
+         verifyEmittable(best, TERMS(accumulator), "the output depends on the scores", nearest);
+}
+
+/// Views and casts of a matmul's result are outputs too, and may spare a copy.
+static bool findOutput(Arena *arena, MlirOperation site, Plan *best, Miss *nearest) {
+  MlirContext context = mlirOperationGetContext(site);
+  Ops candidates = coneOf(createGraph(arena, context), site, NO_OP).ops;
+  best->g = NULL;
+  for (int i = 1; i < minOf(candidates.count, MOST_CANDIDATES); i++) {
+    MlirOperation op = candidates.items[i];
+    if (resultCount(op) != 1 || !isFloatTensor(resultOf(op, 0)) || !isPure(op))
+      continue;
+    MlirValue root = resultOf(op, 0);
+    Plan plan = {0};
+    if (planRoot(createGraph(arena, context), site, root, &plan, nearest) &&
+        (!best->g || plan.cost <= best->cost))
+      *best = plan;
+  }
+  return best->g != NULL;
+}
+
+bool planAttention(Arena *arena, MlirOperation site, Plan *plan, Miss *nearest) {
+  if (!findOutput(arena, site, plan, nearest))
+    return false;
+  Clauses *clauses = &plan->clauses;
+  *clauses = findClauses(plan->g, &plan->formula, &plan->grid);
+  if (!isfinite((float)clauses->problem.scale))
+    return miss(nearest, PROGRESS_OPERANDS, "its scale is beyond the range of f32");
+  return verifyEmittable(plan, TERMS(clauses->mask, clauses->bias, clauses->score),
+                         "its scores pass", nearest);
+}

@@ -1,0 +1,45 @@
+// Deciding how one softmax, with what surrounds it, becomes an attention op. No IR changes here.
+#ifndef ATTN_TRANSFORMS_RAISE_PLAN_H
+#define ATTN_TRANSFORMS_RAISE_PLAN_H
+
+#include "Transforms/Raise/Emit.h"
+
+enum { MAX_LSES = 4 };
+
+/// A tensor that holds the log-sum-exp.
+typedef struct Lse {
+  MlirValue value;
+  double ofEmptyRow;
+} Lse;
+
+typedef struct Plan {
+  Graph *g;
+  MlirValue root; ///< The tensor that the op's output replaces.
+  Frame frame;
+  Formula formula; ///< In the frame's variables.
+  Grid grid;
+  Axis kvHead;
+  Cone cone;
+  Lse lses[MAX_LSES]; ///< The latest first.
+  int lseCount;
+  int cost;
+  Clauses clauses;
+} Plan;
+
+Graph *createGraph(Arena *arena, MlirContext context);
+
+/// Whether an op sums exponentials along one axis, or is a `linalg.softmax`.
+bool isSoftmaxSite(MlirOperation op);
+
+/// Finds the output and the frame that need the fewest copies.
+bool planAttention(Arena *arena, MlirOperation site, Plan *plan, Miss *nearest);
+
+/// Where the op wants the elements of its operands and results.
+Position queryPosition(const Plan *plan);
+Position keyPosition(const Plan *plan);
+Position valuePosition(const Plan *plan);
+Position scorePosition(const Plan *plan);
+Position outputPosition(const Plan *plan);
+Position lsePosition(const Plan *plan);
+
+#endif

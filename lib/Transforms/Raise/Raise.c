@@ -1,0 +1,66 @@
+// attn-raise: finds attention in linalg and TOSA. docs/raising.md explains how.
+#include "Support/Diagnostics.h"
+#include "Transforms/Passes.h"
+#include "Transforms/Raise/Rewrite.h"
+
+static bool isAttentionOrKernel(MlirOperation op) {
+  return isInDialect(op, "attn") || hasAttribute(op, "attn.kernel");
+}
+
+static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
+
+static bool raiseSite(MlirOperation site, const Options *options, Map *suspects, Miss *nearest) {
+  if (resultCount(site) == 0)
+    return miss(nearest, PROGRESS_MATMUL, "it works on memrefs; raise before bufferization");
+  Arena arena = {0};
+  Plan plan;
+  bool isRaised = planAttention(&arena, site, &plan, nearest);
+  if (isRaised) {
+    MlirOperation op = rewriteAttention(&plan, site, suspects);
+    if (options->remarks)
+      opRemark(op, "raised from %s and the ops around it", nameOf(site));
+  }
+  arenaFree(&arena);
+  return isRaised;
+}
+
+/// The builder's constants, among other ops that were made and then not needed.
+static void suspectNewOps(Arena *arena, MlirOperation module, Ops before, Map *suspects) {
+  Map old = {.arena = arena};
+  for (int i = 0; i < before.count; i++)
+    addOp(&old, before.items[i]);
+  Ops after = collectOps(arena, module, isAnyOp);
+  for (int i = 0; i < after.count; i++)
+    if (!hasOp(&old, after.items[i]))
+      addOp(suspects, after.items[i]);
+}
+
+static void raiseAll(Arena *arena, MlirOperation module, const Options *options) {
+  Ops sites = collectOps(arena, module, isSoftmaxSite);
+  if (sites.count == 0)
+    return;
+  Ops before = collectOps(arena, module, isAnyOp);
+  Map suspects = {.arena = arena}, gone = {.arena = arena};
+  Miss *misses = ARENA_NEW(arena, Miss, sites.count);
+  for (int i = 0; i < sites.count; i++)
+    if (raiseSite(sites.items[i], options, &suspects, &misses[i]))
+      addOp(&gone, sites.items[i]);
+  suspectNewOps(arena, module, before, &suspects);
+  eraseUnused(arena, module, &suspects, &gone);
+
+  // Only now, since a log-sum-exp's own sum goes with the attention that it belongs to.
+  for (int i = 0; i < sites.count; i++)
+    if (!hasOp(&gone, sites.items[i]))
+      opRemark(sites.items[i], "this softmax was not raised: %s",
+               misses[i].progress ? misses[i].reason : "no matmul takes its result");
+}
+
+bool raiseAttention(MlirOperation module, const Options *options) {
+  Arena arena = {0};
+  if (options->raise)
+    raiseAll(&arena, module, options);
+  bool isMissing = options->require && !collectOps(&arena, module, isAttentionOrKernel).count;
+  arenaFree(&arena);
+  return !isMissing || errorAt(mlirOperationGetLocation(module), "the module holds no attention%s",
+                               options->raise ? "" : " op, and raise=false");
+}

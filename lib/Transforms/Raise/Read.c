@@ -1,0 +1,203 @@
+// Reading constants, and the ops of the tensor, arith and math dialects.
+#include "Transforms/Raise/Read.h"
+
+#include "Dialect/Problem.h"
+#include "Transforms/Raise/Evaluate.h"
+
+/// These bound the stack and the time that any input can take. Real attention is far smaller.
+enum { MAX_DEPTH = 400, MAX_TERMS = 20000 };
+
+bool descend(Graph *g) {
+  if (g->depth >= MAX_DEPTH || g->termCount >= MAX_TERMS)
+    return false;
+  g->depth++;
+  return true;
+}
+
+bool isReadable(MlirValue value) {
+  MlirType type = typeOf(value), element = elementOf(type);
+  if (mlirTypeIsAShaped(type) &&
+      (!mlirTypeIsARankedTensor(type) || mlirRankedTensorTypeGetEncoding(type).ptr ||
+       rankOf(value) > MAX_RANK))
+    return false;
+  for (int i = 0; i < rankOf(value); i++)
+    if (dimOf(value, i) == 0)
+      return false;
+  ElementType known;
+  return (!mlirTypeIsAInteger(element) || mlirIntegerTypeIsSignless(element)) &&
+         readElementType(element, &known);
+}
+
+// Constants
+
+/// TOSA has no op that counts, so it spells `arange` as a table.
+static Term *readProgression(Graph *g, MlirValue table, Term *index) {
+  Register first, second, element;
+  if (!readConstant(table, 0, &first) || !readConstant(table, 1, &second))
+    return NULL;
+  uint64_t step = (uint64_t)second.integer - (uint64_t)first.integer;
+  for (int64_t i = 2; i < dimOf(table, 0); i++)
+    if (!readConstant(table, i, &element) ||
+        (uint64_t)element.integer != (uint64_t)first.integer + (uint64_t)i * step)
+      return NULL;
+  Term *number = addScaled(g, constantIndex(g, first.integer), (int64_t)step, index);
+  return indexAs(g, number, elementTypeOf(table));
+}
+
+static bool isUniform(MlirValue constant) {
+  MlirAttribute data = constantAttribute(constant);
+  if (mlirAttributeIsADenseElements(data))
+    return mlirDenseElementsAttrIsSplat(data);
+  for (int i = 0; i < rankOf(constant); i++)
+    if (dimOf(constant, i) != 1)
+      return false;
+  return true;
+}
+
+static Term *readTable(Graph *g, MlirValue table, Terms indices) {
+  Register element;
+  if (isUniform(table))
+    return readConstant(table, 0, &element) ? constantTerm(g, elementTypeOf(table), element) : NULL;
+  bool isIntegerList = indices.count == 1 && !mlirTypeIsAFloat(elementTypeOf(table));
+  return isIntegerList ? readProgression(g, table, indices.items[0]) : NULL;
+}
+
+// Scalar and elementwise ops
+
+static Term *readExtract(Graph *g, MlirValue tensor, Terms indices) {
+  for (int i = 0; i < indices.count; i++)
+    if (!indices.items[i] || indices.items[i]->kind != TERM_INDEX)
+      return isReadable(tensor) ? elementTerm(g, tensor, indices) : NULL;
+  return termAt(g, tensor, indices);
+}
+
+static Term *readDim(Graph *g, MlirValue tensor, const Term *dimension) {
+  if (!isConstant(dimension) || !isReadable(tensor))
+    return NULL;
+  int64_t number = dimension->constant.integer;
+  return number >= 0 && number < rankOf(tensor) ? sizeTerm(g, tensor, (int)number) : NULL;
+}
+
+Term *readScalarOperation(Graph *g, MlirOperation op, OperandReader *read, const void *context) {
+  bool readsTensor = isOp(op, "tensor.extract") || isOp(op, "tensor.dim");
+  if (isOp(op, "arith.constant") && rankOf(resultOf(op, 0)) == 0)
+    return readTable(g, resultOf(op, 0), (Terms){0});
+  if ((!readsTensor && !findScalarOp(nameOf(op))) || resultCount(op) != 1 ||
+      operandCount(op) > MAX_RANK + 1 || hasAttribute(op, "roundingmode"))
+    return NULL;
+  Terms operands = {0};
+  for (int i = readsTensor; i < operandCount(op); i++)
+    operands.items[operands.count++] = read(g, operandOf(op, i), context);
+  if (isOp(op, "tensor.extract"))
+    return readExtract(g, operandOf(op, 0), operands);
+  if (isOp(op, "tensor.dim"))
+    return readDim(g, operandOf(op, 0), operands.items[0]);
+  MlirAttribute predicate = attributeOf(op, "predicate");
+  if (isOp(op, "arith.cmpi") || isOp(op, "arith.cmpf"))
+    return comparison(g, (int)mlirIntegerAttrGetValueInt(predicate), operands.items[0],
+                      operands.items[1]);
+  return operationTerm(g, nameOf(op), elementTypeOf(resultOf(op, 0)), operands);
+}
+
+static Term *readSamePlace(Graph *g, MlirValue operand, const void *indices) {
+  return rankOf(operand) ? termAt(g, operand, *(const Terms *)indices) : scalarTerm(g, operand);
+}
+
+// Views
+
+Term *readMixedEntry(Graph *g, MlirOperation op, const char *list, int first, int entry) {
+  MlirAttribute entries = attributeOf(op, list);
+  if (mlirDenseI64ArrayGetElement(entries, entry) != DYNAMIC)
+    return constantIndex(g, mlirDenseI64ArrayGetElement(entries, entry));
+  for (int i = 0; i < entry; i++)
+    first += mlirDenseI64ArrayGetElement(entries, i) == DYNAMIC;
+  return asIndex(g, scalarTerm(g, operandOf(op, first)));
+}
+
+static Term *readSlice(Graph *g, MlirOperation op, Terms indices) {
+  MlirValue source = operandOf(op, 0), result = resultOf(op, 0);
+  if (!isReadable(source))
+    return NULL;
+  MlirAttribute segments = attributeOf(op, "operandSegmentSizes");
+  int firstStride = operandCount(op) - mlirDenseI32ArrayGetElement(segments, 3);
+  Terms place = {.count = rankOf(source)};
+  for (int d = 0, kept = 0; d < place.count; d++) {
+    bool isUnit = mlirDenseI64ArrayGetElement(attributeOf(op, "static_sizes"), d) == 1;
+    bool isDropped = isUnit && (kept == indices.count || dimOf(result, kept) != 1);
+    Term *index = isDropped ? constantIndex(g, 0) : indices.items[kept++];
+    Term *step = multiplyIndices(g, index, readMixedEntry(g, op, "static_strides", firstStride, d));
+    place.items[d] = addScaled(g, readMixedEntry(g, op, "static_offsets", 1, d), 1, step);
+  }
+  return termAt(g, source, place);
+}
+
+static Term *readOp(Graph *g, MlirValue value, Terms indices) {
+  MlirOperation op = definingOp(value);
+  if (constantAttribute(value).ptr)
+    return readTable(g, value, indices);
+  if (isInDialect(op, "linalg") || isOp(op, "tensor.generate"))
+    return readLinalg(g, value, indices);
+  if (isOp(op, "tensor.collapse_shape") || isOp(op, "tensor.expand_shape") ||
+      isOp(op, "tensor.reshape") || isOp(op, "tosa.reshape"))
+    return readReshape(g, value, indices);
+  if (isInDialect(op, "tosa"))
+    return readTosa(g, value, indices);
+  if (isOp(op, "tensor.extract_slice"))
+    return readSlice(g, op, indices);
+  if (isOp(op, "tensor.cast") || isOp(op, "tensor.splat"))
+    return readSamePlace(g, operandOf(op, 0), &indices);
+  if (isOp(op, "tensor.from_elements") && indices.count == 1 && isConstant(indices.items[0]) &&
+      (uint64_t)indices.items[0]->constant.integer < (uint64_t)operandCount(op))
+    return scalarTerm(g, operandOf(op, (int)indices.items[0]->constant.integer));
+  return op.ptr ? readScalarOperation(g, op, readSamePlace, &indices) : NULL;
+}
+
+static void addOrigin(Graph *g, Term *term, Term *element) {
+  Origin **end = &term->origins;
+  while (*end)
+    end = &(*end)->next;
+  *end = ARENA_NEW(g->arena, Origin, 1);
+  (*end)->element = element;
+}
+
+Term *termAt(Graph *g, MlirValue value, Terms indices) {
+  Term *element = isReadable(value) ? elementTerm(g, value, indices) : NULL;
+  if (!element || element->meaning)
+    return element ? element->meaning : NULL;
+  // In a graph region a value may be its own operand.
+  element->meaning = element;
+  if (descend(g)) {
+    Term *meaning = readOp(g, value, indices);
+    element->meaning = meaning ? meaning : element;
+    g->depth--;
+  }
+  if (!isConstant(element->meaning))
+    addOrigin(g, element->meaning, element);
+  return element->meaning;
+}
+
+// Reductions
+
+Term *reductionTerm(Graph *g, MlirValue value, const char *combiner, Terms indices) {
+  Term term = {.kind = TERM_REDUCTION, .type = elementTypeOf(value), .name = combiner};
+  term.value = value;
+  for (; term.count < indices.count; term.count++)
+    term.operands[term.count] = indices.items[term.count];
+  return internTerm(g, &term);
+}
+
+static bool isFromTosa(const Term *reduction) {
+  return isInDialect(definingOp(reduction->value), "tosa");
+}
+
+Term *extentOfReduction(Graph *g, const Term *reduction) {
+  return isFromTosa(reduction) ? tosaReductionExtent(g, reduction)
+                               : linalgReductionExtent(g, reduction);
+}
+
+Term *foldedAt(Graph *g, const Term *reduction, Term *index, Term *extent) {
+  if (!index || !areEqualSizes(g, extentOfReduction(g, reduction), extent))
+    return NULL;
+  return isFromTosa(reduction) ? tosaFoldedAt(g, reduction, index)
+                               : linalgFoldedAt(g, reduction, index);
+}

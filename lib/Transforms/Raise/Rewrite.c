@@ -1,0 +1,150 @@
+#include "Transforms/Raise/Rewrite.h"
+
+#include "Dialect/BuildOps.h"
+#include "Support/Arithmetic.h"
+
+#include <math.h>
+
+static Emitter emitterBefore(const Plan *plan, MlirOperation op) {
+  return (Emitter){plan->g, &plan->cone, builderBefore(plan->g->arena, op)};
+}
+
+/// The ops that ask the old tensors for a size would keep them alive.
+static void answerSizeQueries(const Plan *plan, MlirValue value, Map *suspects) {
+  for (MlirOpOperand use = mlirValueGetFirstUse(value); use.ptr;
+       use = mlirOpOperandGetNextUse(use)) {
+    MlirOperation query = mlirOpOperandGetOwner(use);
+    if (!isSizeQuery(&plan->cone, query))
+      continue;
+    Emitter e = emitterBefore(plan, query);
+    MlirValue size = emitSize(&e, scalarTerm(plan->g, resultOf(query, 0)));
+    mlirValueReplaceAllUsesOfWith(resultOf(query, 0), size);
+    addOp(suspects, query);
+    if (definingOp(size).ptr)
+      addOp(suspects, definingOp(size));
+  }
+}
+
+/// Results are dynamic exactly where `like` is. `dimensions` picks from it.
+static MlirType typeLike(MlirValue like, const int *dimensions, int count, int64_t last,
+                         MlirType element) {
+  int64_t shape[MAX_RANK];
+  int rank = 0;
+  for (int i = 0; i < count; i++)
+    if (dimensions[i] >= 0)
+      shape[rank++] = dimOf(like, dimensions[i]);
+  shape[rank] = last;
+  return mlirRankedTensorTypeGet(rank + (last != 0), shape, element, mlirAttributeGetNull());
+}
+
+/// The op needs its heads and features static, and the tensor that has them may not show it.
+static MlirValue emitOperand(Emitter *e, Term *term, Position position) {
+  MlirValue tensor = emitTensor(e, term, position);
+  int64_t shape[MAX_RANK];
+  for (int d = 0; d < position.shape.count; d++)
+    shape[d] = isConstant(position.shape.items[d]) ? position.shape.items[d]->constant.integer
+                                                   : dimOf(tensor, d);
+  MlirType type =
+      mlirRankedTensorTypeGet(position.shape.count, shape, term->type, mlirAttributeGetNull());
+  return mlirTypeEqual(type, typeOf(tensor)) ? tensor
+                                             : build(&e->b, "tensor.cast", type, VALUES(tensor));
+}
+
+static MlirOperation emitAttention(const Plan *plan, Emitter *e) {
+  const Formula *f = &plan->formula;
+  const Clauses *clauses = &plan->clauses;
+  Problem problem = clauses->problem;
+  problem.scale = (float)problem.scale;
+  problem.maxNCtxQ = -1;
+  problem.layout = plan->frame.layout;
+  problem.q = emitOperand(e, f->q, queryPosition(plan));
+  problem.k = emitOperand(e, f->k, keyPosition(plan));
+  problem.v = emitOperand(e, f->v, valuePosition(plan));
+  if (clauses->mask)
+    problem.mask = emitBroadcastable(e, clauses->mask, scorePosition(plan));
+  if (clauses->bias)
+    problem.bias = emitBroadcastable(e, clauses->bias, scorePosition(plan));
+  if (clauses->score)
+    problem.score = emitScoreRegion(e, clauses->score);
+
+  int rank = rankOf(problem.q), isHeadFirst = problem.layout == LAYOUT_BHSD;
+  const int leading[] = {0, 1, 2};
+  const int statistics[] = {0, isHeadFirst ? 1 : 2, isHeadFirst ? 2 : 1};
+  MlirType types[] = {
+      typeLike(problem.q, leading, rank - 1, dimOf(problem.v, rank - 1), f->output->type),
+      typeLike(problem.q, statistics, rank - 1, 0, f32Type(&e->b))};
+  return buildAttention(&e->b, &problem, (Types){types, plan->lseCount ? 2 : 1});
+}
+
+static void replaceTensor(Emitter *e, MlirValue old, Term *element, Position position) {
+  MlirValue tensor = emitTensor(e, element, position);
+  if (!mlirTypeEqual(typeOf(tensor), typeOf(old)))
+    tensor = build(&e->b, "tensor.cast", typeOf(old), VALUES(tensor));
+  mlirValueReplaceAllUsesOfWith(old, tensor);
+}
+
+/// A new tensor has the sizes of the position that it was made for.
+static Term *elementOfResult(Graph *g, MlirValue result, Terms shape, Terms indices) {
+  for (int d = 0; d < shape.count; d++)
+    mapInsert(&g->sizes, (Key){result.ptr, (uint64_t)d, 0}, shape.items[d]);
+  return termAt(g, result, indices);
+}
+
+static void replaceOutput(const Plan *plan, Emitter *e, MlirValue result, const Formula *atRoot) {
+  Graph *g = plan->g;
+  Frame frame = plan->frame;
+  frame.axes.indices = frame.fromRoot;
+  Position place = arrangeAxes(&frame, false, axisOfFrame(&frame, AXIS_HEAD),
+                               axisOfFrame(&frame, AXIS_ROW), axisOfFrame(&frame, AXIS_FEATURE));
+  Term *output = elementOfResult(g, result, place.shape, place.indices);
+  replaceTensor(e, plan->root, substitute(g, atRoot->element, atRoot->output, output),
+                anyPosition(g, plan->root));
+}
+
+static void replaceLse(const Plan *plan, Lse lse, MlirValue result) {
+  Graph *g = plan->g;
+  Position position = anyPosition(g, lse.value);
+  Terms shape = lsePosition(plan).shape, indices;
+  reshapePosition(g, position, shape, true, &indices);
+  Term *element = elementOfResult(g, result, shape, indices);
+  if (lse.ofEmptyRow > -INFINITY) {
+    Term *isEmpty = comparison(g, FLOAT_EQ, element, realTerm(g, element->type, -INFINITY));
+    element = selection(g, isEmpty, realTerm(g, element->type, lse.ofEmptyRow), element);
+  }
+  Emitter e = emitterBefore(plan, definingOp(lse.value));
+  replaceTensor(&e, lse.value, convertFloat(g, element, elementTypeOf(lse.value)), position);
+}
+
+/// Moves the log-sum-exps that come ahead of the new op, with their users, behind it.
+static void sinkLses(const Plan *plan) {
+  MlirOperation root = definingOp(plan->root);
+  MlirOperation earliest = definingOp(plan->lses[plan->lseCount - 1].value);
+  bool isMoving = false;
+  for (const MlirOperation *op = plan->cone.ops.items; op->ptr != root.ptr; op++) {
+    isMoving |= op->ptr == earliest.ptr;
+    if (isMoving)
+      mlirOperationMoveBefore(*op, root);
+  }
+}
+
+MlirOperation rewriteAttention(const Plan *plan, MlirOperation site, Map *suspects) {
+  Graph *g = plan->g;
+  Formula atRoot;
+  Term *element = termAt(g, plan->root, anyPosition(g, plan->root).indices);
+  matchFormula(g, site, element, &atRoot, &(Miss){0});
+  for (int i = 0; i < plan->cone.ops.count; i++) {
+    MlirOperation op = plan->cone.ops.items[i];
+    addOp(suspects, op);
+    for (int n = 0; n < resultCount(op); n++)
+      answerSizeQueries(plan, resultOf(op, n), suspects);
+  }
+  Emitter e = emitterBefore(plan, definingOp(plan->root));
+  e.b.location = mlirOperationGetLocation(site);
+  MlirOperation attention = emitAttention(plan, &e);
+  replaceOutput(plan, &e, resultOf(attention, 0), &atRoot);
+  if (plan->lseCount)
+    sinkLses(plan);
+  for (int i = 0; i < plan->lseCount; i++)
+    replaceLse(plan, plan->lses[i], resultOf(attention, 1));
+  return attention;
+}

@@ -1,0 +1,37 @@
+// What else in the function depends on an attention's insides, and erasing them once nothing does.
+#ifndef ATTN_TRANSFORMS_RAISE_USES_H
+#define ATTN_TRANSFORMS_RAISE_USES_H
+
+#include "Transforms/Raise/Read.h"
+
+/// The ops of one block that depend on the data of `first`, other than through `last`.
+typedef struct Cone {
+  Ops ops; ///< In order, from `first`.
+  Map members;
+  /// The `tensor.dim` ops on them that can do without them. These are not members.
+  Map sizeQueries;
+} Cone;
+
+/// `last` may be null.
+Cone coneOf(Graph *g, MlirOperation first, MlirOperation last);
+bool isInCone(const Cone *cone, MlirValue value);
+bool isSizeQuery(const Cone *cone, MlirOperation op);
+
+/// Whether an op may be moved, and erased if it is unused.
+bool isPure(MlirOperation op);
+
+/// A set of ops.
+static inline bool hasOp(const Map *set, MlirOperation op) {
+  return mapFind(set, (Key){.pointer = op.ptr}) != NULL;
+}
+static inline void addOp(Map *set, MlirOperation op) {
+  mapInsert(set, (Key){.pointer = op.ptr}, op.ptr);
+}
+
+/// The first user that is not among `doomed`, the ops of the cone that will go. Else null.
+MlirOperation findSurvivingUser(const Cone *cone, const Map *doomed, MlirValue value);
+
+/// Erases those of `suspects` that are unused, and likewise what they used. Adds them to `erased`.
+void eraseUnused(Arena *arena, MlirOperation root, Map *suspects, Map *erased);
+
+#endif
