@@ -79,3 +79,17 @@ func.func @abort(%x: f32) {
 
 // RUN: not attn-run %s --device ref 2>&1 | FileCheck %s --check-prefix=WHICH
 // WHICH: has 4 public functions; choose one of: layer, layers, fused, lengths, abort
+
+// TOSA before attention, and linalg after it.
+// RUN: attn-run %s --function projected --device sim:gfx1100 --verify
+
+!x = tensor<1x20x16xf32>
+
+func.func private @projected(%x: !x, %w: tensor<1x16x16xf32>) -> !x {
+  %zero = "tosa.const"() {values = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>
+  %q = tosa.matmul %x, %w, %zero, %zero
+      : (!x, tensor<1x16x16xf32>, tensor<1xf32>, tensor<1xf32>) -> !x
+  %out = attn.attention %q, %x, %x causal : !x, !x, !x -> !x
+  %sum = linalg.batch_matmul ins(%out, %w : !x, tensor<1x16x16xf32>) outs(%x : !x) -> !x
+  return %sum : !x
+}
