@@ -39,18 +39,18 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
   return state;
 }
 
-static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
-  MlirValue size =
-      absf(b, rule->form == EXP_AUTO ? shiftFor(b, rule, max) : scaleBy(b, max, log2Scale(rule)));
-  return cmpf(b, FLOAT_GT, size, constFloat(b, typeOf(max), largeMaximum));
-}
-
 /// What the fused forms subtract from `s * c`.
 static MlirValue shiftFor(Builder *b, const SoftmaxRule *rule, MlirValue max) {
   if (!rule->headroom)
     return scaleBy(b, max, rule->form == EXP_FUSED ? 1 : log2Scale(rule));
   MlirValue c = constFloat(b, typeOf(max), rule->form == EXP_FUSED ? 1 : log2Scale(rule));
   return mulAdd(b, max, c, constFloat(b, typeOf(max), -rule->headroom));
+}
+
+static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
+  MlirValue size =
+      absf(b, rule->form == EXP_AUTO ? shiftFor(b, rule, max) : scaleBy(b, max, log2Scale(rule)));
+  return cmpf(b, FLOAT_GT, size, constFloat(b, typeOf(max), largeMaximum));
 }
 
 /// In the auto form weights are 2^slack too large: the headroom, and the shift's rounding error.

@@ -1,5 +1,6 @@
 #include "Transforms/Gpu/Statements.h"
 
+#include "Target/Warpgroups.h"
 #include "Transforms/Gpu/Elements.h"
 
 #include "Transforms/Gpu/Memory.h"
