@@ -1,4 +1,5 @@
 include(Lit.cmake)
 add_subdirectory(Driver)
 add_subdirectory(Runtime)
+add_subdirectory(Sim)
 add_subdirectory(Tensor)

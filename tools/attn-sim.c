@@ -2,6 +2,7 @@
 #include "Progress.h"
 #include "SimArguments.h"
 
+#include "Sim/Program.h"
 #include "Support/Error.h"
 #include "Tensor/Npy.h"
 
@@ -24,6 +25,15 @@ static void describeKernel(const AttnSimKernel *kernel) {
     if (!isHiddenArgument(argument))
       printf("  argument %d: %s, %u bytes %s\n", i, argument->kind, argument->size, argument->name);
   }
+}
+
+static void describeModule(const AttnSimModule *module) {
+  for (int i = 0; i < attnSimKernelCount(module); ++i)
+    describeKernel(attnSimKernel(module, i));
+  for (int i = 0; i < module->instructionCount; ++i)
+    if (module->operations[i].unsupported)
+      printf("cannot execute 0x%x '%s': %s\n", module->instructions[i].address,
+             module->instructions[i].text, module->operations[i].unsupported);
 }
 
 static const AttnSimKernel *chooseKernel(const AttnSimModule *module, const char *name,
@@ -108,8 +118,8 @@ static bool run(void *context, Arena *arena, AttnError *error) {
   if (!module)
     return false;
   bool launches = s->grid || s->block || s->arguments.count || wantsModel(&s->model);
-  for (int i = 0; !launches && i < attnSimKernelCount(module); ++i)
-    describeKernel(attnSimKernel(module, i));
+  if (!launches)
+    describeModule(module);
   bool done = !launches || launchKernel(s, module, arena, error);
   attnSimUnload(module);
   return done;

@@ -73,7 +73,6 @@ typedef enum MatrixElement {
   MATRIX_BF16,
   MATRIX_FP8, ///< E4M3
   MATRIX_BF8, ///< E5M2
-  MATRIX_I8,
 } MatrixElement;
 
 typedef struct MatrixShape {

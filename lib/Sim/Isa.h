@@ -33,7 +33,7 @@ typedef struct Isa {
   bool hasRangeModes;       ///< A buffer descriptor selects its range check.
   bool zeroesHighHalf;      ///< Most 16-bit results clear the rest of their register.
   bool replicatesOperands;  ///< Both halves of a wave hold all of a WMMA's A and B.
-  bool flushesMatrixHalves; ///< 16-bit MFMAs flush subnormal operands to zero.
+  bool flushesMatrixHalves; ///< 16-bit MFMAs flush subnormal operands and results to zero.
 } Isa;
 
 /// `elfMachine` is the low byte of the ELF header's flags.

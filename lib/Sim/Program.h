@@ -12,6 +12,7 @@ enum {
   MAX_CODE_OBJECT_BYTES = 64 << 20, ///< Of the file, and of its segments once loaded.
   MAX_CODE_BYTES = 4 << 20,
   MAX_KERNELS = 4096,
+  MAX_SYMBOLS = 65536,
   MAX_ARGUMENTS = 4096,
   MAX_ARGUMENT_BYTES = 1 << 20,
   MAX_SCRATCH_BYTES = 256 << 10,

@@ -164,7 +164,9 @@ static void decodeBarrier(Decoder *decoder) {
 
 static void decodeHint(Decoder *decoder) {
   const char *mnemonic = decoder->syntax.mnemonic;
-  if (takeNumber(&decoder->syntax, "depctr_va_vdst", -1) == 0 || hasPrefix(mnemonic, "buffer_"))
+  bool waitsForValu =
+      isAmong(mnemonic, "s_waitcnt_depctr s_wait_alu") && bitField(decoder->firstWord, 12, 4) == 0;
+  if (waitsForValu || hasPrefix(mnemonic, "buffer_"))
     decoder->operation->hazards |= HAZARD_DRAINS_VALU;
   if (strcmp(mnemonic, "global_inv") == 0)
     decoder->instruction->counters = 1 << COUNTER_LOAD;

@@ -67,18 +67,15 @@ LANE_INLINE float narrowToOdd(double value) {
 /// E4M3 (fp8) and E5M2 (bf8) are told apart by their mantissa bits.
 enum { FP8_MANTISSA = 3, BF8_MANTISSA = 2 };
 
-LANE_INLINE float byteToFloat(uint32_t bits, int mantissaBits, bool isFnuz) {
+LANE_INLINE float byteToFloat(uint32_t bits, int mantissaBits, uint32_t isFnuz) {
   uint32_t magnitude = bits & 0x7f, bias = (1U << (6 - mantissaBits)) - 1 + isFnuz;
   float normal = asFloat((magnitude << (23 - mantissaBits)) + ((127 - bias) << 23));
   float subnormal = (float)(int32_t)magnitude * asFloat((128 - bias - mantissaBits) << 23);
   float value = magnitude >> mantissaBits ? normal : subnormal;
-  if (isFnuz)
-    value = (bits & 0xff) == 0x80 ? NAN : value;
-  else if (mantissaBits == FP8_MANTISSA)
-    value = magnitude == 0x7f ? NAN : value;
-  else
-    value = magnitude < 0x7c ? value : halfToFloat(magnitude << 8);
-  return asFloat(floatBits(value) | (bits & 0x80) << 24);
+  uint32_t infinity = mantissaBits == FP8_MANTISSA ? 0x7f : 0x7c; // E4M3 has a NaN in its place.
+  float special = magnitude == 0x7c ? INFINITY : NAN;
+  uint32_t isSpecial = (isFnuz & ((bits & 0xff) == 0x80)) | (~isFnuz & (magnitude >= infinity));
+  return asFloat(floatBits(isSpecial ? special : value) | (bits & 0x80) << 24);
 }
 
 /// What is too large becomes an infinity, or a NaN where the format has none.

@@ -3,14 +3,24 @@
 
 #include "Support/Numbers.h"
 
+VECTORIZED static uint32_t highestAddress(const uint32_t *addresses, int lanes) {
+  uint32_t highest = 0;
+  for (int lane = 0; lane < lanes; lane++)
+    highest = addresses[lane] > highest ? addresses[lane] : highest;
+  return highest;
+}
+
 static bool checkBounds(Wave *wave, const char *verb) {
   const Instruction *instruction = wave->current->instruction;
   uint32_t bytes = ldsBytesMoved(instruction), size = wave->group->dispatch->ldsBytes;
   wave->step.ldsAddresses = wave->ldsAccess.addresses;
   for (size_t part = 0; part < instruction->accessCount; part++) {
+    const uint32_t *addresses = wave->ldsAccess.addresses + part * MAX_LANES;
+    if (fitsWithin(highestAddress(addresses, wave->lanes), bytes, size))
+      continue; // Even the inactive lanes are in bounds.
     FOR_EACH_LANE(lane, wave->ldsAccess.lanes) {
-      uint32_t address = wave->ldsAccess.addresses[part * MAX_LANES + lane];
-      if ((uint64_t)address + bytes > size)
+      uint32_t address = addresses[lane];
+      if (!fitsWithin(address, bytes, size))
         return fault(wave,
                      "LDS access out of bounds: lane %d %s %u bytes at address 0x%x, but the "
                      "workgroup has %u bytes",

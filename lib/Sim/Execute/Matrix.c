@@ -29,7 +29,7 @@ static int elementBits(MatrixElement element) {
 
 LANE_INLINE void widen(const Isa *isa, MatrixElement type, const uint32_t *words, int shift,
                        int lanes, float *restrict values) {
-  bool isFnuz = isa->hasFnuz;
+  uint32_t isFnuz = isa->hasFnuz;
   if (type == MATRIX_F16)
     for (int lane = 0; lane < lanes; lane++)
       values[lane] = halfToFloat(words[lane] >> shift);
@@ -45,6 +45,11 @@ LANE_INLINE void widen(const Isa *isa, MatrixElement type, const uint32_t *words
                                  type == MATRIX_FP8 ? FP8_MANTISSA : BF8_MANTISSA, isFnuz);
 }
 
+LANE_INLINE void flushBelow(float smallest, float *values, ptrdiff_t count) {
+  for (ptrdiff_t i = 0; i < count; i++)
+    values[i] = fabsf(values[i]) < smallest ? 0 : values[i];
+}
+
 /// Gives `values[k * m + row]`.
 VECTORIZED static void unpackFactor(Wave *wave, const Operand *factor, MatrixElement type,
                                     float *values) {
@@ -53,11 +58,8 @@ VECTORIZED static void unpackFactor(Wave *wave, const Operand *factor, MatrixEle
   for (int word = 0; word < factor->count; word++)
     for (int shift = 0; shift < 32; shift += bits, next += lanes)
       widen(wave->isa, type, vectorRegister(wave, factor->first + word), shift, lanes, next);
-  if (!wave->isa->flushesMatrixHalves || bits != 16)
-    return;
-  float smallest = type == MATRIX_F16 ? 0x1p-14F : FLT_MIN;
-  for (ptrdiff_t i = 0; i < next - values; i++)
-    values[i] = fabsf(values[i]) < smallest ? 0 : values[i];
+  if (wave->isa->flushesMatrixHalves && bits == 16)
+    flushBelow(type == MATRIX_F16 ? 0x1p-14F : FLT_MIN, values, next - values);
 }
 
 VECTORIZED static void multiply(const MatrixOperation *matrix, MatrixShape shape, int lanes,
@@ -143,6 +145,9 @@ static bool executeMatrix(Wave *wave, const Operation *operation) {
   unpackFactor(wave, &matrix->b, shape.b, b);
   readSums(wave, matrix, elements, &sums);
   multiply(matrix, shape, wave->lanes, a, b, &sums);
+  if (wave->isa->flushesMatrixHalves && shape.a != MATRIX_F32)
+    for (int element = 0; element < elements; element++)
+      flushBelow(FLT_MIN, sums.at[element], MAX_LANES);
   writeSums(wave, matrix, elements, &sums);
   return true;
 }

@@ -175,6 +175,8 @@ bool readElf(Span file, Elf *elf, AttnError *error) {
       !readSections(file, &header, elf, error))
     return false;
   elf->flags = header.e_flags;
+  if (elf->symbols.size / sizeof(Elf64_Sym) > MAX_SYMBOLS)
+    return fail(error, "the code object has more than %d dynamic symbols", MAX_SYMBOLS);
   if (!elf->metadata.data)
     return fail(error, "the code object has no AMDGPU metadata note");
   return true;
