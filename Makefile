@@ -4,6 +4,7 @@
 BUILD ?= build
 VENV ?= .venv
 TORCH_ENV ?= .venv-torch
+CUDA_PYTHON ?= python3
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 20
 
@@ -19,6 +20,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: all demo test hip-headers sanitize fuzz run-fuzzers lint format
 .PHONY: check-hip check-install install clean help
 .PHONY: wheel check-wheel check-torch
+.PHONY: check-cuda bench-cuda check-hip check-install install clean help
 .PHONY: sweep peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
@@ -107,6 +109,12 @@ format: $(VENV)/.installed ## Format the sources
 
 check-hip: all $(VENV)/.installed ## With an AMD GPU: run problems on it, and verify and time them
 	@scripts/check-hip.sh $(BUILD) $(PYTHON) $(CASES)
+
+check-cuda: all $(VENV)/.installed ## With an NVIDIA GPU: the sweep, and a slice under compute-sanitizer
+	@scripts/check-cuda.sh $(BUILD) $(PYTHON) $(CASES)
+
+bench-cuda: all ## With an NVIDIA GPU: time attn and its peers; CUDA_PYTHON must have PyTorch
+	$(CUDA_PYTHON) -m bench.cuda $(BENCH_FLAGS)
 
 check-install: all ## Build and run the example project against an installed and moved tree
 	$(TOOLS) run scripts/check-install.sh $(BUILD)

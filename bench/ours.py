@@ -60,7 +60,7 @@ def measure(inputs: Inputs, chip: str, options: str, profile: Path) -> Json:
     return _run(source(inputs, chip), _files(inputs, chip), chip, options, *flags)
 
 
-def _guard_each_score(blockwise: str) -> str:
+def guard_each_score(blockwise: str) -> str:
     """Adds the usual guard to every weight: exp(s - m) becomes s == -inf ? 0 : exp(s - m)."""
     lines = []
     scores: dict[str, str] = {}  # What each step of scaling and shifting started from.
@@ -98,7 +98,7 @@ def measure_guards(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     return {
         "none": _run(text, files, chip, unguarded, "--verify"),
         "ours": _run(text, files, chip, options, "--verify"),
-        "per score": _run(_guard_each_score(blockwise), files, chip, unguarded),
+        "per score": _run(guard_each_score(blockwise), files, chip, unguarded),
     }
 
 

@@ -7,7 +7,7 @@ from bench.shapes import CHIPS
 from bench.targets import TARGETS, Verdict, loop_instructions
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     if not rows:
         return ""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
@@ -33,7 +33,7 @@ def _targets(results: Results) -> str:
         for row, target in enumerate(TARGETS)
         if any(judged[chip][row] for chip in chips)
     ]
-    return _table("Targets", ["what", "kind", "target", *chips], rows)
+    return table("Targets", ["what", "kind", "target", *chips], rows)
 
 
 def _speed(cell: Cell, compiler: str) -> str:
@@ -53,7 +53,7 @@ def _speeds(results: Results, chip: str, decode: bool) -> str:
     rows = [_row(c) for c in results.cells if c.chip == chip and c.shape.decode == decode]
     kind, rate = ("Decode", "GB/s of cache") if decode else ("Prefill", "TFLOP/s")
     title = f"{kind} on {chip}: thousands of cycles ({rate}), modelled"
-    return _table(title, ["shape", "type", OURS, *PEERS, "best peer / attn", "ceiling"], rows)
+    return table(title, ["shape", "type", OURS, *PEERS, "best peer / attn", "ceiling"], rows)
 
 
 def _guards(results: Results) -> str:
@@ -71,7 +71,7 @@ def _guards(results: Results) -> str:
     ]
     counted = ["key loop's instructions, counted", "kernel's instructions, counted"]
     header = ["chip", "guard", *counted, "cycles, modelled", "matrix core busy, modelled"]
-    return _table("What guards cost, on padded-4k-d128 in f16", header, rows)
+    return table("What guards cost, on padded-4k-d128 in f16", header, rows)
 
 
 def _mixed(results: Results) -> str:
@@ -81,7 +81,7 @@ def _mixed(results: Results) -> str:
         for chip, runs in results.mixed.items()
     ]
     title = "A 2k-token prefill and 255 decodes: thousands of cycles, modelled"
-    return _table(title, ["chip", *parts], rows)
+    return table(title, ["chip", *parts], rows)
 
 
 def _compile_cost(results: Results) -> str:
@@ -89,7 +89,7 @@ def _compile_cost(results: Results) -> str:
         [chip, *(f"{c['seconds']:.2f} s, {c['megabytes']:.0f} MB" for c in costs.values())]
         for chip, costs in results.compile_cost.items()
     ]
-    return _table("Compiling causal-4k-d128 in f16, measured", ["chip", OURS, "Triton"], rows)
+    return table("Compiling causal-4k-d128 in f16, measured", ["chip", OURS, "Triton"], rows)
 
 
 def markdown(results: Results) -> str:

@@ -36,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cases", type=parse_cases, default="0-999", help="K, or FIRST-LAST")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives other problems")
     parser.add_argument("--devices", help="such as cpu,sim:gfx942; the cases take turns on them")
+    parser.add_argument("--under", default="", help="a command that runs attn-run, as a checker")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases at a time")
     parser.add_argument("--build", type=Path, default=os.environ.get("ATTN_BUILD", "build"))
     return parser.parse_args()
@@ -54,7 +55,7 @@ def run_case(case: int, arguments: argparse.Namespace) -> Outcome:
         generate += ["--device", devices[case % len(devices)]]
     mlir = subprocess.run(generate, stdout=subprocess.PIPE, text=True, check=True).stdout
     flags = mlir.partition("// attn-run:")[2].partition("\n")[0]
-    run = [str(tools / "attn-run"), "-", *shlex.split(flags)]
+    run = [*shlex.split(arguments.under), str(tools / "attn-run"), "-", *shlex.split(flags)]
     command = f"{shlex.join(generate)} | {shlex.join(run)}"
     with tempfile.TemporaryDirectory() as directory:
         out = Path(directory, "out.npy")

@@ -1,0 +1,1 @@
+"""The benchmark on an NVIDIA GPU: every figure is measured."""
