@@ -20,7 +20,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: all demo test hip-headers sanitize fuzz run-fuzzers lint format
 .PHONY: check-hip check-install install clean help
 .PHONY: wheel check-wheel check-torch
-.PHONY: check-cuda bench-cuda check-hip check-install install clean help
+.PHONY: check-cuda bench-cuda
 .PHONY: sweep peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/

@@ -124,7 +124,7 @@ const Chip chips[] = {
     {.name = "sm_80", NVIDIA, .units = 108, .matrixOps = tensorCoreOps,
      .ldsBytes = KIB(48), .unitLdsBytes = KIB(160),
      .tileRows = 128, .tileKeys = 64},
-    {.name = "sm_90", NVIDIA, .units = 132, .matrixOps = hopperOps,
+    {.name = "sm_90", NVIDIA, .units = 132, .matrixOps = hopperOps, .fp8 = OPERAND_FP8,
      .ldsBytes = KIB(227), .unitLdsBytes = KIB(228),
      .tileRows = 128, .tileKeys = 128},
 };

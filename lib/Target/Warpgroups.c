@@ -36,7 +36,7 @@ static bool dividesTile(const Chip *chip, TileShape tile, const Schedule *s, Att
 
 /// The weights take the place of the scores.
 static int estimateRegisters(const Chip *chip, TileShape tile, const Schedule *s) {
-  int columns = tile.widths[SCORE_PRODUCT] / 2 + tile.keys + tile.widths[VALUE_PRODUCT];
+  int columns = tile.keys + tile.widths[VALUE_PRODUCT];
   return tile.rows / s->rowWaves * columns / chip->waveSize + SPARE_REGISTERS;
 }
 
@@ -80,8 +80,9 @@ bool planWarpgroups(const Chip *chip, TileShape tile, const Options *options, Sc
                     AttnError *why) {
   if (!dividesTile(chip, tile, schedule, why) || !chooseBuffering(options, schedule, why))
     return false;
-  int ldsBytes = schedule->ldsBuffers * tile.keys * operandBytes(tile.operand) *
-                 (tile.widths[SCORE_PRODUCT] + tile.widths[VALUE_PRODUCT]);
+  int blockElements = tile.keys * (tile.widths[SCORE_PRODUCT] + tile.widths[VALUE_PRODUCT]);
+  int ldsBytes = (schedule->ldsBuffers * blockElements + tile.rows * tile.widths[SCORE_PRODUCT]) *
+                 operandBytes(tile.operand);
   if (ldsBytes > chip->ldsBytes)
     return fail(why, "it needs %d bytes of LDS, and a workgroup has %d", ldsBytes, chip->ldsBytes);
   int groups = schedule->rowWaves / GROUP_WAVES;

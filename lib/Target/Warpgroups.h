@@ -1,5 +1,5 @@
-// Schedules for matrix instructions that several waves issue together, and that read K and V from
-// LDS themselves. A block is one slice, and waves share only the rows.
+// Schedules for matrix instructions that several waves issue together, and that read Q, K and V
+// from LDS themselves. A block is one slice, and waves share only the rows.
 #ifndef ATTN_TARGET_WARPGROUPS_H
 #define ATTN_TARGET_WARPGROUPS_H
 

@@ -71,7 +71,8 @@ MlirValue convertFloats(Frame *frame, MlirOperation cast, MlirValue pack) {
     return needsSoftwareBf16 ? upperHalves(b, castFloat(b, halves, f32Type(b)), 0)
                              : castFloat(b, halves, to);
   }
-  if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 && lowering->chip->fp8 != OPERAND_NONE)
+  if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
+      lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
     return narrowToFp8(frame, castFloat(b, pack, f32Type(b)));
   if (isFp8(from) || isFp8(to)) {
     refuse(lowering, cast, "cannot convert %s to %s on %s", typeText(b->arena, from),

@@ -13,16 +13,21 @@ typedef struct Multiplication {
   MlirValue *accumulators; ///< Updated in place.
 } Multiplication;
 
-/// A whole product for a lane's two rows, whose column operand the hardware reads from LDS.
-typedef struct LdsProduct {
-  const MatrixOp *op;
-  int steps;                    ///< Of the instruction's depth.
-  const MlirValue *rowOperands; ///< By step and row.
+/// An operand that the hardware reads from LDS itself: see Panels.h.
+typedef struct LdsOperand {
   MlirValue base;
-  const int *offsets; ///< Of each step from `base`, in bytes.
+  const int *offsets; ///< Of each step of the depth from `base`, in bytes.
   int lineBytes, panelLines;
   bool linesAreDepth;
-  MlirValue *accumulators; ///< Row by row; updated in place.
+} LdsOperand;
+
+/// A whole product for two of a lane's rows.
+typedef struct LdsProduct {
+  const MatrixOp *op;
+  int steps; ///< Of the instruction's depth.
+  LdsOperand rows, columns;
+  const MlirValue *rowOperands; ///< By step and row, in place of `rows`; or null.
+  MlirValue *accumulators;      ///< Row by row; updated in place.
   int packsPerRow;
   bool startsAtZero;
 } LdsProduct;

@@ -28,7 +28,7 @@ typedef struct Lowering {
   MlirValue thread;
   struct Signature *signature;
   struct LdsBuffer *ldsBuffers;
-  struct LdsBuffer *exchangeBuffer;
+  struct LdsBuffer *exchangeBuffer, *queryBuffer;
   struct SliceBuffers *sliceBuffers;
   bool isSkewed; ///< Half of the waves are one barrier behind.
   bool hasFailed;

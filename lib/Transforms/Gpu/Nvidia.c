@@ -96,6 +96,16 @@ static MlirValue pickBytes(Builder *b, MlirValue low, MlirValue high, unsigned c
   return callIntrinsic(b, "llvm.nvvm.prmt", typeOf(low), VALUES(low, high, constI32(b, choice)));
 }
 
+static MlirValue widenFp8(Builder *b, MlirValue word) {
+  MlirValue pairs[2];
+  for (int half = 0; half < 2; half++) {
+    MlirValue bytes = castInt(b, shiftRight(b, word, 16 * half), intType(b, 16));
+    pairs[half] = callIntrinsic(b, "llvm.nvvm.e4m3x2.to.f16x2.rn",
+                                vectorType(mlirF16TypeGet(b->context), 2), VALUES(bytes));
+  }
+  return joinPacks(b, pairs, 2);
+}
+
 /// The driver's assembler does its own scheduling.
 static void leaveToAssembler(Builder *b) { (void)b; }
 
@@ -109,7 +119,8 @@ static void copyToLds(Builder *b, MlirValue to, MlirValue from, int bytes, MlirV
   // Only the widest copy can pass by the first-level cache.
   const char *name = arenaFormat(b->arena, "llvm.nvvm.cp.async.%s.shared.global.%d.s",
                                  bytes == 16 ? "cg" : "ca", bytes);
-  MlirValue size = mulBy(b, zeroExtend(b, exists, intType(b, 32)), bytes);
+  MlirValue size = isPresent(exists) ? mulBy(b, zeroExtend(b, exists, intType(b, 32)), bytes)
+                                     : constI32(b, bytes);
   callIntrinsic(b, name, (MlirType){NULL}, VALUES(to, from, size));
 }
 
@@ -128,6 +139,7 @@ const Instructions nvidiaInstructions = {
     .exp2 = hardwareExp2,
     .log2 = hardwareLog2,
     .pickBytes = pickBytes,
+    .widenFp8 = widenFp8,
     .fence = leaveToAssembler,
     .pinLoads = leaveToAssembler,
     .readTransposed = readTransposed,

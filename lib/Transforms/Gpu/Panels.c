@@ -1,17 +1,19 @@
 #include "Transforms/Gpu/Panels.h"
 
-enum { CHUNK_BYTES = 16, SWIZZLED_BYTES = 128, LANE_ROWS = 2 };
+#include "Transforms/Gpu/Elements.h"
+#include "Transforms/Gpu/Memory.h"
 
-SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element) {
-  SliceLayout layout = {.form = BY_KEYS, .element = element, .width = lowering->tile.widths[role]};
+enum { CHUNK_BYTES = 16, SWIZZLED_BYTES = 128, LANE_ROWS = 2, WAVE_ROWS = 16, GROUP_ROWS = 64 };
+
+static SliceLayout layOutLines(const Lowering *lowering, int lines, int width, MlirType element) {
+  SliceLayout layout = {.form = BY_KEYS, .element = element, .width = width};
   int bytes = bytesOf(element);
-  int pitch = panelWidth(layout.width);
+  int pitch = panelWidth(width);
   int chunk = CHUNK_BYTES / bytes;
   unsigned chunkBits = (unsigned)(pitch / chunk - 1);
-  layout.features = dealAxis(layout.width, chunk, chunkBits);
-  layout.keys = dealAxis(lowering->tile.keys, 1, (unsigned)(lowering->threads - 1) & ~chunkBits);
-  layout.swizzle =
-      (Swizzle){.pitch = pitch, .elementBytes = bytes, .panelLines = lowering->tile.keys};
+  layout.features = dealAxis(width, chunk, chunkBits);
+  layout.keys = dealAxis(lines, 1, (unsigned)(lowering->threads - 1) & ~chunkBits);
+  layout.swizzle = (Swizzle){.pitch = pitch, .elementBytes = bytes, .panelLines = lines};
   // The bits of the address from 128 bytes up flip those of the chunk's number.
   int bit = log2Ceil(SWIZZLED_BYTES / (pitch * bytes));
   for (int flip = chunk; flip < pitch; flip *= 2)
@@ -19,42 +21,96 @@ SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType el
   return layout;
 }
 
-/// Where each step of the depth starts: along the lines of K, and down those of V.
-static const int *stepOffsets(const Product *product, const Swizzle *swizzle, int steps) {
+SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element) {
+  return layOutLines(lowering, lowering->tile.keys, lowering->tile.widths[role], element);
+}
+
+/// A lane's two rows are neighbours in the tile, but the instruction takes them from lines that
+/// are eight apart.
+static Coordinate rowOfLine(Coordinate line) {
+  for (int bit = 0; bit < THREAD_BITS; bit++) {
+    int weight = weightOf(line.spread, bit);
+    if (weight < WAVE_ROWS)
+      line.spread = withWeight(line.spread, bit, weight == WAVE_ROWS / 2 ? 1 : 2 * weight);
+  }
+  return line;
+}
+
+void stageQueries(Frame *frame, MlirValue queries) {
+  Lowering *lowering = frame->lowering;
+  SliceLayout *layout = ARENA_NEW(lowering->arena, SliceLayout, 1);
+  *layout = layOutLines(lowering, rowsOf(queries), columnsOf(queries), elementTypeOf(queries));
+  if (!lowering->queryBuffer)
+    lowering->queryBuffer = allocateLds(
+        lowering, "queries", rowsOf(queries) * layout->width * layout->swizzle.elementBytes);
+  bool isCopied = canCopySlice(frame, layout, queries);
+  lowering->queryBuffer->takesCopies |= isCopied;
+  beginWriting(frame, lowering->queryBuffer);
+  int run = layout->features.run;
+  for (int i = 0; i < layout->keys.count; i++) {
+    Coordinate line = coordinateAt(layout->keys, i);
+    for (int feature = 0; feature < layout->features.count; feature += run) {
+      Point point = {rowOfLine(line), coordinateAt(layout->features, feature)};
+      MlirValue to = swizzledAddress(frame, lowering->queryBuffer->address, &layout->swizzle, line,
+                                     point.column);
+      if (isCopied)
+        copyRun(frame, definingOp(queries), point, run, to);
+      else
+        storeTo(&frame->b, to, asWords(&frame->b, packAt(frame, queries, point, run)), CHUNK_BYTES);
+    }
+  }
+}
+
+/// The depth runs along the lines of Q and K, and down those of V.
+static LdsOperand describeOperand(const Product *product, const Swizzle *swizzle, MlirValue base) {
   const Lowering *lowering = product->frame->lowering;
+  bool linesAreDepth = product->role == VALUE_PRODUCT;
+  int steps = product->layout->depth.count / product->chunk;
   int *offsets = ARENA_NEW(lowering->arena, int, steps);
   for (int step = 0; step < steps; step++) {
     int depth = step * lowering->schedule.op->depth;
-    int line =
-        product->role == VALUE_PRODUCT ? depth : depth / swizzle->pitch * swizzle->panelLines;
-    int place = product->role == VALUE_PRODUCT ? 0 : depth % swizzle->pitch;
+    int line = linesAreDepth ? depth : depth / swizzle->pitch * swizzle->panelLines;
+    int place = linesAreDepth ? 0 : depth % swizzle->pitch;
     offsets[step] = (line * swizzle->pitch + place) * swizzle->elementBytes;
   }
-  return offsets;
+  return (LdsOperand){base, offsets, swizzle->pitch * swizzle->elementBytes, swizzle->panelLines,
+                      linesAreDepth};
+}
+
+/// The queries of the thread's group of waves, from the thread's `row`.
+static LdsOperand describeQueries(const Product *product, Swizzle swizzle, int row) {
+  Lowering *lowering = product->frame->lowering;
+  Builder *b = &lowering->root->b;
+  Coordinate first = coordinateAt(lowering->layout.rows, row);
+  MlirValue line = lowering->instructions->firstLane(b, coordinateValue(lowering, first));
+  MlirValue bytes =
+      mulBy(b, andBy(b, line, -GROUP_ROWS), (int64_t)swizzle.pitch * swizzle.elementBytes);
+  swizzle.panelLines = lowering->tile.rows;
+  return describeOperand(product, &swizzle, advance(b, lowering->queryBuffer->address, bytes));
+}
+
+static const MlirValue *weightsOf(Product *product, int steps, int row) {
+  MlirValue *weights = ARENA_NEW(product->frame->b.arena, MlirValue, steps * LANE_ROWS);
+  for (int i = 0; i < steps * LANE_ROWS; i++)
+    weights[i] = rowOperandsAt(product, i / LANE_ROWS * product->chunk)[row + i % LANE_ROWS];
+  return weights;
 }
 
 /// The product for two of the thread's rows, from `row`.
 static LdsProduct describeRows(Product *product, const Swizzle *swizzle, MlirValue base, int row) {
-  const Lowering *lowering = product->frame->lowering;
   const Tile *tile = product->accumulator;
-  int steps = product->layout->depth.count / product->chunk;
-  MlirValue *rowOperands = ARENA_NEW(lowering->arena, MlirValue, steps * LANE_ROWS);
-  for (int i = 0; i < steps * LANE_ROWS; i++)
-    rowOperands[i] = rowOperandsAt(product, i / LANE_ROWS * product->chunk)[row + i % LANE_ROWS];
+  LdsProduct part = {.op = product->frame->lowering->schedule.op,
+                     .steps = product->layout->depth.count / product->chunk,
+                     .columns = describeOperand(product, swizzle, base),
+                     .packsPerRow = tile->columns.count / tile->packLength};
+  part.accumulators = tile->packs + (size_t)row * part.packsPerRow;
   double addend = 1;
-  int packsPerRow = tile->columns.count / tile->packLength;
-  return (LdsProduct){.op = lowering->schedule.op,
-                      .steps = steps,
-                      .rowOperands = rowOperands,
-                      .base = base,
-                      .offsets = stepOffsets(product, swizzle, steps),
-                      .lineBytes = swizzle->pitch * swizzle->elementBytes,
-                      .panelLines = swizzle->panelLines,
-                      .linesAreDepth = product->role == VALUE_PRODUCT,
-                      .accumulators = tile->packs + (size_t)row * packsPerRow,
-                      .packsPerRow = packsPerRow,
-                      .startsAtZero =
-                          matchFloat(operandOf(product->op, 2), &addend) && addend == 0};
+  part.startsAtZero = matchFloat(operandOf(product->op, 2), &addend) && addend == 0;
+  if (product->role == SCORE_PRODUCT)
+    part.rows = describeQueries(product, *swizzle, row);
+  else
+    part.rowOperands = weightsOf(product, part.steps, row);
+  return part;
 }
 
 void multiplyPanels(Product *product, const SliceLayout *layout, MlirValue base, Task staging) {

@@ -1,11 +1,10 @@
 #include "Transforms/Gpu/Pipeline.h"
 
-#include "Target/Warpgroups.h"
 #include "Transforms/Blockwise/Tiles.h"
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Memory.h"
-#include "Transforms/Gpu/Products.h"
 #include "Transforms/Gpu/Reductions.h"
+#include "Transforms/Gpu/Panels.h"
 #include "Transforms/Gpu/SliceBuffers.h"
 
 /// The right operand of one of the loop's two products.
@@ -38,6 +37,10 @@ struct Pipeline {
 };
 
 static MlirValue blockOf(const Stream *stream) { return operandOf(stream->ops.contract, 1); }
+
+static MlirValue queriesOf(const Stream *streams) {
+  return operandOf(streams[SCORE_PRODUCT].ops.contract, 0);
+}
 
 static bool isIn(MlirOperation loop, MlirValue value) {
   return definingBlock(value).ptr == bodyOf(loop, 0).ptr;
@@ -80,6 +83,8 @@ static int findStreams(Lowering *lowering, MlirOperation loop, Stream *streams) 
   if (count == 1 || (count && collectOps(lowering->arena, loop, isStore).count))
     refuse(lowering, loop,
            "must have both products and no store, since its loads are issued early");
+  else if (count && usesWarpgroups(&lowering->schedule) && isIn(loop, queriesOf(streams)))
+    refuse(lowering, loop, "must not compute its queries, unless matrix-size is 16");
   return count;
 }
 
@@ -106,6 +111,8 @@ static bool continues(const Pipeline *previous, MlirOperation loop, const Stream
   if (!previous || !hasAttribute(loop, CONTINUES_ATTRIBUTE) ||
       !isSame(operandOf(previous->loop, 1), operandOf(loop, 0)) ||
       !isSame(operandOf(previous->loop, 2), operandOf(loop, 2)))
+    return false;
+  if (previous->lowering->queryBuffer && !isSame(queriesOf(previous->streams), queriesOf(streams)))
     return false;
   for (int role = 0; role < PRODUCT_COUNT; role++)
     if (!areAlike(previous->loop, blockOf(&previous->streams[role]), loop, blockOf(&streams[role])))
@@ -203,15 +210,6 @@ static void advanceTwice(void *moment) {
     advanceStream(&now);
 }
 
-/// Their loads then overlap the first block's, instead of following the barrier that waits for it.
-static void loadQueriesEarly(Frame *outer, MlirOperation loop, MlirValue queries) {
-  const WorkgroupLayout *layout = &outer->lowering->layout;
-  Axis depth = layout->products[SCORE_PRODUCT].depth;
-  for (int row = 0; row < layout->rows.count && !isIn(loop, queries); row++)
-    for (int first = 0; first < depth.count; first += depth.run)
-      packAlong(outer, queries, coordinateAt(layout->rows, row), depth, first, depth.run);
-}
-
 static Pipeline *createPipeline(Frame *outer, MlirOperation loop, const Stream *streams) {
   Lowering *lowering = outer->lowering;
   const int *slices = lowering->schedule.slices;
@@ -254,8 +252,8 @@ Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous) {
   for (now.position = -pipeline->stepCount - pipeline->buffers->lead; now.position < -isStaggered;
        now.position++)
     advanceStream(&now);
-  if (isStaggered)
-    loadQueriesEarly(outer, loop, operandOf(streams[SCORE_PRODUCT].ops.contract, 0));
+  if (usesWarpgroups(&lowering->schedule))
+    stageQueries(outer, queriesOf(streams));
   beginPingPong(outer);
   if (isStaggered)
     advanceTwice(&now);

@@ -57,15 +57,15 @@ static void endAssembly(const Assembly *a, const LdsProduct *product) {
 
 /// A matrix descriptor holds, in units of 16 bytes, an address and the strides between panels and
 /// between atoms of eight lines, and then the swizzle.
-static MlirValue descriptorAt(Builder *b, const LdsProduct *product, int step) {
+static MlirValue descriptorAt(Builder *b, const LdsOperand *operand, int step) {
   enum { UNIT_BITS = 4, ADDRESS_MASK = 0x3fff, SWIZZLE_128_BYTES = 1, SWIZZLE_64_BYTES = 2 };
-  int panelStride = product->panelLines * product->lineBytes >> UNIT_BITS;
-  int atomStride = ATOM_LINES * product->lineBytes >> UNIT_BITS;
-  uint32_t swizzle = product->lineBytes == 128 ? SWIZZLE_128_BYTES : SWIZZLE_64_BYTES;
-  MlirValue address = build(b, "llvm.ptrtoint", intType(b, 32), VALUES(product->base));
+  int panelStride = operand->panelLines * operand->lineBytes >> UNIT_BITS;
+  int atomStride = ATOM_LINES * operand->lineBytes >> UNIT_BITS;
+  uint32_t swizzle = operand->lineBytes == 128 ? SWIZZLE_128_BYTES : SWIZZLE_64_BYTES;
+  MlirValue address = build(b, "llvm.ptrtoint", intType(b, 32), VALUES(operand->base));
   address = andBy(b, shiftRight(b, address, UNIT_BITS), ADDRESS_MASK);
   MlirValue words[2];
-  words[0] = addBy(b, address, (product->offsets[step] >> UNIT_BITS) + (panelStride << 16));
+  words[0] = addBy(b, address, (operand->offsets[step] >> UNIT_BITS) + (panelStride << 16));
   words[1] = constI32(b, (int32_t)(swizzle << 30 | (uint32_t)atomStride));
   return reinterpret(b, packOf(b, words, 2), intType(b, 64));
 }
@@ -77,18 +77,29 @@ static const char *operandList(Arena *arena, int first, int count) {
   return list;
 }
 
-static void addStep(Assembly *a, const LdsProduct *product, int step) {
+static const char *addRowOperand(Assembly *a, const LdsProduct *product, int step) {
   Builder *b = a->b;
+  if (!product->rowOperands)
+    return operandList(b->arena, addInput(a, "l", descriptorAt(b, &product->rows, step)), 1);
+  int first = a->outputCount + a->inputs.count;
   for (int word = 0; word < OPERAND_WORDS; word++)
     addInput(a, "r", unpack(b, asWords(b, product->rowOperands[2 * step + word % 2]), word / 2));
-  int descriptor = addInput(a, "l", descriptorAt(b, product, step));
-  const char *type = product->op->operand == OPERAND_F16 ? "f16" : "bf16";
+  return arenaFormat(b->arena, "{%s}", operandList(b->arena, first, OPERAND_WORDS));
+}
+
+/// The numbers at the end say whether to add to the sums, give both operands their sign, and say
+/// whether to transpose those that are in LDS.
+static void addStep(Assembly *a, const LdsProduct *product, int step) {
+  Builder *b = a->b;
+  const MatrixOp *op = product->op;
+  const char *rows = addRowOperand(a, product, step);
+  int columns = addInput(a, "l", descriptorAt(b, &product->columns, step));
+  const char *type = op->operand == OPERAND_F16 ? "f16" : "bf16";
   a->text = arenaFormat(
-      b->arena, "%s%s.sync.aligned.m64n%dk%d.f32.%s.%s {%s}, {%s}, $%d, %d, 1, 1, %d;\n\t", a->text,
-      product->op->name, product->packsPerRow * product->op->shape->columns, product->op->depth,
-      type, type, operandList(b->arena, 0, a->outputCount),
-      operandList(b->arena, descriptor - OPERAND_WORDS, OPERAND_WORDS), descriptor,
-      step > 0 || !product->startsAtZero, product->linesAreDepth);
+      b->arena, "%s%s.sync.aligned.m64n%dk%d.f32.%s.%s {%s}, %s, $%d, %d, 1, 1, %s%d;\n\t", a->text,
+      op->name, product->packsPerRow * op->shape->columns, op->depth, type, type,
+      operandList(b->arena, 0, a->outputCount), rows, columns, step > 0 || !product->startsAtZero,
+      product->rowOperands ? "" : "0, ", product->columns.linesAreDepth);
 }
 
 void startWgmma(Builder *b, const LdsProduct *product) {
