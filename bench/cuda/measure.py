@@ -65,12 +65,13 @@ def measure(shapes: list[Shape], element: str, options: str) -> Json:
     results = _machine() | {"element": element, "options": options, "milliseconds": {}}
     _compile_ahead(shapes, element, options)
     for shape in shapes:
-        print(shape.name, file=sys.stderr, flush=True)
         if 2 * shape.cache_bytes > torch.cuda.get_device_properties().total_memory:
-            print("  skipped: it does not fit this GPU's memory", file=sys.stderr)
+            print(f"{shape.name} is skipped: it does not fit this GPU's memory", file=sys.stderr)
             continue
         problem = Problem(shape, element)
-        results["milliseconds"][shape.name] = problem.measure(_kernels(problem, options))
+        times = results["milliseconds"][shape.name] = problem.measure(_kernels(problem, options))
+        progress = ", ".join(f"{name} {rounds[-1]:.4f}" for name, rounds in times.items())
+        print(f"{shape.name}, ms: {progress}", file=sys.stderr, flush=True)
         del problem
         torch.cuda.empty_cache()
     if GUARDED_SHAPE in results["milliseconds"]:

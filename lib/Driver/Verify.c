@@ -111,6 +111,7 @@ static bool requestReferences(Verifier *v, const AttnCall *got, bool isSampled, 
     if (slot) {
       slot->request.wantsAllowances = true;
       slot->request.flushesHalfSubnormals = v->chip && v->chip->flushesHalfSubnormals;
+      slot->request.truncatesSums = v->chip && v->chip->truncatesSums;
     }
     if (!isSampled)
       continue;

@@ -114,6 +114,7 @@ static void *work(void *argument) {
   RowEvaluator evaluator = {.operands = &job->operands,
                             .score = job->score,
                             .flushesHalfSubnormals = job->request->flushesHalfSubnormals,
+                            .truncatesSums = job->request->truncatesSums,
                             .wantsErrors = job->bounds[0].data != NULL};
   double squares[2] = {0};
   bool hasMemory = true;

@@ -11,6 +11,8 @@ typedef struct ReferenceRequest {
   bool wantsAllowances;
   /// The device's products take subnormal f16 operands as 0, which no kernel can prevent.
   bool flushesHalfSubnormals;
+  /// Its products of narrower types than f32 round each addition towards zero.
+  bool truncatesSums;
   /// Optional: an i1 for each row of the first output, whose shape it has but for the last
   /// dimension. Rows that are false are neither computed nor compared.
   const Tensor *rows;

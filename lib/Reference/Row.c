@@ -144,6 +144,9 @@ static double scoreError(const RowEvaluator *evaluator, const ScorePosition *at,
                          Product product, double score) {
   const Problem *problem = &evaluator->operands->problem;
   double roundings = sqrt((double)problem->dHead) + 3; // The running sum's, and the scales'.
+  // Errors of one sign add up, where others mostly cancel.
+  if (evaluator->truncatesSums && evaluator->operands->tensors[ROLE_Q]->element != ATTN_F32)
+    roundings += (double)problem->dHead / 2;
   double rounding = F32_ROUNDING * (2 * product.magnitude + roundings * fabs(product.sum));
   double error = fabs(problem->scale) * (rounding + flushedMagnitude(evaluator, key));
   double scaled = problem->scale * product.sum, skew = 4 * F32_ROUNDING;

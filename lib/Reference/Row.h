@@ -10,7 +10,7 @@
 typedef struct RowEvaluator {
   const Operands *operands;
   const ScoreProgram *score; ///< Null without a score region.
-  bool wantsErrors, flushesHalfSubnormals;
+  bool wantsErrors, flushesHalfSubnormals, truncatesSums;
 
   bool isLoaded;
   int64_t batch, kvHead, capacity;

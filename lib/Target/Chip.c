@@ -100,7 +100,7 @@ static const MatrixOp hopperOps[] = {
   .vendor = VENDOR_NVIDIA, .waveSize = 32, .chiplets = 1, .simdRegisters = 512,                    \
   .waveRegisters = 255, .ldsReadBanks = 32, .ldsWriteBanks = 32,                                   \
   .transposingRead = {"a01bc", 8, 8}, .hasBf16Conversion = true, .hasAsyncCopies = true,           \
-  .overlapsMatrixAndVector = true
+  .truncatesSums = true, .mayExceedRegisters = true, .overlapsMatrixAndVector = true
 
 // clang-format off
 const Chip chips[] = {
@@ -125,7 +125,7 @@ const Chip chips[] = {
      .ldsBytes = KIB(48), .unitLdsBytes = KIB(160),
      .tileRows = 128, .tileKeys = 64},
     {.name = "sm_90", NVIDIA, .units = 132, .matrixOps = hopperOps, .fp8 = OPERAND_FP8,
-     .ldsBytes = KIB(227), .unitLdsBytes = KIB(228),
+     .ldsBytes = KIB(227), .unitLdsBytes = KIB(228), .loadBytesPerCycle = 32,
      .tileRows = 128, .tileKeys = 128},
 };
 // clang-format on

@@ -73,6 +73,7 @@ typedef struct Chip {
   int waveRegisters;   ///< The most that one wave can have.
   int ldsBytes;        ///< The most that one workgroup can have.
   int unitLdsBytes;
+  int loadBytesPerCycle; ///< What the cache gives a unit, where that decides between schedules.
   int ldsReadBanks, ldsWriteBanks;
   int wideReadLanes[4];      ///< The LdsPhase of a 16-byte read, if its lanes are not consecutive.
   const MatrixOp *matrixOps; ///< Ends with a null name.
@@ -81,6 +82,8 @@ typedef struct Chip {
   bool hasBf16Conversion, hasRowExchange, hasBufferLoads, hasUnalignedAccess;
   bool hasAsyncCopies, overlapsMatrixAndVector;
   bool flushesHalfSubnormals; ///< Its 16-bit matrix instructions take subnormal operands as 0.
+  bool truncatesSums;         ///< Its matrix instructions round each addition towards zero.
+  bool mayExceedRegisters;    ///< With FMAs, a tile that would be refused spills instead.
   bool hasCountedBarriers;    ///< A barrier counts waves, wherever in the code each one is.
   int tileRows, tileKeys;     ///< The largest tile that is chosen by default.
 } Chip;

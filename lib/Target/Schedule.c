@@ -24,7 +24,7 @@ typedef struct Candidate {
   const Chip *chip;
   TileShape tile;
   Schedule schedule;
-  int threads, registers, ldsBytes;
+  int threads, registers, spilled, ldsBytes;
   AttnError *why;
 } Candidate;
 
@@ -123,6 +123,11 @@ static bool fitsChip(Candidate *c) {
   c->registers = estimateRegisters(c);
   int available =
       (int)minOf(chip->waveRegisters, chip->simdRegisters / ceilDiv(waveCount(s), SIMDS));
+  if (chip->mayExceedRegisters && s->op->shape->family == FAMILY_FMA && c->registers > available &&
+      c->registers <= 2 * available) {
+    c->spilled = c->registers - available;
+    c->registers = available;
+  }
   return c->registers <= available ||
          fail(c->why, "it needs about %d registers a lane, and each of %d wave%s has %d",
               c->registers, waveCount(s), waveCount(s) == 1 ? "" : "s", available);
@@ -154,6 +159,9 @@ static void estimateCycles(Candidate *c) {
   double serial = (matrix + vector) / SIMDS + lds + barriers * barrierCycles;
   s->cycles =
       resident < 1 ? serial / resident : bound + (serial - bound) / (resident * sqrt(workgroups));
+  if (c->chip->loadBytesPerCycle)
+    s->cycles += blockBytes / c->chip->loadBytesPerCycle;
+  s->cycles *= 1 + c->spilled;
 }
 
 static Progress tryCandidate(Candidate *c) {

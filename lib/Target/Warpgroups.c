@@ -4,7 +4,6 @@
 #include "Support/Numbers.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
   GROUP_WAVES = 4, ///< One on each SIMD.
@@ -41,9 +40,9 @@ static int estimateRegisters(const Chip *chip, TileShape tile, const Schedule *s
 }
 
 /// A group of waves does one thing at a time, so only other groups overlap with it.
-static double estimateCycles(TileShape tile, const Schedule *s, int workgroups) {
+static double estimateCycles(const Chip *chip, TileShape tile, const Schedule *s, int workgroups) {
   const double cyclesPerScore = 0.09;
-  const double bytesPerCycle = 32;
+  const double cyclesPerGroup = 40;
   const double latencyCycles = 300;
   const MatrixShape *shape = s->op->shape;
   double scores = (double)tile.rows * tile.keys;
@@ -51,27 +50,34 @@ static double estimateCycles(TileShape tile, const Schedule *s, int workgroups) 
   double matrix =
       scores * width / (shape->rows * shape->columns * s->op->depth) * s->op->cycles / GROUP_WAVES;
   double vector = scores * cyclesPerScore;
-  double loads = tile.keys * width * operandBytes(tile.operand) / bytesPerCycle;
+  double loads = tile.keys * width * operandBytes(tile.operand) / chip->loadBytesPerCycle;
   double bound = fmax(fmax(matrix, vector), loads);
   double serial = fmax(matrix + vector, loads) + latencyCycles;
   double independent = workgroups * (s->isStaggered ? 2 : 1);
-  return bound + (serial - bound) / (independent * independent);
+  double issue = cyclesPerGroup * s->rowWaves / GROUP_WAVES;
+  return bound + issue + (serial - bound) / (independent * independent);
 }
 
 static bool chooseBuffering(const Options *options, Schedule *s, AttnError *why) {
   bool canStagger = s->rowWaves >= 2 * GROUP_WAVES && options->ldsBuffers != 1;
   if (options->pingPong == 1 && !canStagger)
     return fail(why, "ping-pong needs lds-buffers=2, and eight or more waves");
+  s->slices[SCORE_PRODUCT] = s->slices[VALUE_PRODUCT] = 1;
   s->isPingPong = false;
   s->isStaggered = canStagger && options->pingPong != 0;
   s->ldsBuffers = options->ldsBuffers == 1 ? 1 : 2;
+  return true;
+}
+
+/// It matters only for blocks that pass through registers: those go a whole block ahead if it fits.
+static bool choosePrefetch(const Options *options, bool hasRoom, Schedule *s, AttnError *why) {
   const int prefetches[] = {options->kPrefetch, options->vPrefetch};
   for (int role = 0; role < PRODUCT_COUNT; role++) {
     if (prefetches[role] > PRODUCT_COUNT)
       return fail(why, "a prefetch of %d steps is longer than a block, which takes %d",
                   prefetches[role], PRODUCT_COUNT);
-    s->slices[role] = 1;
-    s->prefetch[role] = prefetches[role] == OPTION_AUTO ? 0 : prefetches[role];
+    s->prefetch[role] =
+        prefetches[role] == OPTION_AUTO ? hasRoom * PRODUCT_COUNT : prefetches[role];
   }
   return true;
 }
@@ -93,9 +99,10 @@ bool planWarpgroups(const Chip *chip, TileShape tile, const Options *options, Sc
                 schedule->rowWaves, available);
   int workgroups = (int)minOf(chip->unitLdsBytes / (ldsBytes + RESERVED_BYTES),
                               chip->simdRegisters / registers / groups);
-  if (getenv("ATTN_CTAS"))
-    workgroups = atoi(getenv("ATTN_CTAS")); // EXPERIMENT
   schedule->wavesPerSimd = workgroups * groups;
-  schedule->cycles = estimateCycles(tile, schedule, workgroups);
-  return true;
+  schedule->cycles = estimateCycles(chip, tile, schedule, workgroups);
+  int staged =
+      blockElements * operandBytes(tile.operand) / 4 / (schedule->rowWaves * chip->waveSize);
+  return choosePrefetch(options, registers + staged <= chip->simdRegisters / schedule->wavesPerSimd,
+                        schedule, why);
 }

@@ -64,9 +64,7 @@ static MlirValue sectionSize(Lowering *lowering, Builder *b, MlirValue tiles) {
   const Chip *chip = lowering->chip;
   if (!runsLongestFirst(lowering))
     return constI32(b, lowering->schedule.op ? chip->chiplets : 1);
-  MlirValue wanted =
-      constI32(b, WORKGROUPS_PER_UNIT *
-                      chip->units / chip->chiplets);
+  MlirValue wanted = constI32(b, WORKGROUPS_PER_UNIT * chip->units / chip->chiplets);
   MlirValue perChiplet = maxBy(b, divui(b, wanted, maxBy(b, tiles, 1)), 1);
   return mulBy(b, perChiplet, chip->chiplets);
 }
