@@ -17,7 +17,7 @@ from bench.data import Inputs
 from bench.peers import iree_peer, launch, triton_search
 from bench.results import OURS, PEERS, Cell, Results, cycles
 from bench.shapes import CHIPS, SHAPES, TYPES, Shape
-from bench.tools import ROOT, Failed, Json, Refused, tool
+from bench.tools import ROOT, Failed, Json, Refused, Wrong, tool
 
 EXTRAS = ("guards", "mixed", "compile")
 DOCS = ROOT / "docs" / "performance.md"
@@ -50,7 +50,10 @@ def _measure(request: argparse.Namespace, compiler: str, inputs: Inputs, chip: s
     if compiler == "Triton":
         return triton_search.best(inputs, chip)
     if compiler == "IREE":
-        return launch.measure(inputs, chip, iree_peer.attention(inputs, chip))
+        try:
+            return launch.measure(inputs, chip, iree_peer.attention(inputs, chip))
+        except Wrong as error:  # Of the three, this is the one whose kernels are not ours to fix.
+            raise Refused("wrong result") from error
     profile = request.output / f"{chip}-{inputs.shape.name}-{inputs.element}.txt"
     return ours.measure(inputs, chip, request.options, profile)
 

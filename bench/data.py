@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.shapes import Shape, cache_type
-from bench.tools import Failed
+from bench.tools import Failed, Wrong
 
 DTYPES: dict[str, type] = {
     "f16": np.float16,
@@ -117,7 +117,7 @@ def _check_head(inputs: Inputs, chip: str, head: int, rows: dict[int, NDArray[np
         expected = weights @ v[keys.start : keys.stop, : len(actual)] / weights.sum()
         error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
         if not error <= TOLERANCES[inputs.element]:
-            raise Failed(f"row [{batch}, {head}, {row}] differs from NumPy by {error:.2%}")
+            raise Wrong(f"row [{batch}, {head}, {row}] differs from NumPy by {error:.2%}")
 
 
 def check(inputs: Inputs, chip: str, output: Path, sampled: bool) -> None:

@@ -25,6 +25,10 @@ class Failed(Exception):
     """A kernel did not run to its end, or its result is wrong."""
 
 
+class Wrong(Failed):
+    """A kernel passed all the simulator's checks, but its result is not NumPy's."""
+
+
 def tool(name: str) -> Path:
     return Path(os.environ.get("ATTN_BUILD", ROOT / "build")) / "bin" / name
 

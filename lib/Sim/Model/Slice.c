@@ -54,6 +54,9 @@ static bool readsData(const Instruction *instruction, const RegisterSet *data) {
   if (instruction->kind == CLASS_MATRIX || instruction->kind == CLASS_LDS ||
       instruction->traits & (TRAIT_SCRATCH | TRAIT_STORE | TRAIT_TO_LDS))
     return true;
+  // Lengths, offsets and page numbers are not loaded in wide vectors.
+  if (instruction->kind == CLASS_VMEM && instruction->accessBytes > sizeof(uint64_t))
+    return true;
   // A scalar spilled to one lane is judged alone, not by what the register held before.
   bool spillsScalar = startsWith(instruction, "v_writelane");
   for (int i = 0; i < instruction->readCount; ++i) {

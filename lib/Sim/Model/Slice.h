@@ -5,7 +5,7 @@
 #include "Sim/Model/Trace.h"
 
 typedef struct Slice {
-  /// For each instruction: whether it depends on a matrix product, on LDS or on a spilled register.
+  /// For each instruction: whether it depends on a matrix product, a wide load, LDS or scratch.
   /// Such a branch, like that of a lazy rescale, cannot be decided without the kernel's real work.
   bool *needsData;
   /// For each instruction: the first from there on that is in the slice. All branches are.
