@@ -1,16 +1,10 @@
 """Assembles a few instructions into a kernel, and runs it through the cycle model."""
 
 import json
-import subprocess
 
 import numpy as np
+from code_objects import CDNA, assemble, wait_for_all, wave_size
 from harness import succeed
-
-CDNA = ["gfx90a", "gfx942", "gfx950"]
-
-
-def wave_size(chip):
-    return 64 if chip in CDNA else 32
 
 
 def _source(chip, body, vgprs, sgprs, lds):
@@ -22,7 +16,7 @@ def _source(chip, body, vgprs, sgprs, lds):
 .type micro,@function
 micro:
   s_load_dwordx2 s[4:5], s[0:1], 0
-  {"s_wait_kmcnt 0" if chip == "gfx1201" else "s_waitcnt lgkmcnt(0)"}
+  {wait_for_all(chip).splitlines()[0]}
   {body}
   s_endpgm
 .size micro, . - micro
@@ -63,11 +57,8 @@ class Micro:
         self.directory = directory
 
     def command(self, chip, body, waves=1, grid=1, size=4096, vgprs=64, sgprs=16, lds=16384):
-        obj, code, data = (self.directory / name for name in ("k.o", "k.hsaco", "data.npy"))
-        assemble = ["llvm-mc", "-triple=amdgcn-amd-amdhsa", f"-mcpu={chip}", "-filetype=obj"]
         source = _source(chip, body.replace(";", "\n"), vgprs, sgprs, lds)
-        subprocess.run([*assemble, "-o", obj], input=source, text=True, check=True)
-        subprocess.run(["ld.lld", "-shared", obj, "-o", code], check=True)
+        code, data = assemble(source, chip, self.directory / "k.hsaco"), self.directory / "data.npy"
         np.lib.format.open_memmap(data, "w+", np.uint8, (size,))
         block = waves * wave_size(chip)
         return [code, "--grid", grid, "--block", block, "--arg", f"inout:{data}", "--no-checks"]

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from code_objects import CDNA
 from harness import generate, refusal, succeed
-from microkernel import CDNA, Micro
+from microkernel import Micro
 
 MFMA = "v_mfma_f32_32x32x8f16 v[16:31], v[2:3], v[4:5], v[16:31]"
 MFMA_16 = "v_mfma_f32_16x16x16f16 v[16:19], v[2:3], v[4:5], v[16:19]"

@@ -1,0 +1,64 @@
+"""The parts of the benchmark that need neither Triton nor IREE."""
+
+import numpy as np
+import pytest
+
+from bench import data, ours, tables
+from bench.results import Cell, Results, fewest_cycles
+from bench.shapes import SHAPES, Shape
+from bench.targets import loop_instructions
+from bench.tools import Failed
+
+MI300X = {
+    "megahertz": 2100,
+    "gigabytes_per_second": 5300,
+    "simds": 1216,
+    "flops_16_bit_per_simd_cycle": 512,
+    "matrix_blocked_cycles": 4,
+    "vector_cycles": 4,
+    "transcendental_cycles": 16,
+}
+
+
+def test_the_ceilings_are_the_chips_published_peaks():
+    prefill, decode = SHAPES["full-4k-d128"], SHAPES["decode-b64-128k-flat"]
+    assert prefill.flops * 2.1e9 / fewest_cycles(prefill, MI300X) == pytest.approx(1307e12, 1e-3)
+    assert decode.cache_bytes * 2.1e9 / fewest_cycles(decode, MI300X) == pytest.approx(5.3e12, 1e-3)
+
+
+def test_the_table_takes_the_best_peer_and_marks_a_miss():
+    def stats(cycles):
+        launches = [{"loops": []}]
+        return {"modelled_cycles": cycles, "machine": MI300X, "spills": 0, "launches": launches}
+
+    figures = {"attn": stats(2.5e6), "Triton": stats(3e6), "IREE": stats(9e6)}
+    cell = Cell("gfx942", "full-1k-d128", "f16", figures)
+    assert cell.ratio == pytest.approx(1.2)
+    assert f"1.20 ({cell.ceiling:.2f}) **missed**" in tables.markdown(Results([cell]))
+
+
+@pytest.mark.parametrize("sampled, message", [(False, "differs"), (True, "wrote no row")])
+def test_the_check_refuses_a_result_of_zeros(tmp_path, sampled, message):
+    inputs = data.Inputs(Shape("small", 1, 32, 16, 1, 1), "f16", tmp_path)
+    with pytest.raises(Failed, match=message):
+        data.check(inputs, "gfx942", inputs.output("out", "f16", inputs.q_sizes), sampled)
+
+
+def test_the_check_knows_causal_from_full(tmp_path):
+    full, causal = (
+        data.Inputs(Shape("small", 1, 32, 16, 1, 1, causal=flag), "f16", tmp_path)
+        for flag in (False, True)
+    )
+    q, k, v = (np.load(path).astype(np.float32) for path in full.qkv("gfx942"))
+    weights = np.exp(q @ k.swapaxes(2, 3) / 4)
+    np.save(tmp_path / "out.npy", (weights @ v / weights.sum(3, keepdims=True)).astype(np.float16))
+    data.check(full, "gfx942", tmp_path / "out.npy", sampled=False)
+    with pytest.raises(Failed, match="differs"):
+        data.check(causal, "gfx942", tmp_path / "out.npy", sampled=True)
+
+
+def test_only_the_guard_on_each_score_lengthens_the_key_loop(tmp_path):
+    inputs = data.Inputs(Shape("small", 2, 1024, 64, 1, 1, padded=True), "f16", tmp_path)
+    runs = ours.measure_guards(inputs, "gfx942", "")
+    none, own, usual = (round(loop_instructions(stats)) for stats in runs.values())
+    assert none == own < usual
