@@ -68,7 +68,10 @@ class Kernel:
         views = {} if sizes else self._model_arguments(arguments)
         if common_place(views) != HOST:
             raise ValueError("the simulator runs on host arrays: pass some, or pass sizes")
-        simulated = self._program.request._replace(device=f"sim:{self.manifest['chip']}", chip=None)
+        chip = self.manifest["chip"]
+        if not chip.startswith("gfx"):
+            raise ValueError(f"the simulator runs AMD code, and this kernel is for {chip}")
+        simulated = self._program.request._replace(device=f"sim:{chip}", chip=None)
         listed = ",".join(f"{name}={size}" for name, size in sizes.items())
         return find_program(simulated).model(list(views.values()), listed or None, sample)
 

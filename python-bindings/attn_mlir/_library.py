@@ -3,10 +3,10 @@
 import ctypes
 import functools
 import hashlib
+import os
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
 from typing import Any
-
-from ._paths import native_root
 
 MAX_RANK = 8
 WORKSPACE_ALIGNMENT = 256
@@ -120,7 +120,16 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "attnFunctionLaunch": (c_bool, c_void_p, _CALL, c_void_p, c_size_t, c_void_p, _ERROR),
 }
 
-_PATH = native_root() / "lib" / "libAttn.so"
+
+def _native_root() -> Path:
+    """The package in a wheel, and the build in a checkout."""
+    package = Path(__file__).resolve().parent
+    if (package / "lib").is_dir():
+        return package
+    return Path(os.environ.get("ATTN_BUILD") or package.parents[1] / "build").resolve()
+
+
+_PATH = _native_root() / "lib" / "libAttn.so"
 
 
 def _load() -> ctypes.CDLL:
