@@ -1,11 +1,8 @@
 """Measures whole processes that go from source to a code object, with nothing cached."""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,7 +11,7 @@ from bench.data import Inputs
 from bench.peers import triton_peer, triton_search
 from bench.peers.triton_peer import Config
 from bench.shapes import SHAPES
-from bench.tools import ROOT, Failed, Json, tool
+from bench.tools import ROOT, Json, run, tool
 
 SHAPE = SHAPES["causal-4k-d128"]
 REPEATS = 3
@@ -22,15 +19,11 @@ REPEATS = 3
 
 def _measure_once(command: list[object]) -> Json:
     with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | {"TRITON_CACHE_DIR": empty, "XDG_CACHE_HOME": empty}
-        start = time.perf_counter()
-        process = subprocess.Popen([str(part) for part in command], env=environment, cwd=ROOT)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise Failed(f"{command[0]} ended with status {process.returncode}")
-    return {"seconds": seconds, "megabytes": usage.ru_maxrss * 1024 / 1e6}
+        cold = ("env", f"TRITON_CACHE_DIR={empty}", f"XDG_CACHE_HOME={empty}", f"PYTHONPATH={ROOT}")
+        cost: Json = json.loads(
+            run(Path(sys.executable), ROOT / "bench/stopwatch.py", *cold, *command)
+        )
+    return cost
 
 
 def _fastest(*command: object) -> Json:
