@@ -46,7 +46,8 @@ def _guards(element: str, options: str) -> dict[str, list[float]]:
             "guards=never": ours.kernel(problem, f"{options} guards=never"),
             "attn's guards": ours.kernel(problem, options),
             "a guard on each score": ours.kernel(problem, options, guards_each_score=True),
-        }
+        },
+        rounds=20,
     )
 
 

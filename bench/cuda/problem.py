@@ -15,8 +15,7 @@ Kernel = Callable[[], torch.Tensor]
 """Enqueues the attention, and returns its output."""
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
-ROUNDS = 3
-ROUND_MILLISECONDS = 25
+WARM_MS = TIMED_MS = 40
 
 
 class Problem:
@@ -53,10 +52,12 @@ class Problem:
                 if not error <= TOLERANCES[self.element]:
                     raise Failed(f"{name}: row {index} of {self.shape.name} is off by {error:.2%}")
 
-    def measure(self, kernels: Mapping[str, Kernel]) -> dict[str, list[float]]:
-        """Milliseconds in each round. Kernels take turns, so that all meet the same clock speed.
+    def measure(self, kernels: Mapping[str, Kernel], rounds: int = 4) -> dict[str, list[float]]:
+        """Milliseconds in each round.
 
-        Graphs keep the host out of the figures, and `do_bench` empties the cache before each run.
+        The GPU slows down as it draws more power. So a first round is discarded, and the order is
+        reversed each time. Graphs keep the host out of the figures, and `do_bench` empties the
+        cache before each run.
         """
         graphs, outputs = {}, {}
         for name, kernel in kernels.items():
@@ -65,10 +66,10 @@ class Problem:
             with torch.cuda.graph(graphs[name]):
                 outputs[name] = kernel()
         times: dict[str, list[float]] = {name: [] for name in kernels}
-        for _ in range(ROUNDS):
-            for name, graph in graphs.items():
-                median = do_bench(graph.replay, 5, ROUND_MILLISECONDS, return_mode="median")
-                times[name].append(median)
+        for number in range(1 + rounds):
+            for name in reversed(graphs) if number % 2 else graphs:
+                median = do_bench(graphs[name].replay, WARM_MS, TIMED_MS, return_mode="median")
+                times[name] += [median] if number else []
         self.check(outputs)
         return times
 
