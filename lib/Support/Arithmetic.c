@@ -254,6 +254,11 @@ MlirValue castFloat(Builder *b, MlirValue x, MlirType element) {
   return convert(b, bitsOf(element) > from ? "arith.extf" : "arith.truncf", x, element);
 }
 
+bool roundsTowardZero(MlirOperation truncf) {
+  MlirAttribute mode = attributeOf(truncf, "roundingmode");
+  return mode.ptr && mlirIntegerAttrGetValueInt(mode) == ROUND_TOWARD_ZERO;
+}
+
 MlirValue bitcast(Builder *b, MlirValue x, MlirType element) {
   return convert(b, "arith.bitcast", x, element);
 }

@@ -99,6 +99,9 @@ MlirValue both(Builder *b, MlirValue x, MlirValue y);
 MlirValue castInt(Builder *b, MlirValue x, MlirType element);
 MlirValue zeroExtend(Builder *b, MlirValue x, MlirType element);
 MlirValue castFloat(Builder *b, MlirValue x, MlirType element);
+/// The arith dialect's number for this rounding mode.
+enum { ROUND_TOWARD_ZERO = 3 };
+bool roundsTowardZero(MlirOperation truncf);
 /// Between element types of one width.
 MlirValue bitcast(Builder *b, MlirValue x, MlirType element);
 

@@ -84,43 +84,43 @@ static const MatrixOp hopperOps[] = {
 };
 
 #define CDNA                                                                                       \
-  .vendor = VENDOR_AMD, .waveSize = 64, .hasCountedBarriers = true, .simdRegisters = 512,          \
-  .waveRegisters = 512, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,   \
-  .overlapsMatrixAndVector = true
+  .vendor = VENDOR_AMD, .waveSize = 64, .ldsArrays = 1, .hasCountedBarriers = true,                \
+  .simdRegisters = 512, .waveRegisters = 512, .ldsWriteBanks = 32, .hasBufferLoads = true,         \
+  .hasUnalignedAccess = true, .overlapsMatrixAndVector = true
 
 // A unit is a workgroup processor.
 #define RDNA                                                                                       \
-  .vendor = VENDOR_AMD, .waveSize = 32, .hasCountedBarriers = true, .chiplets = 1,                 \
+  .vendor = VENDOR_AMD, .waveSize = 32, .ldsArrays = 2, .hasCountedBarriers = true, .chiplets = 1, \
   .simdRegisters = 1536, .waveRegisters = 256, .ldsBytes = KIB(64), .unitLdsBytes = KIB(128),      \
   .ldsReadBanks = 32, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,     \
   .hasRowExchange = true
 
 // A unit is a streaming multiprocessor. Static shared memory ends at 48 KiB, except on sm_90.
 #define NVIDIA                                                                                     \
-  .vendor = VENDOR_NVIDIA, .waveSize = 32, .chiplets = 1, .simdRegisters = 512,                    \
+  .vendor = VENDOR_NVIDIA, .ldsArrays = 1, .waveSize = 32, .chiplets = 1, .simdRegisters = 512,    \
   .waveRegisters = 255, .ldsReadBanks = 32, .ldsWriteBanks = 32,                                   \
-  .transposingRead = {"a01bc", 8, 8}, .hasBf16Conversion = true, .hasAsyncCopies = true,           \
+  .transposingRead = {"a01bc", 8, 8}, .roundsPairs = true, .hasAsyncCopies = true,                 \
   .truncatesSums = true, .mayExceedRegisters = true, .overlapsMatrixAndVector = true
 
 // clang-format off
 const Chip chips[] = {
-    {.name = "gfx90a", CDNA, .units = 110, .chiplets = 1, .matrixOps = cdna2Ops,
+    {.name = "gfx90a", CDNA, .units = 104, .chiplets = 1, .matrixOps = cdna2Ops,
      .flushesHalfSubnormals = true,
      .ldsBytes = KIB(64), .unitLdsBytes = KIB(64), .ldsReadBanks = 32, .wideReadLanes = {1, 2, 20},
-     .tileRows = 128, .tileKeys = 64},
+     .tileRows = 256, .tileKeys = 64},
     {.name = "gfx942", CDNA, .units = 304, .chiplets = 8, .matrixOps = cdna3Ops,
      .ldsBytes = KIB(64), .unitLdsBytes = KIB(64), .ldsReadBanks = 32, .wideReadLanes = {1, 2, 20},
      .fp8 = OPERAND_FP8_FNUZ,
-     .tileRows = 128, .tileKeys = 64},
+     .tileRows = 256, .tileKeys = 64},
     {.name = "gfx950", CDNA, .units = 256, .chiplets = 8, .matrixOps = cdna4Ops,
      .ldsBytes = KIB(160), .unitLdsBytes = KIB(160), .ldsReadBanks = 64,
      .wideReadLanes = {1, 2, 12, 20}, .transposingRead = {"23ab45", 4, 4},
-     .fp8 = OPERAND_FP8, .hasBf16Conversion = true,
-     .tileRows = 128, .tileKeys = 64},
+     .fp8 = OPERAND_FP8, .roundsPairs = true,
+     .tileRows = 256, .tileKeys = 64},
     {.name = "gfx1100", RDNA, .units = 48, .matrixOps = rdna3Ops,
-     .tileRows = 128, .tileKeys = 64},
+     .tileRows = 256, .tileKeys = 64},
     {.name = "gfx1201", RDNA, .units = 32, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8,
-     .tileRows = 128, .tileKeys = 64},
+     .tileRows = 256, .tileKeys = 64},
     {.name = "sm_80", NVIDIA, .units = 108, .matrixOps = tensorCoreOps,
      .ldsBytes = KIB(48), .unitLdsBytes = KIB(160),
      .tileRows = 128, .tileKeys = 64},

@@ -74,12 +74,14 @@ typedef struct Chip {
   int ldsBytes;        ///< The most that one workgroup can have.
   int unitLdsBytes;
   int loadBytesPerCycle; ///< What the cache gives a unit, where that decides between schedules.
+  int ldsArrays;         ///< In a unit, each with banks of its own.
   int ldsReadBanks, ldsWriteBanks;
   int wideReadLanes[4];      ///< The LdsPhase of a 16-byte read, if its lanes are not consecutive.
   const MatrixOp *matrixOps; ///< Ends with a null name.
   Operand fp8;               ///< The format that its conversions handle.
   TransposingRead transposingRead; ///< Zero if it has none.
-  bool hasBf16Conversion, hasRowExchange, hasBufferLoads, hasUnalignedAccess;
+  bool roundsPairs;                ///< One instruction rounds two f32 to f16, or to bf16.
+  bool hasRowExchange, hasBufferLoads, hasUnalignedAccess;
   bool hasAsyncCopies, overlapsMatrixAndVector;
   bool flushesHalfSubnormals; ///< Its 16-bit matrix instructions take subnormal operands as 0.
   bool truncatesSums;         ///< Its matrix instructions round each addition towards zero.

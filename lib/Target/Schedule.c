@@ -14,7 +14,9 @@ enum {
   SLICE_REGISTERS = 16,
   EXCHANGE_BYTES = KIB(16),
   /// Addresses, statistics and the operands in flight from LDS.
-  SPARE_REGISTERS = 56,
+  SPARE_REGISTERS = 54,
+  /// Past these, registers hold only matrix operands, and are moved to and fro for anything else.
+  VECTOR_REGISTERS = 256,
 };
 
 /// How far a candidate got. The refusal that got furthest is the one worth reporting.
@@ -61,11 +63,16 @@ static int sliceBytes(const Candidate *c, ProductRole role) {
          operandBytes(c->tile.operand);
 }
 
+static bool exchanges(const Schedule *s) { return s->dimWaves > 1 || s->keyWaves > 1; }
+
 /// The fewest slices that are small enough; failing that, the most that all threads can share.
 static bool chooseSlices(Candidate *c, ProductRole role) {
   Schedule *s = &c->schedule;
   int width = c->tile.widths[role];
   int64_t limit = minOf(SLICE_BYTES, (int64_t)c->threads * SLICE_REGISTERS * 4);
+  // Beside the exchange buffer, a second small workgroup must still fit.
+  if (exchanges(s) && waveCount(s) <= SIMDS)
+    limit = minOf(limit, c->chip->unitLdsBytes / 8);
   for (int slices = 1; slices <= width; slices++) {
     if (width % (slices * s->dimWaves * widthMultiple(s, role)) != 0 ||
         c->tile.keys * (width / slices) % c->threads != 0)
@@ -89,22 +96,30 @@ static int estimateRegisters(const Candidate *c) {
   int queries = laneElements(c, c->tile.widths[SCORE_PRODUCT], s->dimWaves) * copies * bytes / 4;
   int out = laneElements(c, c->tile.widths[VALUE_PRODUCT], s->dimWaves);
   int scores = laneElements(c, c->tile.keys, s->keyWaves);
-  int weights = scores * copies * bytes / 4;
+  int weights = c->tile.loadsPerScore ? scores * 3 / 2 : scores / 8;
+  int operands = s->op->shape->family == FAMILY_FMA ? 48 : 14 * (copies - 1);
   int64_t slice = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
   int64_t inFlight = maxOf(maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]), 1);
   int staged = (int)(slice * inFlight / c->threads / 4);
-  return queries + out + scores + weights + staged + SPARE_REGISTERS;
+  return queries + out + scores + weights + operands + staged + SPARE_REGISTERS;
 }
 
 static bool fitsChip(Candidate *c) {
   Schedule *s = &c->schedule;
   const Chip *chip = c->chip;
   int steps = s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
+  // With few rows a step is over long before a load is, so a whole block is kept in flight.
+  bool isBoundByMemory =
+      c->tile.rows <= 32 && sliceBytes(c, SCORE_PRODUCT) * steps <= c->threads * 32 * 4;
+  for (int role = 0; role < PRODUCT_COUNT; role++)
+    if (s->prefetch[role] == OPTION_AUTO)
+      s->prefetch[role] =
+          isBoundByMemory ? steps : 1 + (steps > PRODUCT_COUNT && c->tile.rows <= 32);
   int deepest = (int)maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]);
   if (deepest > steps)
     return fail(c->why, "a prefetch of %d steps is longer than a block, which takes %d", deepest,
                 steps);
-  if (s->dimWaves > 1 || s->keyWaves > 1) {
+  if (exchanges(s)) {
     int wanted = s->dimWaves > 1 ? laneElements(c, c->tile.keys, s->keyWaves) : 8;
     s->exchangeRegisters = (int)minOf(powerOfTwoCeil(wanted), EXCHANGE_BYTES / 4 / c->threads);
   }
@@ -123,6 +138,8 @@ static bool fitsChip(Candidate *c) {
   c->registers = estimateRegisters(c);
   int available =
       (int)minOf(chip->waveRegisters, chip->simdRegisters / ceilDiv(waveCount(s), SIMDS));
+  if (c->registers > VECTOR_REGISTERS && available > VECTOR_REGISTERS)
+    c->registers += (c->registers - VECTOR_REGISTERS) / 2;
   if (chip->mayExceedRegisters && s->op->shape->family == FAMILY_FMA && c->registers > available &&
       c->registers <= 2 * available) {
     c->spilled = c->registers - available;
@@ -133,35 +150,57 @@ static bool fitsChip(Candidate *c) {
               c->registers, waveCount(s), waveCount(s) == 1 ? "" : "s", available);
 }
 
-/// The cycles that a compute unit spends on one block, from the three things that can bound it.
-static void estimateCycles(Candidate *c) {
-  const double valuCyclesPerScore = 0.5;
-  const double barrierCycles = 40;
-  Schedule *s = &c->schedule;
+/// The cycles for which one block keeps each of a compute unit's resources busy.
+typedef struct Demand {
+  double matrix, vector, lds, cache;
+} Demand;
+
+static Demand demandOf(const Candidate *c) {
+  enum { VALU_PER_SCORE = 6, VALU_PER_WAVE = 12, MATRIX_ISSUE = 6, CACHE_BYTES_PER_CYCLE = 48 };
+  const Schedule *s = &c->schedule;
+  const Chip *chip = c->chip;
   const MatrixShape *shape = s->op->shape;
   double scores = (double)c->tile.rows * c->tile.keys;
   double width = c->tile.widths[SCORE_PRODUCT] + c->tile.widths[VALUE_PRODUCT];
-  double matrix = scores * width / (shape->rows * shape->columns * s->op->depth) * s->op->cycles;
-  double vector = scores * s->dimWaves * valuCyclesPerScore;
+  double instructions = scores * width / (shape->rows * shape->columns * s->op->depth);
   double blockBytes = c->tile.keys * width * operandBytes(c->tile.operand);
-  double reads = s->rowWaves * (shape->groupsShareDepth ? 2 : 1);
+  double laneScores = scores * s->dimWaves / chip->waveSize;
+  double valu = laneScores * (VALU_PER_SCORE + s->dimWaves - 1) + waveCount(s) * VALU_PER_WAVE +
+                blockBytes / 8 / chip->waveSize;
+  double vector = chip->waveSize == 64 ? 4 * valu + MATRIX_ISSUE * instructions : valu;
+  double reads = blockBytes * s->rowWaves * (shape->groupsShareDepth ? 2 : 1);
   double exchanged = s->dimWaves > 1 ? scores * 4 * s->dimWaves * (s->dimWaves + 2) : 0;
-  double lds = (blockBytes * (reads + 2) + exchanged) / (c->chip->ldsReadBanks * 4);
-  int barriers =
-      s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT] + (s->dimWaves > 1) + (s->keyWaves > 1);
+  double ldsBytesPerCycle = 4.0 * chip->ldsReadBanks * chip->ldsArrays;
+  return (Demand){.matrix = instructions * s->op->cycles / SIMDS,
+                  .vector = vector / SIMDS,
+                  .lds = (reads + 2 * blockBytes + exchanged) / ldsBytesPerCycle,
+                  .cache = blockBytes / CACHE_BYTES_PER_CYCLE};
+}
 
+/// The busiest resource sets the pace. The others hide behind it as far as there are other waves
+/// to run, and better if those are not held up by the same barriers.
+static void estimateCycles(Candidate *c) {
+  enum { BARRIER_CYCLES = 100 };
+  Schedule *s = &c->schedule;
+  Demand demand = demandOf(c);
+  int barriers = s->ldsBuffers == 2 ? 1 : s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
+  barriers += (s->dimWaves > 1) + 2 * (s->keyWaves > 1);
   int workgroups = (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
                               c->chip->simdRegisters / c->registers * SIMDS / waveCount(s));
   double resident = (double)workgroups * waveCount(s) / SIMDS;
   s->wavesPerSimd = (int)minOf(maxOf((int64_t)resident, 1), 2);
-  double busy = c->chip->overlapsMatrixAndVector ? fmax(matrix, vector) : matrix + vector;
-  double bound = fmax(busy / SIMDS, lds);
-  double serial = (matrix + vector) / SIMDS + lds + barriers * barrierCycles;
-  s->cycles =
-      resident < 1 ? serial / resident : bound + (serial - bound) / (resident * sqrt(workgroups));
-  if (c->chip->loadBytesPerCycle)
-    s->cycles += blockBytes / c->chip->loadBytesPerCycle;
-  s->cycles *= 1 + c->spilled;
+  double busy = c->chip->overlapsMatrixAndVector ? fmax(demand.matrix, demand.vector)
+                                                 : demand.matrix + demand.vector;
+  double bound = fmax(busy, fmax(demand.lds, demand.cache));
+  double serial =
+      demand.matrix + demand.vector + demand.lds + demand.cache + barriers * BARRIER_CYCLES;
+  double overlap = fmin(resident, 2) * (workgroups > 1 ? 2 : 1);
+  s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
+  if (c->registers > VECTOR_REGISTERS)
+    s->cycles *= 1.5;
+  // A launch seldom has enough small workgroups to fill the SIMDs.
+  if (waveCount(s) < SIMDS)
+    s->cycles *= waveCount(s) == 1 ? 1.6 : 1.3;
 }
 
 static Progress tryCandidate(Candidate *c) {
@@ -194,8 +233,8 @@ static void consider(Search *search, Schedule schedule) {
       !allows(options->dimWaves, schedule.dimWaves) ||
       waveCount(&schedule) * search->chip->waveSize > MAX_THREADS)
     return;
-  schedule.prefetch[SCORE_PRODUCT] = optionOr(options->kPrefetch, 1);
-  schedule.prefetch[VALUE_PRODUCT] = optionOr(options->vPrefetch, 1);
+  schedule.prefetch[SCORE_PRODUCT] = options->kPrefetch;
+  schedule.prefetch[VALUE_PRODUCT] = options->vPrefetch;
   schedule.isPingPong = options->pingPong == 1;
   schedule.ldsBuffers = optionOr(options->ldsBuffers, schedule.isPingPong ? 2 : 1);
   AttnError why;

@@ -12,6 +12,7 @@ typedef struct TileShape {
   int rows, keys;
   int widths[PRODUCT_COUNT]; ///< Of the blocks of k and v.
   Operand operand;
+  bool loadsPerScore; ///< A bias, a mask or a table: that takes registers beside the scores.
 } TileShape;
 
 typedef struct Schedule {

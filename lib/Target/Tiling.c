@@ -22,6 +22,31 @@ static int64_t keysPerTile(const Problem *problem, int tileRows) {
   return keys;
 }
 
+/// A causal tile visits the keys up to its last row, so a taller tile does more that is masked.
+static int64_t meanKeysPerTile(const Problem *problem, int tileRows) {
+  enum { TYPICAL_LENGTH = 4096 };
+  int64_t positions =
+      ceilDiv(minOf(tileRows, rowsPerHead(problem)), problem->nHead / problem->nKvHead);
+  int64_t keys = keysPerTile(problem, (int)positions);
+  if (problem->nCtxKv == DYNAMIC)
+    keys = minOf(keys, TYPICAL_LENGTH);
+  return problem->causal && reachLeft(problem) < 0 ? (keys + positions + 1) / 2 : keys;
+}
+
+/// The keys that make a split's own traffic, its queries and its partial result, under 5% of all.
+static int minSplitKeys(const Problem *problem, const Chip *chip, TileShape tile,
+                        const Options *options) {
+  enum { SHARE = 22, FEWEST = 256, MOST = 1024 };
+  Schedule schedule;
+  if (!chip || !planSchedule(chip, tile, options, &schedule, NULL))
+    return FEWEST;
+  int64_t rowBytes =
+      problem->dHead * bytesOf(elementTypeOf(problem->q)) * schedule.keyWaves + problem->dValue * 4;
+  int64_t keyBytes = (problem->dHead + problem->dValue) * bytesOf(elementTypeOf(problem->k));
+  int64_t keys = SHARE * minOf(tile.rows, rowsPerHead(problem)) * rowBytes / keyBytes;
+  return (int)roundUp(minOf(maxOf(keys, FEWEST), MOST), tile.keys);
+}
+
 /// f16 holds every fp8 value exactly.
 static MlirType operandTypeFor(const Problem *problem, const Chip *chip) {
   MlirType type = elementTypeOf(problem->q);
@@ -50,7 +75,8 @@ static TileShape padTile(const Problem *problem, Operand operand, int rows, int 
       .rows = rows,
       .keys = keys,
       .widths = {(int)roundUp(problem->dHead, padding), (int)roundUp(problem->dValue, padding)},
-      .operand = operand};
+      .operand = operand,
+      .loadsPerScore = isPresent(problem->bias) || isPresent(problem->mask) || problem->score.ptr};
 }
 
 /// A size that the options fix, or the powers of two from the default down.
@@ -64,6 +90,8 @@ static Sizes candidateSizes(int option, int preferred) {
 
 static bool searchTiles(const Problem *problem, const Chip *chip, const Options *options,
                         Operand operand, Sizes rowSizes, Sizes keySizes, TileShape *best) {
+  // Starting and ending a tile takes about as long as these.
+  enum { START_KEYS = 64 };
   double bestCycles = -1;
   for (int rows = rowSizes.largest; rows >= rowSizes.smallest; rows /= 2)
     for (int keys = keySizes.largest; keys >= keySizes.smallest; keys /= 2)
@@ -71,7 +99,7 @@ static bool searchTiles(const Problem *problem, const Chip *chip, const Options 
         TileShape tile = padTile(problem, operand, rows, keys, padding);
         double cycles = blockCycles(chip, tile, options, NULL) *
                         (double)ceilDiv(rowsPerHead(problem), rows) *
-                        (double)ceilDiv(keysPerTile(problem, MIN_TILE), keys);
+                        (double)ceilDiv(meanKeysPerTile(problem, rows) + START_KEYS, keys);
         if (cycles >= 0 && (bestCycles < 0 || cycles < bestCycles)) {
           bestCycles = cycles;
           *best = tile;
@@ -95,8 +123,12 @@ bool chooseTiling(const Problem *problem, const Chip *chip, const Options *optio
     if (!searchTiles(problem, chip, options, operand, rows, keys, &tile))
       return blockCycles(chip, tile, options, error) >= 0;
   }
-  *tiling = (Tiling){tile.rows, tile.keys, tile.widths[SCORE_PRODUCT], tile.widths[VALUE_PRODUCT],
-                     operandType};
+  *tiling = (Tiling){tile.rows,
+                     tile.keys,
+                     tile.widths[SCORE_PRODUCT],
+                     tile.widths[VALUE_PRODUCT],
+                     operandType,
+                     minSplitKeys(problem, chip, tile, options)};
   return true;
 }
 
@@ -111,6 +143,6 @@ int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling)
   double workgroups =
       (double)batch * (double)problem->nKvHead * (double)ceilDiv(rows, tiling->rows);
   int64_t splits = (int64_t)(WORKGROUPS_PER_UNIT * chip->units / workgroups);
-  splits = minOf(splits, minOf(keys / MIN_SPLIT_KEYS, MAX_AUTOMATIC_SPLITS));
+  splits = minOf(splits, minOf(keys / tiling->minSplitKeys, MAX_AUTOMATIC_SPLITS));
   return (int)maxOf(splits, 1);
 }

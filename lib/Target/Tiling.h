@@ -5,13 +5,11 @@
 #include "Dialect/Problem.h"
 #include "Target/Schedule.h"
 
-/// An automatic split is not given fewer keys than this: its partial result would cost too much.
-enum { MIN_SPLIT_KEYS = 256 };
-
 typedef struct Tiling {
   int rows, keys;
   int headWidth, valueWidth; ///< `d_head` and `d_value`, padded.
   MlirType operandType;      ///< Of both products.
+  int minSplitKeys;          ///< An automatic split is not given fewer.
 } Tiling;
 
 /// With a null chip the tile is one that every chip can run, unless the options say otherwise.

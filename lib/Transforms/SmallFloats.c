@@ -126,6 +126,15 @@ MlirValue encodeSmallFloat(Builder *b, MlirValue x, MlirType element) {
   return bitcast(b, castInt(b, ori(b, narrow, sign), intType(b, format->bits)), element);
 }
 
+/// `nearest`, or its neighbour if it lies further from zero than `x`.
+static MlirValue stepTowardZero(Builder *b, MlirValue x, MlirValue nearest) {
+  MlirType element = elementTypeOf(nearest);
+  MlirValue size = absf(b, castFloat(b, decodeSmallFloat(b, nearest), elementTypeOf(x)));
+  MlirValue isFurther = cmpf(b, FLOAT_GT, size, absf(b, x));
+  MlirValue bits = bitcast(b, nearest, intType(b, bitsOf(element)));
+  return bitcast(b, subi(b, bits, zeroExtend(b, isFurther, elementTypeOf(bits))), element);
+}
+
 void expandFloatCast(Builder *b, MlirOperation op, bool (*isEmulated)(MlirType)) {
   MlirValue x = operandOf(op, 0);
   MlirType element = elementTypeOf(resultOf(op, 0));
@@ -135,7 +144,8 @@ void expandFloatCast(Builder *b, MlirOperation op, bool (*isEmulated)(MlirType))
     x = castFloat(b, x, element);
   } else {
     x = castFloat(b, x, bitsOf(elementTypeOf(x)) > 32 ? mlirF64TypeGet(b->context) : f32Type(b));
-    x = encodeSmallFloat(b, x, element);
+    MlirValue nearest = encodeSmallFloat(b, x, element);
+    x = roundsTowardZero(op) ? stepTowardZero(b, x, nearest) : nearest;
   }
   replaceOp(op, VALUES(x));
 }

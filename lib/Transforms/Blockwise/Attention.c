@@ -41,7 +41,7 @@ static MlirValue loadQueries(Builder *b, const Attention *a) {
 }
 
 /// Where a block's keys are in k and v. With a block table, that is one more gather.
-static Place keyPlace(Builder *b, const Attention *a, MlirValue keys, MlirValue exists) {
+static Place keyPlace(Builder *b, const Attention *a, MlirValue keys) {
   const Problem *problem = a->problem;
   const Sequence *sequence = &a->item.sequence;
   Place place = {.batch = sequence->batch, .head = a->item.kvHead};
@@ -49,8 +49,10 @@ static Place keyPlace(Builder *b, const Attention *a, MlirValue keys, MlirValue 
     place.position = addi(b, keys, sequence->firstKey);
     return place;
   }
-  MlirValue entry = divBy(b, keys, problem->pageSize);
-  MlirValue page = loadTile(b, problem->blockTable, VALUES(sequence->batch, entry), VALUES(exists));
+  // Keys past the end look up the last page again. They are masked, whatever it is.
+  MlirValue entry = minsi(b, divBy(b, keys, problem->pageSize), sequence->lastEntry);
+  MlirValue page =
+      loadTile(b, problem->blockTable, VALUES(sequence->batch, entry), VALUES(sequence->hasTable));
   place.batch = clampi(b, page, constI32(b, 0), sequence->lastPage);
   place.position = remBy(b, keys, problem->pageSize);
   return place;
@@ -71,7 +73,7 @@ static Softmax foldBlock(Builder *b, const Attention *a, Softmax state, MlirValu
   const Tiling *tiling = a->tiling;
   MlirValue keys = addi(b, rowNumbers(b, tiling->keys), firstKey);
   MlirValue exists = cmpi(b, INT_LT, keys, a->item.keys.end);
-  Place place = keyPlace(b, a, keys, exists);
+  Place place = keyPlace(b, a, keys);
   MlirValue k =
       loadBlock(b, a, problem->k, place, exists, features(b, problem->dHead, tiling->headWidth));
   MlirValue v =

@@ -15,6 +15,11 @@ static const double largeMaximum = 4096;
 
 static double log2Scale(const SoftmaxRule *rule) { return (float)(rule->scale * LOG2_E); }
 
+/// Weights are kept 2^lift times too large.
+static double lift(const SoftmaxRule *rule) {
+  return (float)(rule->headroom + log2(1 + rule->nudge));
+}
+
 static Builder guardBuilder(const Builder *b) {
   Builder guard = *b;
   guard.mark = GUARD_ATTRIBUTE;
@@ -41,10 +46,10 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
 
 /// What the fused forms subtract from `s * c`.
 static MlirValue shiftFor(Builder *b, const SoftmaxRule *rule, MlirValue max) {
-  if (!rule->headroom)
+  if (lift(rule) == 0)
     return scaleBy(b, max, rule->form == EXP_FUSED ? 1 : log2Scale(rule));
   MlirValue c = constFloat(b, typeOf(max), rule->form == EXP_FUSED ? 1 : log2Scale(rule));
-  return mulAdd(b, max, c, constFloat(b, typeOf(max), -rule->headroom));
+  return mulAdd(b, max, c, constFloat(b, typeOf(max), -lift(rule)));
 }
 
 static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
@@ -53,12 +58,12 @@ static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
   return cmpf(b, FLOAT_GT, size, constFloat(b, typeOf(max), largeMaximum));
 }
 
-/// In the auto form weights are 2^slack too large: the headroom, and the shift's rounding error.
+/// In the auto form weights are 2^slack too large: the lift, and the shift's rounding error.
 static MlirValue slack(Builder *b, const SoftmaxRule *rule, MlirValue max) {
   MlirValue c = constFloat(b, typeOf(max), log2Scale(rule));
   MlirValue excess = mulAdd(b, max, c, negf(b, shiftFor(b, rule, max)));
-  MlirValue headroom = constFloat(b, typeOf(max), rule->headroom);
-  return choose(b, isLarge(b, rule, max), headroom, excess);
+  MlirValue lifted = constFloat(b, typeOf(max), lift(rule));
+  return choose(b, isLarge(b, rule, max), lifted, excess);
 }
 
 /// What the weights so far are multiplied by when the maximum moves.
@@ -89,7 +94,7 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
     MlirValue large = isLarge(b, rule, max);
     MlirValue zero = constZero(b, typeOf(max));
     block.scores = subf(b, scores, choose(b, large, max, zero));
-    MlirValue unshifted = constFloat(b, typeOf(max), -rule->headroom);
+    MlirValue unshifted = constFloat(b, typeOf(max), -lift(rule));
     block.shift = choose(b, large, unshifted, shiftFor(b, rule, max));
   }
   return block;
@@ -145,14 +150,15 @@ static MlirValue exponent(Builder *b, const SoftmaxRule *rule, Centred block) {
         b, block.scores, c,
         negf(b, rule->form == EXP_AUTO ? block.shift : shiftFor(b, rule, block.state.max)));
   MlirValue centred = subf(b, block.scores, block.state.max);
-  return rule->headroom ? mulAdd(b, centred, c, constF32(b, rule->headroom)) : mulf(b, centred, c);
+  return lift(rule) > 0 ? mulAdd(b, centred, c, constF32(b, lift(rule))) : mulf(b, centred, c);
 }
 
-/// The sum is taken before this rounding, so it is the sum that carries a NaN to the result.
-static MlirValue roundWeights(Builder *b, MlirValue weights, MlirType type) {
-  Builder loose = *b;
-  loose.mark = LOOSE_ROUNDING_ATTRIBUTE;
-  return castFloat(&loose, weights, type);
+static MlirValue roundWeights(Builder *b, const SoftmaxRule *rule, MlirValue weights,
+                              MlirType type) {
+  if (rule->nudge == 0)
+    return castFloat(b, weights, type);
+  return buildWith(b, "arith.truncf", withElement(typeOf(weights), type), VALUES(weights),
+                   ATTRIBUTES({"roundingmode", intAttribute(b, 32, ROUND_TOWARD_ZERO)}));
 }
 
 Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
@@ -165,18 +171,18 @@ Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue 
   Softmax next = block.state;
   next.sum = addf(b, next.sum, rowSum(b, weights));
   if (isPresent(values))
-    next.out = matmul(b, roundWeights(b, weights, elementTypeOf(values)), values, next.out);
+    next.out = matmul(b, roundWeights(b, rule, weights, elementTypeOf(values)), values, next.out);
   return next;
 }
 
 Totals endSoftmax(Builder *b, const SoftmaxRule *rule, Softmax state) {
   Totals totals = {.out = state.out};
   totals.max = scaleBy(b, state.max, rule->form == EXP_FUSED ? LN_2 : rule->scale);
-  totals.outFactor = rule->form == EXP_AUTO
-                         ? exp2Of(b, negf(b, slack(b, rule, state.max)))
-                         : constFloat(b, typeOf(state.sum), ldexp(1, -rule->headroom));
-  bool isPlain = rule->form != EXP_AUTO && !rule->headroom;
-  totals.sum = isPlain ? state.sum : mulf(b, state.sum, totals.outFactor);
+  MlirValue factor = rule->form == EXP_AUTO ? exp2Of(b, negf(b, slack(b, rule, state.max)))
+                                            : constFloat(b, typeOf(state.sum), exp2(-lift(rule)));
+  totals.sum = rule->form != EXP_AUTO && lift(rule) == 0 ? state.sum : mulf(b, state.sum, factor);
+  // Cutting the weights off took the nudge out of the output, but not out of the sum.
+  totals.outFactor = scaleBy(b, factor, 1 + rule->nudge);
   return totals;
 }
 

@@ -16,6 +16,9 @@ typedef struct SoftmaxRule {
   int threshold;
   /// Weights are kept 2^headroom times too large, to use all of a narrow type's range.
   int headroom;
+  /// 0 to round weights to nearest. Otherwise half a unit in the last place of their type: they are
+  /// then computed `1 + nudge` times too large, and cut off. The worst error is the same.
+  double nudge;
   Guards guards;
 } SoftmaxRule;
 

@@ -16,8 +16,6 @@
 #define WORK_GROWS_ATTRIBUTE "attn.work_grows"
 /// On an `scf.for`: the loop before it stops exactly at this one's lower bound.
 #define CONTINUES_ATTRIBUTE "attn.continues"
-/// On an `arith.truncf`: a tie may round either way, and a NaN need not stay one.
-#define LOOSE_ROUNDING_ATTRIBUTE "attn.loose_rounding"
 
 typedef struct Kernel {
   MlirOperation op;

@@ -50,7 +50,12 @@ static SoftmaxRule chooseRule(const Problem *problem, const Chip *chip, const Ti
                       .scale = hasBareScores(problem) ? problem->scale : 1,
                       .threshold = options->rescaleThreshold,
                       .guards = decideGuards(problem, options->guards)};
-  bool mayFlush = mlirTypeIsAF16(tiling->operandType) && (!chip || chip->flushesHalfSubnormals);
+  bool isF16 = mlirTypeIsAF16(tiling->operandType);
+  // Where rounding takes more instructions than cutting off, weights are cut off.
+  if (chip && !chip->roundsPairs && !isExact && options->exp != EXP_EXACT)
+    rule.nudge = isF16 ? 0x1p-11 : 0x1p-8;
+  // Cutting off, or flushing, would lose f16's subnormals.
+  bool mayFlush = isF16 && (!chip || chip->flushesHalfSubnormals || rule.nudge > 0);
   if (rule.threshold == OPTION_AUTO && isExact)
     rule.threshold = 0;
   if (rule.threshold == OPTION_AUTO)

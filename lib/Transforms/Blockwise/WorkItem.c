@@ -125,6 +125,12 @@ static void boundKeys(Builder *b, const Problem *problem, const Sizes *sizes, Se
   }
   if (isPresent(problem->kvLens))
     sequence->kvLength = loadLength(b, sequence, problem->kvLens, sequence->kvLength);
+  if (isPresent(problem->blockTable)) {
+    sequence->lastEntry =
+        divBy(b, maxBy(b, addBy(b, sequence->kvLength, -1), 0), problem->pageSize);
+    sequence->hasTable =
+        both(b, sequence->exists, cmpi(b, INT_GT, sizes->maxPages, constIndex(b, 0)));
+  }
   sequence->kvStart = isPresent(problem->kvStarts)
                           ? loadLength(b, sequence, problem->kvStarts, sequence->kvLength)
                           : constI32(b, 0);
@@ -205,7 +211,7 @@ static Visible shareOfSplit(Builder *b, const Problem *problem, const Tiling *ti
   MlirValue blocks = ceilDivBy(b, distance(b, keys.begin, sharedEnd), tiling->keys);
   MlirValue share = ceilDivBy(b, blocks, problem->splitKv);
   if (problem->isSplitAutomatic)
-    share = maxBy(b, share, ceilDiv(MIN_SPLIT_KEYS, tiling->keys));
+    share = maxBy(b, share, ceilDiv(tiling->minSplitKeys, tiling->keys));
   share = mulBy(b, share, tiling->keys);
   MlirValue begin = addi(b, keys.begin, muli(b, share, split));
   MlirValue end = addi(b, begin, share);

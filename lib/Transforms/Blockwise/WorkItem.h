@@ -13,8 +13,8 @@ typedef struct Sequence {
   MlirValue firstQuery, firstKey; ///< Where it starts in a packed tensor; otherwise 0.
   MlirValue storedRows;           ///< Query positions that have an output, padding included.
   MlirValue qLength, kvStart, kvLength;
-  MlirValue lastPage; ///< Null without a block table.
-  MlirValue tile;     ///< Which of the sequence's row tiles this is.
+  MlirValue lastPage, lastEntry, hasTable; ///< Null without a block table.
+  MlirValue tile;                          ///< Which of the sequence's row tiles this is.
 } Sequence;
 
 /// The rows of a tile. Query heads that share a KV head take turns: row = position * group + head.

@@ -77,6 +77,10 @@ static MlirValue narrowToFp8(Builder *b, const MlirValue *floats) {
   return word;
 }
 
+static MlirValue cutOffToF16(Builder *b, MlirValue low, MlirValue high) {
+  return build(b, "rocdl.cvt.pkrtz", vectorType(mlirF16TypeGet(b->context), 2), VALUES(low, high));
+}
+
 static MlirValue widenFp8(Builder *b, MlirValue word) {
   MlirValue pairs[2];
   for (int half = 0; half < 2; half++) {
@@ -84,8 +88,7 @@ static MlirValue widenFp8(Builder *b, MlirValue word) {
                                  ATTRIBUTES({"wordSel", mlirBoolAttrGet(b->context, half)}));
     MlirValue low = unpack(b, floats, 0);
     // Rounding towards zero is exact here.
-    pairs[half] = build(b, "rocdl.cvt.pkrtz", vectorType(mlirF16TypeGet(b->context), 2),
-                        VALUES(low, unpack(b, floats, 1)));
+    pairs[half] = cutOffToF16(b, low, unpack(b, floats, 1));
   }
   return joinPacks(b, pairs, 2);
 }
@@ -150,6 +153,7 @@ const Instructions amdInstructions = {
     .anyLane = anyLane,
     .exp2 = hardwareExp2,
     .log2 = hardwareLog2,
+    .cutOffToF16 = cutOffToF16,
     .narrowToFp8 = narrowToFp8,
     .widenFp8 = widenFp8,
     .pickBytes = pickBytes,

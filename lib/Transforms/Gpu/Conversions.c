@@ -1,7 +1,5 @@
 #include "Transforms/Gpu/Conversions.h"
 
-#include "Transforms/Blockwise/Tiles.h"
-
 enum { FP8_PER_WORD = 4 };
 
 /// An fp8's bits, moved into an f16's fields, are its value times a power of two: denormals too.
@@ -48,16 +46,24 @@ static MlirValue narrowToFp8(Frame *frame, MlirValue floats) {
   return slicePack(b, reinterpret(b, packOf(b, words, wordCount), bytes), 0, count);
 }
 
-/// The upper halves of f32s, after adding `rounding` to their bits: an add and half a permute each,
-/// where rounding to even and keeping NaNs would take five instructions.
-static MlirValue upperHalves(Builder *b, MlirValue floats, int rounding) {
-  MlirValue halves[MAX_PACK];
+/// f32 to f16 or bf16, towards zero: one instruction for two.
+static MlirValue cutOff(Frame *frame, MlirValue floats, MlirType type) {
+  const Instructions *instructions = frame->lowering->instructions;
+  Builder *b = &frame->b;
   int count = packLength(floats);
-  for (int i = 0; i < count; i++) {
-    MlirValue bits = addBy(b, bitcast(b, unpack(b, floats, i), intType(b, 32)), rounding);
-    halves[i] = castInt(b, shiftRight(b, bits, 16), intType(b, 16));
+  int wordCount = (int)ceilDiv(count, 2);
+  MlirValue words[MAX_PACK];
+  for (int i = 0; i < wordCount; i++) {
+    MlirValue pair[2];
+    for (int half = 0; half < 2; half++) {
+      pair[half] = unpack(b, floats, (2 * i + half) % count);
+      pair[half] = mlirTypeIsABF16(type) ? bitcast(b, pair[half], intType(b, 32)) : pair[half];
+    }
+    words[i] = mlirTypeIsABF16(type) ? instructions->pickBytes(b, pair[0], pair[1], 0x7632)
+                                     : asWords(b, instructions->cutOffToF16(b, pair[0], pair[1]));
   }
-  return bitcast(b, packOf(b, halves, count), mlirBF16TypeGet(b->context));
+  return slicePack(b, reinterpret(b, packOf(b, words, wordCount), packType(type, 2 * wordCount)), 0,
+                   count);
 }
 
 MlirValue convertFloats(Frame *frame, MlirOperation cast, MlirValue pack) {
@@ -65,11 +71,11 @@ MlirValue convertFloats(Frame *frame, MlirOperation cast, MlirValue pack) {
   Builder *b = &frame->b;
   MlirType from = elementTypeOf(operandOf(cast, 0));
   MlirType to = elementTypeOf(resultOf(cast, 0));
-  bool needsSoftwareBf16 = mlirTypeIsABF16(to) && !lowering->chip->hasBf16Conversion;
   if (isFp8(from) && operandOfType(from) != OPERAND_NONE) {
     MlirValue halves = widenFp8(frame, pack, operandOfType(from));
-    return needsSoftwareBf16 ? upperHalves(b, castFloat(b, halves, f32Type(b)), 0)
-                             : castFloat(b, halves, to);
+    // bf16 holds every fp8 value, so there is nothing to round.
+    return mlirTypeIsABF16(to) ? cutOff(frame, castFloat(b, halves, f32Type(b)), to)
+                               : castFloat(b, halves, to);
   }
   if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
       lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
@@ -79,7 +85,7 @@ MlirValue convertFloats(Frame *frame, MlirOperation cast, MlirValue pack) {
            typeText(b->arena, to), lowering->chip->name);
     return constZero(b, packType(laneType(b, to), packLength(pack)));
   }
-  if (needsSoftwareBf16 && mlirTypeIsAF32(from) && hasAttribute(cast, LOOSE_ROUNDING_ATTRIBUTE))
-    return upperHalves(b, pack, 0x8000);
+  if (roundsTowardZero(cast) && mlirTypeIsAF32(from) && bitsOf(to) == 16)
+    return cutOff(frame, pack, to);
   return castFloat(b, pack, to);
 }

@@ -7,78 +7,11 @@
 #include "Transforms/Gpu/Reductions.h"
 #include "Transforms/Gpu/Signature.h"
 
-/// A dimension of size 1 has only coordinate 0, so all that ask share one element.
-static Point pointIn(MlirValue value, Point point) {
-  if (rowsOf(value) == 1)
-    point.row = (Coordinate){0};
-  if (columnsOf(value) == 1)
-    point.column = (Coordinate){0};
-  return point;
-}
-
-static bool isLine(MlirValue value) { return rowsOf(value) == 1 || columnsOf(value) == 1; }
-
-MlirValue stripReshapes(MlirValue value, Point *point) {
-  for (;;) {
-    *point = pointIn(value, *point);
-    MlirOperation op = definingOp(value);
-    bool isBroadcast = isOp(op, "vector.broadcast");
-    if (!isBroadcast &&
-        !(isOp(op, "vector.shape_cast") && isLine(value) && isLine(operandOf(op, 0))))
-      return value;
-    MlirValue source = operandOf(op, 0);
-    bool turns =
-        isBroadcast ? rankOf(source) == 1 && rankOf(value) == 2 : rowsOf(source) != rowsOf(value);
-    if (turns)
-      *point = (Point){point->column, point->row};
-    value = source;
-  }
-}
-
-static bool addToRamp(MlirValue index, Point marks, Ramp *ramp) {
-  index = stripReshapes(index, &marks);
-  MlirOperation op = definingOp(index);
-  int64_t splat = 0;
-  if (rankOf(index) == 0 || matchInteger(index, &splat)) {
-    if (ramp->addendCount == MAX_ADDENDS)
-      return false;
-    ramp->addends[ramp->addendCount++] = index;
-    return true;
-  }
-  if (isOp(op, "arith.addi"))
-    return addToRamp(operandOf(op, 0), marks, ramp) && addToRamp(operandOf(op, 1), marks, ramp);
-  if (!isOp(op, "arith.index_cast") || ramp->length > 0)
-    return false;
-  MlirValue step = stripReshapes(operandOf(op, 0), &marks);
-  ramp->length = rowsOf(step);
-  ramp->isAlongRows = marks.row.offset == 1;
-  return isDefinedBy(step, "vector.step");
-}
-
-bool matchRamp(MlirValue index, Ramp *ramp) {
-  *ramp = (Ramp){0};
-  Point marks = {.row.offset = 1, .column.offset = 2};
-  return bitsOf(elementTypeOf(index)) == 32 && addToRamp(index, marks, ramp) && ramp->length > 1;
-}
-
 MlirValue rampStart(Frame *frame, const Ramp *ramp) {
   MlirValue start = constI32(&frame->b, 0);
   for (int i = 0; i < ramp->addendCount; i++)
     start = addi(&frame->b, start, scalarOf(frame, ramp->addends[i]));
   return start;
-}
-
-static IntPredicate predicateOf(MlirOperation compare) {
-  return (IntPredicate)mlirIntegerAttrGetValueInt(attributeOf(compare, "predicate"));
-}
-
-bool matchRampBelow(MlirValue condition, Ramp *ramp, MlirValue *limit) {
-  MlirOperation op = definingOp(condition);
-  if (!isOp(op, "arith.cmpi") || predicateOf(op) != INT_LT || !matchRamp(operandOf(op, 0), ramp))
-    return false;
-  int64_t splat = 0;
-  *limit = stripReshapes(operandOf(op, 1), &(Point){0});
-  return rankOf(*limit) == 0 || matchInteger(*limit, &splat);
 }
 
 /// `column + start < limit` as `offset < limit - start - spread`: one compare with a constant for
@@ -176,6 +109,7 @@ MlirValue elementAt(Frame *frame, MlirValue value, Point point) {
   Tile *tile = boundTile(frame, value);
   if (tile)
     return readTile(frame, value, tile, point, 1);
+  point.row = firstEqualRow(value, point.row);
   Frame *home = isRecomputed(frame, value) ? frame : homeOf(frame, value);
   MlirValue element = recall(home, value, point, 1);
   if (isPresent(element))

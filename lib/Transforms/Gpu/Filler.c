@@ -6,7 +6,7 @@ static int costOf(MlirOperation op) {
     return 3;
   if (isOp(op, "llvm.store") || isOp(op, "rocdl.raw.ptr.buffer.load") || isOp(op, "scf.if"))
     return 3;
-  if (isOp(op, "llvm.call_intrinsic"))
+  if (isOp(op, "llvm.call_intrinsic") || isOp(op, "rocdl.cvt.pkrtz"))
     return 1;
   bool isArithmetic = isInDialect(op, "arith") || isInDialect(op, "math");
   if (!isArithmetic || isOp(op, "arith.constant") || isOp(op, "arith.negf") ||

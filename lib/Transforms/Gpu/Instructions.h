@@ -47,6 +47,8 @@ typedef struct Instructions {
   /// The hardware's own, which need no library and may flush denormals.
   MlirValue (*exp2)(Builder *b, MlirValue x);
   MlirValue (*log2)(Builder *b, MlirValue x);
+  /// Two f32 to a pack of two f16, towards zero.
+  MlirValue (*cutOffToF16)(Builder *b, MlirValue low, MlirValue high);
   /// Four f32 to one word of the chip's fp8, and back to two words of f16.
   MlirValue (*narrowToFp8)(Builder *b, const MlirValue *floats);
   MlirValue (*widenFp8)(Builder *b, MlirValue word);

@@ -57,8 +57,11 @@ MlirValue spreadValue(Lowering *lowering, Spread spread) {
   MlirValue known = recall(root, lowering->thread, key, 1);
   if (isPresent(known))
     return known;
-  return remember(root, lowering->thread, key, 1,
-                  computeSpread(&root->b, lowering->thread, spread));
+  MlirValue value = computeSpread(&root->b, lowering->thread, spread);
+  bool isByWave = spread && !(threadBitsOf(spread) & (unsigned)(lowering->chip->waveSize - 1));
+  if (isByWave && lowering->instructions->firstLane)
+    value = lowering->instructions->firstLane(&root->b, value);
+  return remember(root, lowering->thread, key, 1, value);
 }
 
 MlirValue coordinateValue(Lowering *lowering, Coordinate coordinate) {

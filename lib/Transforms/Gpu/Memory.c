@@ -34,23 +34,6 @@ static Access readAccess(Frame *frame, MlirOperation op) {
 
 bool hasMasks(MlirOperation load) { return operandCount(load) > 1 + rankOf(operandOf(load, 0)); }
 
-/// A power of two, at most `limit`, that divides a scalar.
-static int64_t knownFactor(MlirValue value, int64_t limit) {
-  int64_t known = 0;
-  if (matchInteger(value, &known))
-    return powerOfTwoFactor(known, limit);
-  MlirOperation op = definingOp(value);
-  MlirOperation owner = mlirBlockGetParentOperation(definingBlock(value));
-  if (!op.ptr && isOp(owner, "scf.for") && mlirBlockArgumentGetArgNumber(value) == 0)
-    return knownFactor(operandOf(owner, 0), knownFactor(operandOf(owner, 2), limit));
-  if (isOp(op, "arith.addi"))
-    return knownFactor(operandOf(op, 0), knownFactor(operandOf(op, 1), limit));
-  if (isOp(op, "arith.muli"))
-    return minOf(limit,
-                 knownFactor(operandOf(op, 0), limit) * knownFactor(operandOf(op, 1), limit));
-  return 1;
-}
-
 /// The longest run of columns that is contiguous in memory, masked as a whole, and held by one
 /// thread when its columns are spread like this.
 static int runLength(const Access *a, Spread columns) {
@@ -66,8 +49,7 @@ static int runLength(const Access *a, Spread columns) {
   run = powerOfTwoFactor(ramp.length, run);
   if (!lowering->chip->hasUnalignedAccess) {
     run = minOf(run, bufferOf(lowering, a->memref)->alignment / a->elementBytes);
-    for (int i = 0; i < ramp.addendCount; i++)
-      run = knownFactor(ramp.addends[i], run);
+    run = knownFactorOfStart(&ramp, run);
   }
   for (int i = 0; i < a->masks.count; i++) {
     MlirValue limit;
@@ -98,16 +80,23 @@ static MlirValue strideBytes(const Access *a, int dimension) {
   return mulBy(&lowering->root->b, strideIn(lowering, a->memref, dimension), a->elementBytes);
 }
 
-/// The address with every index at the part that all threads share. It stays in scalar registers.
-static MlirValue sharedAddress(const Access *a) {
+static bool isShared(const Access *a, int dimension, Point point) {
+  return isWaveUniform(a->frame->lowering, a->indices.items[dimension], point.row);
+}
+
+/// The address with every index at the part that a wave shares. It stays in scalar registers.
+static MlirValue sharedAddress(const Access *a, Point point) {
   Builder *b = &a->frame->b;
   MlirValue bytes = constI64(b, 0);
   for (int d = 0; d < a->indices.count; d++) {
     Ramp ramp;
     MlirValue index = a->indices.items[d];
-    if (rankOf(index) > 0 && !matchRamp(index, &ramp))
+    if (isShared(a, d, point))
+      index = elementAt(a->frame, index, point);
+    else if (matchRamp(index, &ramp))
+      index = rampStart(a->frame, &ramp);
+    else
       continue;
-    index = rankOf(index) == 0 ? scalarOf(a->frame, index) : rampStart(a->frame, &ramp);
     MlirValue stride = strideBytes(a, d);
     bytes = addi(b, bytes, muli(b, castInt(b, index, intType(b, 64)), stride));
   }
@@ -122,7 +111,7 @@ static MlirValue threadOffset(const Access *a, Point point, MlirType type) {
   MlirValue constant = varying;
   for (int d = 0; d < a->indices.count; d++) {
     MlirValue index = a->indices.items[d];
-    if (rankOf(index) == 0)
+    if (isShared(a, d, point))
       continue;
     MlirValue stride = castInt(b, strideBytes(a, d), type);
     Ramp ramp;
@@ -139,34 +128,27 @@ static MlirValue threadOffset(const Access *a, Point point, MlirType type) {
 }
 
 static MlirValue addressAt(const Access *a, Point point) {
-  MlirValue shared = sharedAddress(a);
+  MlirValue shared = sharedAddress(a, point);
   return advance(&a->frame->b, shared, threadOffset(a, point, intType(&a->frame->b, 64)));
 }
 
 /// Whether `threadOffset` fits 31 bits. Only that part must: tensors may be far larger.
-static bool fitsBuffer(const Access *a) {
+static bool fitsBuffer(const Access *a, Point point) {
   Lowering *lowering = a->frame->lowering;
   int varyingCount = 0;
   for (int d = 0; d < a->indices.count; d++)
-    varyingCount += rankOf(a->indices.items[d]) > 0;
+    varyingCount += !isShared(a, d, point);
   int64_t room = BUFFER_BYTES / a->elementBytes / maxOf(varyingCount, 1);
   for (int d = 0; d < a->indices.count; d++) {
+    if (isShared(a, d, point))
+      continue;
     Ramp ramp;
-    int64_t stride = 0;
-    if (rankOf(a->indices.items[d]) == 0)
-      continue;
-    MlirValue strideValue = strideIn(lowering, a->memref, d);
-    if (matchRamp(a->indices.items[d], &ramp)) {
-      if (!requireAtMost(lowering, strideValue, room / ramp.length))
-        return false;
-      continue;
-    }
-    // A limit on a dynamic size is only fair where no real tensor reaches it: in a table's row.
-    bool isTableRow = d == a->indices.count - 1 && varyingCount == 1 && a->masks.count > 0 &&
-                      rankOf(a->masks.items[0]) > 0;
-    if (!matchInteger(strideValue, &stride) || stride < 0 ||
-        (dimOf(a->memref, d) == DYNAMIC && !isTableRow) ||
-        !requireAtMost(lowering, sizeIn(lowering, a->memref, d), room / maxOf(stride, 1)))
+    int64_t extent = matchRamp(a->indices.items[d], &ramp) ? ramp.length : dimOf(a->memref, d);
+    // Only within a tile or a page is it fair to limit a stride that the launch gives.
+    int64_t known = 0;
+    MlirValue stride = strideIn(lowering, a->memref, d);
+    if (extent == DYNAMIC || (extent > MAX_HEAD_SIZE && !matchInteger(stride, &known)) ||
+        !requireAtMost(lowering, stride, room / maxOf(extent, 1)))
       return false;
   }
   return varyingCount > 0;
@@ -237,7 +219,7 @@ static MlirValue loadThroughBuffer(const Access *a, Point point, MlirType words)
   MlirValue bytes = constI32(b, BUFFER_BYTES);
   MlirValue mask = maskAt(a, point, boundByRows(a, &bytes));
   MlirValue buffer =
-      lowering->instructions->boundedBuffer(b, lowering->chip, sharedAddress(a), bytes);
+      lowering->instructions->boundedBuffer(b, lowering->chip, sharedAddress(a, point), bytes);
   // The columns' constant goes in a scalar, so that a row's loads share one offset register.
   int constant = 0;
   if (hasSeparateRows(a)) {
@@ -259,7 +241,8 @@ static MlirValue loadThroughPointer(const Access *a, Point point, MlirType words
     branch = beginIf(b, mask, TYPES(words));
   MlirValue loaded = loadFrom(&branch.then, address, words, alignmentOfRun(a, run));
   // That lets a load which all threads share go through the scalar cache.
-  if (rowsOf(a->tile) == 1 && !bufferOf(a->frame->lowering, a->memref)->isWritten)
+  if ((rowsOf(a->tile) == 1 || isWaveUniform(a->frame->lowering, a->tile, point.row)) &&
+      !bufferOf(a->frame->lowering, a->memref)->isWritten)
     setAttribute(definingOp(loaded), "invariant", unitAttribute(b));
   if (!isPresent(mask))
     return loaded;
@@ -274,7 +257,7 @@ static MlirValue loadWords(const Access *a, Point point, int run) {
     return known;
   MlirType words = wordsType(&a->frame->b, run * a->elementBytes);
   bool usesBuffer =
-      a->frame->lowering->chip->hasBufferLoads && rowsOf(a->tile) > 1 && fitsBuffer(a);
+      a->frame->lowering->chip->hasBufferLoads && rowsOf(a->tile) > 1 && fitsBuffer(a, point);
   return remember(a->frame, a->tile, point, RAW_WORDS,
                   usesBuffer ? loadThroughBuffer(a, point, words)
                              : loadThroughPointer(a, point, words, run));
@@ -312,7 +295,10 @@ Fetched fetchEarly(Frame *frame, MlirOperation load, Axis rows, Axis columns, in
   for (int row = 0; row < rows.count; row++) {
     for (int column = 0; column < columns.count; column += run) {
       Point point = {coordinateAt(rows, row), coordinateAt(columns, column)};
+      point.row = firstEqualRow(a.tile, point.row);
       point.column.offset += firstColumn;
+      if (isPresent(recall(frame, a.tile, point, RAW_WORDS)))
+        continue;
       fetched.points[fetched.count] = point;
       fetched.words[fetched.count++] = loadWords(&a, point, run);
     }

@@ -92,6 +92,11 @@ static MlirValue hardwareLog2(Builder *b, MlirValue x) {
   return callIntrinsic(b, "llvm.nvvm.lg2.approx.f", typeOf(x), VALUES(x));
 }
 
+static MlirValue cutOffToF16(Builder *b, MlirValue low, MlirValue high) {
+  return callIntrinsic(b, "llvm.nvvm.ff2f16x2.rz", vectorType(mlirF16TypeGet(b->context), 2),
+                       VALUES(high, low));
+}
+
 static MlirValue pickBytes(Builder *b, MlirValue low, MlirValue high, unsigned choice) {
   return callIntrinsic(b, "llvm.nvvm.prmt", typeOf(low), VALUES(low, high, constI32(b, choice)));
 }
@@ -138,6 +143,7 @@ const Instructions nvidiaInstructions = {
     .anyLane = anyLane,
     .exp2 = hardwareExp2,
     .log2 = hardwareLog2,
+    .cutOffToF16 = cutOffToF16,
     .pickBytes = pickBytes,
     .widenFp8 = widenFp8,
     .fence = leaveToAssembler,

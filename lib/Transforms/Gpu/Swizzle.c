@@ -9,14 +9,31 @@ static int flipOf(const Swizzle *swizzle, int line) {
   return flip;
 }
 
+static void joinLines(const Swizzle *swizzle, Coordinate *line, Coordinate *place) {
+  int count = 1 << swizzle->joinedBits;
+  int length = swizzle->pitch / count;
+  place->offset += line->offset % count * length;
+  line->offset /= count;
+  for (int bit = 0; bit < THREAD_BITS; bit++) {
+    int weight = weightOf(line->spread, bit);
+    if (weight % count)
+      place->spread = withWeight(place->spread, bit, weight * length);
+    line->spread = withWeight(line->spread, bit, weight / count);
+  }
+}
+
 /// The lanes that LDS serves together with lane 0. The other phases are translations of it.
 typedef struct Phase {
   int laneCount, slotBytes, slotCount;
   int lines[MAX_PHASE_LANES], places[MAX_PHASE_LANES];
 } Phase;
 
-static Phase firstPhase(const Chip *chip, LdsPattern pattern, int elementBytes, bool isWrite) {
-  int bytes = pattern.length * elementBytes;
+static Phase firstPhase(const Chip *chip, LdsPattern pattern, const Swizzle *swizzle,
+                        bool isWrite) {
+  Coordinate line = {pattern.line, 0};
+  Coordinate place = {pattern.place, 0};
+  joinLines(swizzle, &line, &place);
+  int bytes = pattern.length * swizzle->elementBytes;
   LdsPhase served = ldsPhase(chip, bytes, isWrite);
   Phase phase = {.laneCount = 1, .slotBytes = (int)maxOf(bytes, BANK_BYTES)};
   phase.slotCount = served.banks * BANK_BYTES / phase.slotBytes;
@@ -25,8 +42,8 @@ static Phase firstPhase(const Chip *chip, LdsPattern pattern, int elementBytes, 
     for (int j = 0; j < phase.laneCount; j++)
       lanes[phase.laneCount + j] = lanes[j] ^ served.lanes[i];
   for (int i = 0; i < phase.laneCount; i++) {
-    phase.lines[i] = spreadAt(pattern.line, lanes[i]);
-    phase.places[i] = spreadAt(pattern.place, lanes[i]);
+    phase.lines[i] = spreadAt(line.spread, lanes[i]);
+    phase.places[i] = spreadAt(place.spread, lanes[i]);
   }
   return phase;
 }
@@ -78,8 +95,13 @@ static int descend(const Search *search, Swizzle *swizzle) {
 }
 
 int chooseSwizzle(const Chip *chip, LdsPattern read, LdsPattern write, Swizzle *swizzle) {
-  Search search = {.read = firstPhase(chip, read, swizzle->elementBytes, false),
-                   .write = firstPhase(chip, write, swizzle->elementBytes, true),
+  while (isPowerOfTwo(swizzle->pitch) &&
+         swizzle->pitch * swizzle->elementBytes < chip->ldsReadBanks * BANK_BYTES) {
+    swizzle->pitch *= 2;
+    swizzle->joinedBits++;
+  }
+  Search search = {.read = firstPhase(chip, read, swizzle, false),
+                   .write = firstPhase(chip, write, swizzle, true),
                    .granule = (int)maxOf(read.length, write.length)};
   search.limit = (int)powerOfTwoFactor(swizzle->pitch,
                                        chip->ldsReadBanks * BANK_BYTES / swizzle->elementBytes);
@@ -123,6 +145,7 @@ MlirValue swizzledAddress(Frame *frame, MlirValue base, const Swizzle *swizzle, 
     line.offset += place.offset / swizzle->pitch * swizzle->panelLines;
     place.offset %= swizzle->pitch;
   }
+  joinLines(swizzle, &line, &place);
   int varyingBits = coordinateBitsOf(place.spread);
   for (int bit = 0; bit < THREAD_BITS; bit++)
     varyingBits |= flipOf(swizzle, weightOf(line.spread, bit));

@@ -11,6 +11,8 @@ typedef struct Swizzle {
   int pitch, elementBytes;
   int panelLines; ///< If not 0, places past the pitch go on in a panel this many lines further.
   int flips[LINE_BITS];
+  /// Lines too short to span the banks are first joined, 2^joinedBits to one, `pitch` long.
+  int joinedBits;
 } Swizzle;
 
 /// One LDS instruction: each lane accesses `length` elements of a line.

@@ -31,6 +31,10 @@ static void agree(Lowering *lowering, MlirOperation product, const char *what, i
   *size = own;
 }
 
+static bool isWideLoad(MlirOperation op) {
+  return isOp(op, "attn.load_tile") && columnsOf(resultOf(op, 0)) > 1;
+}
+
 static void planProducts(Lowering *lowering, Ops products) {
   TileShape *tile = &lowering->tile;
   tile->operand = operandOfType(elementTypeOf(operandOf(products.items[0], 0)));
@@ -42,6 +46,8 @@ static void planProducts(Lowering *lowering, Ops products) {
       refuse(lowering, op, "must be a matmul into f32, of the same type as the kernel's others");
       return;
     }
+    MlirOperation loop = mlirOperationGetParentOperation(op);
+    tile->loadsPerScore |= collectOps(lowering->arena, loop, isWideLoad).count > PRODUCT_COUNT;
     agree(lowering, op, "rows", &tile->rows, rowsOf(operandOf(op, 0)));
     agree(lowering, op, "keys", &tile->keys, rowsOf(right));
     agree(lowering, op, "features", &tile->widths[roleOf(op)], columnsOf(right));
