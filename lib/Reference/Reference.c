@@ -7,6 +7,7 @@
 #include "Support/Numbers.h"
 
 #include <math.h>
+#include <string.h>
 
 bool computeReference(MlirOperation op, const Bindings *bindings, const ReferenceRequest *request,
                       Reference *reference, AttnError *error) {
@@ -27,8 +28,20 @@ void freeReference(Reference *reference) {
   *reference = (Reference){0};
 }
 
+/// Nearly all rows of a sampled run are still poison, which is quicker to see than NaN.
+static bool repeatsOneNaN(const Tensor *out, const int64_t *index) {
+  int last = out->rank - 1;
+  size_t size = (size_t)elementBytes(out->element);
+  const char *row = elementAt(out, index);
+  return out->strides[last] == 1 && out->shape[last] > 0 && isnan(loadAt(out, index)) &&
+         memcmp(row, row + size, size * (size_t)(out->shape[last] - 1)) == 0;
+}
+
 static bool isWritten(const Tensor *out, int64_t *index) {
   int last = out->rank - 1;
+  index[last] = 0;
+  if (repeatsOneNaN(out, index))
+    return false;
   for (index[last] = 0; index[last] < out->shape[last]; ++index[last])
     if (!isnan(loadAt(out, index)))
       return true;
