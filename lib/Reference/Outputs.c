@@ -5,6 +5,18 @@
 
 #include <math.h>
 
+/// The other rows' pages stay untouched, which matters when a few rows of gigabytes are sampled.
+static void openChosenRows(const Tensor *bounds, const Tensor *rows) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  Tensor row = {
+      .element = ATTN_F32, .rank = 1, .shape = {bounds->shape[rows->rank]}, .strides = {1}};
+  for (bool more = elementCount(rows) > 0; more; more = nextIndex(rows->rank, rows->shape, index)) {
+    row.data = elementAt(bounds, index);
+    if (loadAt(rows, index))
+      fillTensor(&row, INFINITY);
+  }
+}
+
 bool addOutput(Reference *reference, MlirValue value, const int64_t *shape,
                const ReferenceRequest *request, AttnError *error) {
   int n = reference->outputCount++;
@@ -21,6 +33,10 @@ bool addOutput(Reference *reference, MlirValue value, const int64_t *shape,
   Tensor *bounds = &reference->allowances[n].bounds;
   if (!allocateTensor(ATTN_F32, type.rank, shape, bounds, error))
     return false;
-  fillTensor(bounds, INFINITY);
+  reference->allowances[n].rows = n == 0 ? request->rows : NULL;
+  if (reference->allowances[n].rows)
+    openChosenRows(bounds, request->rows);
+  else
+    fillTensor(bounds, INFINITY);
   return true;
 }

@@ -19,7 +19,7 @@ static double defaultThreshold(ElementType precision, Metric metric) {
 
 /// Walks over the elements that are compared.
 typedef struct Cursor {
-  const Tensor *got, *expected, *bounds;
+  const Tensor *got, *expected, *bounds, *rows;
   bool hasStarted;
   int64_t index[ATTN_MAX_RANK];
   double value, wanted, bound;
@@ -33,7 +33,12 @@ static bool advance(Cursor *at) {
     at->hasStarted = true;
     if (!more)
       return false;
-    at->bound = at->bounds ? loadAt(at->bounds, at->index) : 0;
+    if (at->rows && !loadAt(at->rows, at->index)) {
+      at->index[at->rows->rank] = expected->shape[at->rows->rank] - 1;
+      at->bound = INFINITY;
+    } else {
+      at->bound = at->bounds ? loadAt(at->bounds, at->index) : 0;
+    }
   } while (at->bound == INFINITY);
   at->value = loadAt(at->got, at->index);
   at->wanted = loadAt(expected, at->index);
@@ -122,6 +127,7 @@ bool compareTensors(const Tensor *got, const Tensor *expected, const Thresholds 
   const Allowance *allowance = thresholds->allowance;
   Cursor start = {.got = got, .expected = expected};
   start.bounds = allowance && allowance->bounds.data ? &allowance->bounds : NULL;
+  start.rows = start.bounds ? allowance->rows : NULL;
   if (!shapeMatches(got, expected->rank, expected->shape) ||
       (start.bounds && !shapeMatches(start.bounds, got->rank, got->shape)))
     return fail(error, "the result has shape %s, but the reference has shape %s",

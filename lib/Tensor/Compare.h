@@ -9,6 +9,8 @@ typedef struct Allowance {
   /// The most that each element may be off, in f32. Infinite where the element is unspecified or
   /// was not computed: those are not compared.
   Tensor bounds;
+  /// Optional: an i1 for each row. Those that are false have no bounds, and are not compared.
+  const Tensor *rows;
   /// The most that the squares of all errors may add up to.
   double squares;
 } Allowance;

@@ -310,3 +310,12 @@ def test_a_sampled_attention_is_verified_and_agrees_with_the_whole(tmp_path, chi
 def test_only_the_simulator_has_statistics():
     message = refusal("attn-run", "-", "--device", "cpu", "--stats", "-", stdin=generate(""))
     assert "need --device sim:CHIP" in message
+
+
+def test_a_sample_of_the_wrong_kernel_fails_verification(tmp_path):
+    settings, code = "n_head=4 n_ctx=512 d_head=64", tmp_path / "wrong.hsaco"
+    succeed(
+        "attn-compile", "-", "--chip", "gfx942", "-o", code, stdin=generate(f"{settings} scale=0.2")
+    )
+    flags = ("--device", "sim:gfx942", "--code-object", code, "--sample", "--verify")
+    assert "differ from ref" in refusal("attn-run", "-", *flags, stdin=generate(settings))
