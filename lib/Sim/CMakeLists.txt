@@ -4,7 +4,7 @@ add_library(AttnSim STATIC
   Execute/Control.c Execute/CrossLane.c Execute/Floats.c Execute/Lds.c Execute/Matrix.c
   Execute/Memory.c Execute/Scalar.c Execute/ScalarMemory.c Execute/Vector.c Execute/VectorDecode.c
   Execute/VectorMemory.c Execute/VectorOps.c
-  Load/Decoder.c Load/Elf.c Load/MessagePack.c Load/Module.c Load/Syntax.c)
+  Load/Decoder.c Load/Elf.c Load/Encodings.c Load/MessagePack.c Load/Module.c Load/Syntax.c)
 find_package(Threads REQUIRED)
 target_link_libraries(AttnSim PUBLIC AttnBase LLVM Threads::Threads)
 

@@ -187,6 +187,11 @@ NEEDED = [
         "v_exp_f32 v2, v0; {s_waitcnt_depctr 0xfff}; v_add_f32 v3, v2, v2",
         "missing wait state",
     ),
+    (
+        "gfx1100",
+        "v_exp_f16 v{1}2.l, v0.l; v_exp_f16 v3.l, v12.h; v_exp_f16 v3.h, v2.l",
+        "missing wait state",
+    ),
     ("gfx1100", "v_exp_f32 v2, v0; {buffer_gl0_inv}; v_add_f32 v3, v2, v2", "missing wait state"),
     (
         "gfx1100",
@@ -257,6 +262,22 @@ def test_the_first_failing_workgroup_is_the_one_reported(tmp_path):
     kernel = small_kernel("s_trap 2", "gfx942", tmp_path / "test.hsaco")
     message = failing_launch(kernel, np.zeros(1), 1, 64, "--threads", 8, grid=1000)
     assert "workgroup (0, 0, 0), wave 0" in message
+
+
+@pytest.mark.parametrize(
+    ("chip", "words"),
+    [
+        ("gfx942", "0x0b4358f9, 0x27226e5e"),
+        ("gfx942", "0xd3c08315, 0x64a9ffd9"),
+        ("gfx90a", "0xd062b2ff, 0x40026608"),
+        ("gfx90a", "0xea4a1cab, 0xfff12daa"),
+        ("gfx950", "0xd3ad01d2, 0x42f58d38"),
+        ("gfx1201", "0xbecf50ff, 0x473d7760"),
+    ],
+)
+def test_encodings_that_crash_llvm_are_refused(chip, words, tmp_path):
+    kernel = small_kernel(f".long {words}", chip, tmp_path / "test.hsaco")
+    assert f"not an instruction of '{chip}'" in failing_launch(kernel, np.zeros(1), 1, 64)
 
 
 DAMAGE = {

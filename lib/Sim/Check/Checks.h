@@ -100,4 +100,15 @@ static inline bool operandHolds(const Operand *operand, int number) {
   return number >= operand->first && number < operand->first + operand->count;
 }
 
+enum { LOW_HALF = 1, HIGH_HALF = 2, BOTH_HALVES = 3 };
+
+/// Which halves of a register an operand covers. If not `isField`, it covers all of its registers.
+static inline unsigned operandHalves(const Operand *operand, int number, bool isField) {
+  if (!operandHolds(operand, number))
+    return 0;
+  if (!isField || !operand->width)
+    return BOTH_HALVES;
+  return operand->shift < 16 ? LOW_HALF : HIGH_HALF;
+}
+
 #endif

@@ -94,6 +94,17 @@ static int lateReadWait(const Isa *isa, const Operation *reader, const Operation
   return isValu(writer->instruction) ? 1 + forwards(isa) : 0;
 }
 
+/// RDNA tracks the halves of a register apart.
+static bool readsWrittenHalf(const Operation *writer, const Operation *reader, int number) {
+  if (reader->instruction->traits & TRAIT_CROSS_LANE)
+    return true;
+  unsigned halves = 0;
+  for (const VectorOperation *part = &reader->vector; part; part = part->second)
+    for (int i = 0; i < 3; i++)
+      halves |= operandHalves(&part->sources[i], number, true);
+  return halves & operandHalves(&writer->vector.result, number, true);
+}
+
 static int rdnaReadWait(const Wave *wave, const RegisterUse *write, const Operation *reader,
                         int number) {
   const Instruction *first = write->operation->instruction, *second = reader->instruction;
@@ -102,7 +113,8 @@ static int rdnaReadWait(const Wave *wave, const RegisterUse *write, const Operat
   const Hazards *hazards = &wave->hazards;
   bool isInFlight = first->kind == CLASS_TRANSCENDENTAL && write->time > hazards->drainedAt &&
                     hazards->transcendentals - write->transcendentals < 2;
-  return (wave->isa->hazards & HAZARDS_TRANSCENDENTAL_USE) && isInFlight && isValu(second) ? 6 : 0;
+  bool applies = (wave->isa->hazards & HAZARDS_TRANSCENDENTAL_USE) && isInFlight && isValu(second);
+  return applies && readsWrittenHalf(write->operation, reader, number) ? 6 : 0;
 }
 
 static int readWait(const Wave *wave, const RegisterUse *write, const Operation *reader,

@@ -32,16 +32,6 @@ static WaitCounter queueOf(const Instruction *instruction) {
   return (WaitCounter)__builtin_ctz(instruction->counters);
 }
 
-enum { LOW_HALF = 1, HIGH_HALF = 2, BOTH_HALVES = 3 };
-
-static unsigned operandHalves(const Operand *operand, int number, bool isField) {
-  if (!operandHolds(operand, number))
-    return 0;
-  if (!isField || !operand->width)
-    return BOTH_HALVES;
-  return operand->shift < 16 ? LOW_HALF : HIGH_HALF;
-}
-
 static unsigned vectorHalves(const VectorOperation *vector, int number) {
   unsigned halves = 0;
   for (; vector; vector = vector->second) {

@@ -1,6 +1,7 @@
 #include "Sim/Load/Decoder.h"
 
 #include "Sim/Execute/Floats.h"
+#include "Sim/Load/Encodings.h"
 #include "Sim/Wave.h"
 #include "Support/Error.h"
 #include "Support/Numbers.h"
@@ -163,6 +164,20 @@ static void decodeLine(Decoder *decoder, char *line) {
     listRead(decoder, registers(instruction->writes[0].first, instruction->writes[0].count));
 }
 
+/// Returns the instruction's size, or 0 if there is none at `address`.
+static size_t disassemble(Decoder *decoder, LLVMDisasmContextRef disassembler, uint64_t address,
+                          uint64_t end, char line[MAX_LINE]) {
+  // Padded with zeros, because LLVM crashes on a literal that is cut off.
+  uint32_t words[WINDOW_WORDS] = {0};
+  memcpy(words, decoder->module->image + address, minOf(sizeof words, (int64_t)(end - address)));
+  decoder->firstWord = words[0];
+  if (crashesDisassembler(decoder->isa, words))
+    return 0;
+  size_t bytes =
+      LLVMDisasmInstruction(disassembler, (uint8_t *)words, sizeof words, address, line, MAX_LINE);
+  return bytes <= end - address ? bytes : 0;
+}
+
 /// Returns the instruction's size.
 static size_t decodeAt(Decoder *decoder, LLVMDisasmContextRef disassembler, uint64_t address,
                        uint64_t end) {
@@ -173,11 +188,9 @@ static size_t decodeAt(Decoder *decoder, LLVMDisasmContextRef disassembler, uint
   *instruction = (Instruction){.address = (uint32_t)address, .index = index, .target = -1};
   memset(instruction->waits, NO_WAIT, sizeof instruction->waits);
   operation->instruction = instruction;
-  memcpy(&decoder->firstWord, module->image + address, sizeof decoder->firstWord);
 
   char line[MAX_LINE];
-  size_t bytes = LLVMDisasmInstruction(disassembler, module->image + address, end - address,
-                                       address, line, sizeof line);
+  size_t bytes = disassemble(decoder, disassembler, address, end, line);
   instruction->bytes = bytes ? (uint8_t)bytes : 4;
   if (bytes) {
     decodeLine(decoder, line);
