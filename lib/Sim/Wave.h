@@ -20,7 +20,7 @@
 
 /// Loops over the set bits of `mask`.
 #define FOR_EACH_LANE(lane, mask)                                                                  \
-  for (uint64_t lanesLeft = (mask), lane = firstLane(lanesLeft); lanesLeft;                        \
+  for (uint64_t lanesLeft = (mask), (lane) = firstLane(lanesLeft); lanesLeft;                      \
        lanesLeft &= lanesLeft - 1, (lane) = firstLane(lanesLeft))
 
 static inline uint64_t firstLane(uint64_t lanes) { return __builtin_ctzll(lanes | 1ULL << 63); }

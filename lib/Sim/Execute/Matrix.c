@@ -62,8 +62,10 @@ VECTORIZED static void unpackFactor(Wave *wave, const Operand *factor, MatrixEle
     flushBelow(type == MATRIX_F16 ? 0x1p-14F : FLT_MIN, values, next - values);
 }
 
-VECTORIZED static void multiply(const MatrixOperation *matrix, MatrixShape shape, int lanes,
+VECTORIZED static void multiply(const Isa *isa, const MatrixOperation *matrix, MatrixShape shape,
                                 const float *a, const float *b, Sums *restrict sums) {
+  int lanes = isa->waveSize;
+  bool flushes = isa->flushesMatrixHalves && shape.a != MATRIX_F32;
   for (int lane = 0; lane < lanes; lane += BLOCK_LANES) {
     for (int element = 0; element < shape.m * shape.n / lanes; element += BLOCK_ELEMENTS) {
       float block[BLOCK_ELEMENTS][BLOCK_LANES];
@@ -80,8 +82,11 @@ VECTORIZED static void multiply(const MatrixOperation *matrix, MatrixShape shape
             block[i][j] = fmaf(rows[i][at], columns[at + j], block[i][j]);
         }
       }
-      for (int i = 0; i < BLOCK_ELEMENTS; i++)
+      for (int i = 0; i < BLOCK_ELEMENTS; i++) {
         memcpy(&sums->at[element + i][lane], block[i], sizeof block[i]);
+        if (flushes)
+          flushBelow(FLT_MIN, &sums->at[element + i][lane], BLOCK_LANES);
+      }
     }
   }
 }
@@ -144,10 +149,7 @@ static bool executeMatrix(Wave *wave, const Operation *operation) {
   unpackFactor(wave, &matrix->a, shape.a, a);
   unpackFactor(wave, &matrix->b, shape.b, b);
   readSums(wave, matrix, elements, &sums);
-  multiply(matrix, shape, wave->lanes, a, b, &sums);
-  if (wave->isa->flushesMatrixHalves && shape.a != MATRIX_F32)
-    for (int element = 0; element < elements; element++)
-      flushBelow(FLT_MIN, sums.at[element], MAX_LANES);
+  multiply(wave->isa, matrix, shape, a, b, &sums);
   writeSums(wave, matrix, elements, &sums);
   return true;
 }

@@ -315,7 +315,7 @@ static void decodePart(Decoder *decoder, const Form *form, VectorOperation *vect
 static void decodeSecondHalf(Decoder *decoder) {
   refuseLeftoverModifiers(decoder);
   VectorOperation *second = ARENA_NEW(decoder->arena, VectorOperation, 1);
-  Form form;
+  Form form = {0};
   if (parseSyntax(decoder->secondHalf, &decoder->syntax) &&
       parseForm(decoder->syntax.mnemonic, &form))
     second->row = findVectorRow(decoder, form.name);

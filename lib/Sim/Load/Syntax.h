@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { MAX_LINE = 512, MAX_TOKENS = 8, MAX_MODIFIERS = 12 };
 
@@ -51,15 +52,15 @@ void takeAllModifiers(Syntax *syntax);
 /// Takes `name:[1,0,...]` as fields of `fieldBits` bits, the first lowest.
 uint32_t takeList(Syntax *syntax, const char *name, int fieldBits, uint32_t absent);
 
-/// The text after `prefix`, or null if it does not start so.
-static inline const char *afterPrefix(const char *text, const char *prefix) {
+static inline bool hasPrefix(const char *text, const char *prefix) {
   for (; *prefix && *text == *prefix; prefix++)
     text++;
-  return *prefix ? 0 : text;
+  return !*prefix;
 }
 
-static inline bool hasPrefix(const char *text, const char *prefix) {
-  return afterPrefix(text, prefix);
+/// The text after `prefix`, or null if it does not start so.
+static inline const char *afterPrefix(const char *text, const char *prefix) {
+  return hasPrefix(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 /// Whether `name` is one of `names`, which are separated by spaces.
