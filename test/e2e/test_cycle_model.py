@@ -166,6 +166,16 @@ def test_memory_moves_at_the_documented_rate(micro, chip, stride, body, waves, c
     assert each == pytest.approx(cycles, rel=0.15 if "global" in body else 0.02)
 
 
+@pytest.mark.parametrize("access, backlog", [("ds_read_b32 v4, v1;", 64), (LOAD, 256)])
+def test_a_wave_runs_ahead_of_a_queue_by_its_backlog(micro, access, backlog):
+    one, eight = (micro.cycles("gfx942", strided(128) + access * n, size=8192) for n in (1, 8))
+    assert eight - one == 7 * 64 - backlog
+
+
+def test_the_lds_counter_limits_what_is_in_flight(micro):
+    assert micro.each("gfx942", "ds_read_b32 v4, v1", strided(4)) == pytest.approx(68 / 15, abs=0.1)
+
+
 def test_latency_is_the_caches_for_a_reread_buffer_and_memorys_for_a_large_one(micro):
     body = LOAD + "s_waitcnt vmcnt(0)"
     assert micro.each("gfx942", body, strided(4), size=256) == pytest.approx(4 + 320 + 4, abs=4)
