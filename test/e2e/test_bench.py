@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from bench import data, ours, tables
-from bench.results import Cell, Results, fewest_cycles
+from bench.results import Cell, Results, fewest_cycles, valu_per_score
 from bench.shapes import SHAPES, Shape
-from bench.targets import loop_instructions
 from bench.tools import Failed
 
 MI300X = {
@@ -57,8 +56,8 @@ def test_the_check_knows_causal_from_full(tmp_path):
         data.check(causal, "gfx942", tmp_path / "out.npy", sampled=True)
 
 
-def test_only_the_guard_on_each_score_lengthens_the_key_loop(tmp_path):
+def test_the_usual_guard_adds_a_compare_and_a_select_to_each_score(tmp_path):
     inputs = data.Inputs(Shape("small", 2, 1024, 64, 1, 1, padded=True), "f16", tmp_path)
     runs = ours.measure_guards(inputs, "gfx942", "")
-    none, own, usual = (round(loop_instructions(stats)) for stats in runs.values())
-    assert none == own < usual
+    added = valu_per_score(runs["per score"], 64) - valu_per_score(runs["none"], 64)
+    assert added == pytest.approx(2, abs=0.25)
