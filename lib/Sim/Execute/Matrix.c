@@ -120,6 +120,7 @@ static void writeSums(Wave *wave, const MatrixOperation *matrix, int elements, c
     uint32_t *words =
         vectorRegister(wave, matrix->result.first + resultWord(matrix, elements, element, &shift));
     for (int lane = 0; lane < wave->lanes; lane++) {
+      // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): readSums filled every lane.
       float sum = sums->at[element][lane];
       uint32_t bits = matrix->resultType == MATRIX_F16 ? floatToHalf(sum) : floatToBfloat(sum);
       words[lane] = (words[lane] & ~(0xffffU << shift)) | bits << shift;

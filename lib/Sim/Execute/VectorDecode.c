@@ -46,10 +46,10 @@ const char *parseRelation(const char *text, uint32_t *relations) {
 static bool parseForm(const char *mnemonic, Form *form) {
   static const char *const prefixes[] = {"v_pk_", "v_dual_", "v_s_", "v_", "s_"};
   *form = (Form){.isPacked = hasPrefix(mnemonic, "v_pk_"), .isScalar = hasPrefix(mnemonic, "s_")};
-  const char *stem = NULL;
-  for (int i = 0; i < COUNT_OF(prefixes) && !stem; i++)
-    stem = afterPrefix(mnemonic, prefixes[i]);
-  if (!stem || (form->isScalar && !strstr(stem, "_f32") && !strstr(stem, "_f16")))
+  const char *stem = mnemonic;
+  for (int i = 0; i < COUNT_OF(prefixes) && stem == mnemonic; i++)
+    stem += hasPrefix(mnemonic, prefixes[i]) ? strlen(prefixes[i]) : 0;
+  if (stem == mnemonic || (form->isScalar && !strstr(stem, "_f32") && !strstr(stem, "_f16")))
     return false;
   const char *family = "";
   form->comparesIntoExec = hasPrefix(stem, "cmpx_");
