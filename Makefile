@@ -21,7 +21,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: check-hip check-install install clean help
 .PHONY: wheel check-wheel check-torch
 .PHONY: check-cuda bench-cuda
-.PHONY: sweep peers bench
+.PHONY: test-models sweep peers bench
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
 	@$(TOOLS) run cmake --build $(BUILD)

@@ -142,6 +142,25 @@ def Attn_CombineOp : Attn_ArrayOp<"combine"> {
   }];
 }
 
+def Attn_SoftmaxOp : Attn_ArrayOp<"softmax"> {
+  let summary = "softmax(scores) along the last dimension, optionally times `values`";
+  let description = [{
+    ```mlir
+    %probabilities = attn.softmax %scores : tensor<8x?xf16> -> tensor<8x?xf16>
+    %out = attn.softmax %scores, %values
+        : tensor<8x?xf32>, tensor<?x64xf16> -> tensor<8x64xf16>
+    ```
+
+    A row whose scores are all -inf gives 0.
+  }];
+  let arguments = (ins Attn_Array:$scores, Optional<Attn_Array>:$values, Variadic<AnyMemRef>:$outs);
+  let assemblyFormat = [{
+    $scores (`,` $values^)? (`outs` `(` $outs^ `:` type($outs) `)`)?
+    attr-dict `:` type($scores) (`,` type($values)^)?
+    `` custom<OutsAfterTypes>(ref($outs), ref(type($outs))) (`->` type($results)^)?
+  }];
+}
+
 def Attn_YieldOp : Op<Attn_Dialect, "yield",
     [Pure, Terminator, ParentOneOf<["AttentionOp", "PartialAttentionOp"]>]> {
   let summary = "gives the new score";

@@ -81,6 +81,11 @@ Guards decideCombineGuards(const Combination *combination, GuardMode mode) {
   return (Guards){true, true, "a row may be empty in every split"};
 }
 
+Guards decideSoftmaxGuards(GuardMode mode) {
+  return mode == GUARDS_AUTO ? (Guards){true, true, "every score of a row may be -inf"}
+                             : forced(mode);
+}
+
 void remarkOnGuards(MlirOperation op, Guards guards) {
   const char *decision = "no guard";
   if (guards.emptyRowSelect)

@@ -18,6 +18,7 @@ typedef struct Guards {
 
 Guards decideGuards(const Problem *problem, GuardMode mode);
 Guards decideCombineGuards(const Combination *combination, GuardMode mode);
+Guards decideSoftmaxGuards(GuardMode mode);
 void remarkOnGuards(MlirOperation op, Guards guards);
 
 /// How far past its diagonal a row sees, or -1 for no limit.

@@ -56,7 +56,11 @@ void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignme
   for (int i = 0; i < resultCount(op); i++)
     results[i] = allocateOutput(&b, op, i, alignment);
 
-  if (isCombine(op)) {
+  if (isPlainSoftmax(op)) {
+    PlainSoftmax softmax = readPlainSoftmax(op);
+    softmax.output = results[0];
+    buildPlainSoftmax(&b, &softmax, (Types){0});
+  } else if (isCombine(op)) {
     Combination combination = readCombination(op);
     for (int i = 0; i < resultCount(op); i++)
       combination.outputs[i] = results[i];

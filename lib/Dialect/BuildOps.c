@@ -88,6 +88,17 @@ MlirOperation buildCombine(Builder *b, const Combination *c, Types results) {
                              .attributes = attributes});
 }
 
+MlirOperation buildPlainSoftmax(Builder *b, const PlainSoftmax *softmax, Types results) {
+  Values inputs = VALUES(softmax->scores, softmax->values);
+  Values outs = {&softmax->output, !results.count};
+  Attributes attributes = ATTRIBUTES({"operandSegmentSizes", segmentSizes(b, inputs, outs)},
+                                     {"attn.options", optionsOf(softmax->op)});
+  return buildOp(b, (OpSpec){.name = "attn.softmax",
+                             .operands = joinValues(b, inputs, outs),
+                             .results = results,
+                             .attributes = attributes});
+}
+
 MlirValue buildLoadTile(Builder *b, MlirType type, MlirValue memref, Values places) {
   return build(b, "attn.load_tile", type, joinValues(b, VALUES(memref), places));
 }
@@ -105,6 +116,10 @@ MlirValue buildSize(Builder *b, MlirValue array, int dimension) {
 }
 
 MlirValue buildOutputSize(Builder *b, MlirOperation op, int output, int dimension) {
+  if (isPlainSoftmax(op)) {
+    PlainSoftmax softmax = readPlainSoftmax(op);
+    return buildSize(b, outputSizeSource(&softmax, dimension), dimension);
+  }
   if (isCombine(op))
     return buildSize(b, operandOf(op, output), dimension + 1);
   Problem p = readProblem(op);

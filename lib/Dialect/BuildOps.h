@@ -10,6 +10,7 @@
 /// and one that is not is taken. `attn.options` is copied from `problem->op`, if there is one.
 MlirOperation buildAttention(Builder *b, const Problem *problem, Types results);
 MlirOperation buildCombine(Builder *b, const Combination *combination, Types results);
+MlirOperation buildPlainSoftmax(Builder *b, const PlainSoftmax *softmax, Types results);
 
 /// `places` are the indices, and then the masks.
 MlirValue buildLoadTile(Builder *b, MlirType type, MlirValue memref, Values places);

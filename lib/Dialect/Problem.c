@@ -28,6 +28,12 @@ bool isAttention(MlirOperation op) {
 
 bool isCombine(MlirOperation op) { return isOp(op, "attn.combine"); }
 
+bool isPlainSoftmax(MlirOperation op) { return isOp(op, "attn.softmax"); }
+
+bool isAttentionOp(MlirOperation op) {
+  return isAttention(op) || isCombine(op) || isPlainSoftmax(op);
+}
+
 double defaultScale(int64_t dHead) { return (float)(1 / sqrt((double)dHead)); }
 
 /// Walks the operands, a group at a time.
@@ -151,4 +157,18 @@ Combination readCombination(MlirOperation op) {
   c.outDims = dimensionsOf(c.layout, rankOf(c.outs) - 1);
   c.lseDims = lseDimensionsOf(c.layout, rankOf(c.outs) - 1);
   return c;
+}
+
+PlainSoftmax readPlainSoftmax(MlirOperation op) {
+  PlainSoftmax softmax = {.op = op};
+  OperandReader reader = {.op = op};
+  softmax.scores = nextOptional(&reader);
+  softmax.values = nextOptional(&reader);
+  readOutputs(&reader, &softmax.output);
+  return softmax;
+}
+
+MlirValue outputSizeSource(const PlainSoftmax *softmax, int dimension) {
+  bool isFeature = isPresent(softmax->values) && dimension == rankOf(softmax->scores) - 1;
+  return isFeature ? softmax->values : softmax->scores;
 }

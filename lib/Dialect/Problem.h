@@ -82,12 +82,26 @@ typedef struct Combination {
   Dimensions outDims, lseDims; ///< Of the outputs. The inputs have the split dimension in front.
 } Combination;
 
+/// `attn.softmax`, on tensors or on memrefs.
+typedef struct PlainSoftmax {
+  MlirOperation op;
+  MlirValue scores, values; ///< `values` may be null.
+  MlirValue output;
+} PlainSoftmax;
+
 bool isAttention(MlirOperation op); ///< Whole or partial.
 bool isCombine(MlirOperation op);
+bool isPlainSoftmax(MlirOperation op);
+/// Any of the three.
+bool isAttentionOp(MlirOperation op);
 
 /// These read ops that have passed verification.
 Problem readProblem(MlirOperation op);
 Combination readCombination(MlirOperation op);
+PlainSoftmax readPlainSoftmax(MlirOperation op);
+
+/// The operand that has the same size as the output in this dimension.
+MlirValue outputSizeSource(const PlainSoftmax *softmax, int dimension);
 
 /// The first half of `readProblem`, for the verifier: no sizes or dimensions, and no `scale`.
 Problem readClauses(MlirOperation op);

@@ -146,7 +146,9 @@ bool verifyForm(const Verifier *v, int least, int most) {
   int count = outs + resultCount(v->op);
   if (count < least || count > most)
     return opError(v->op, "has %d outputs, expected %s", count,
-                   least == most ? "3: outs, maxima and sums" : "1 or 2: out, and optionally lse");
+                   most == 1       ? "1"
+                   : least == most ? "3: outs, maxima and sums"
+                                   : "1 or 2: out, and optionally lse");
   for (int i = 0; i < operandCount(v->op); i++) {
     MlirType type = typeOf(operandOf(v->op, i));
     if (outs ? mlirTypeIsATensor(type) : mlirTypeIsAMemRef(type))
@@ -174,6 +176,8 @@ bool verifyAttnOp(MlirOperation op) {
   bool isValid = applyOpOptions(op, &options);
   if (isAttention(op))
     isValid = isValid && verifyAttention(&v);
+  else if (isPlainSoftmax(op))
+    isValid = isValid && verifyPlainSoftmax(&v);
   else
     isValid = isValid && (isCombine(op) ? verifyCombine(&v) : verifyTileOp(&v));
   arenaFree(&arena);

@@ -58,6 +58,7 @@ Shape arrange(Size *split, Dimensions dims, Size *batch, Size *head, Size *posit
 bool verifyAttention(const Verifier *v);
 bool verifyScore(const Verifier *v, MlirBlock score);
 bool verifyCombine(const Verifier *v);
+bool verifyPlainSoftmax(const Verifier *v);
 bool verifyTileOp(const Verifier *v);
 
 #endif

@@ -3,6 +3,7 @@
 #include "Dialect/Problem.h"
 #include "Reference/Bindings.h"
 #include "Support/Arithmetic.h"
+#include "Support/Outline.h"
 
 void loadHostCallDialects(MlirContext context) {
   static const char *const dialects[] = {"arith", "bufferization", "func", "llvm", "memref"};

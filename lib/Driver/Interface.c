@@ -22,22 +22,15 @@ bool isPublic(MlirOperation function) {
          mlirStringRefEqual(mlirStringAttrGetValue(visibility), stringRef("public"));
 }
 
-MlirOperation buildFunction(Builder *b, const char *name, Types arguments, Types results) {
-  MlirType type = mlirFunctionTypeGet(b->context, arguments.count, arguments.items, results.count,
-                                      results.items);
-  return buildOp(b, (OpSpec){.name = "func.func",
-                             .attributes = ATTRIBUTES({"sym_name", stringAttribute(b, name)},
-                                                      {"function_type", mlirTypeAttrGet(type)}),
-                             .regions = 1});
-}
-
-bool isAttentionOp(MlirOperation op) { return isAttention(op) || isCombine(op); }
-
 bool isDeviceOp(MlirOperation op) {
   return isAttentionOp(op) || (isOp(op, "scf.forall") && hasAttribute(op, "attn.kernel"));
 }
 
 int readOutputs(MlirOperation op, MlirValue outputs[3]) {
+  if (isPlainSoftmax(op)) {
+    outputs[0] = readPlainSoftmax(op).output;
+    return 1;
+  }
   if (isCombine(op)) {
     Combination combination = readCombination(op);
     memcpy(outputs, combination.outputs, sizeof combination.outputs);

@@ -2,6 +2,7 @@
 #ifndef ATTN_DRIVER_INTERFACE_H
 #define ATTN_DRIVER_INTERFACE_H
 
+#include "Dialect/Problem.h"
 #include "Support/Builder.h"
 #include "Tensor/Tensor.h"
 
@@ -24,12 +25,8 @@ MlirType functionTypeOf(MlirOperation function);
 /// A `func.func` with a body, in the outermost module.
 bool isDefinedFunction(MlirOperation op);
 bool isPublic(MlirOperation function);
-/// A `func.func` before `b`'s place, without a body: see `addBlock`.
-MlirOperation buildFunction(Builder *b, const char *name, Types arguments, Types results);
 
-/// An attention, whole or partial, or a combine.
-bool isAttentionOp(MlirOperation op);
-/// One of those, or a kernel of blockwise IR.
+/// An attention, a combine or a softmax, or a kernel of blockwise IR.
 bool isDeviceOp(MlirOperation op);
 /// The results of an attention op, or its `outs`. Returns how many.
 int readOutputs(MlirOperation op, MlirValue outputs[3]);

@@ -2,7 +2,7 @@
 
 #include "Dialect/Problem.h"
 #include "Driver/HostCalls.h"
-#include "Support/Bytes.h"
+#include "Support/Outline.h"
 #include "Support/Tidy.h"
 #include "Transforms/KernelLaunch.h"
 
@@ -55,69 +55,11 @@ typedef struct Outliner {
   const char **texts; ///< Of the outlined pieces, to find those that repeat.
 } Outliner;
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
-static int findValue(Values values, MlirValue value) {
-  for (int i = 0; i < values.count; i++)
-    if (isSame(values.items[i], value))
-      return i;
-  return -1;
-}
-
-static bool isScalarConstant(MlirValue value) {
-  return isDefinedBy(value, "arith.constant") && !mlirTypeIsARankedTensor(typeOf(value));
-}
-
-static bool comesFromOutside(MlirValue value, MlirOperation op) {
-  return !isWithin(mlirBlockGetParentOperation(definingBlock(value)), op);
-}
-
-/// `op`, and all that is nested in it.
-static Ops flatten(Arena *arena, MlirOperation op) {
-  Ops nested = collectOps(arena, op, isAnyOp);
-  Ops all = {ARENA_NEW(arena, MlirOperation, nested.count + 1), 0};
-  all.items[all.count++] = op;
-  for (int i = 0; i < nested.count; i++)
-    if (!mlirOperationEqual(nested.items[i], op))
-      all.items[all.count++] = nested.items[i];
-  return all;
-}
-
-static Values findInputs(const Builder *b, MlirOperation op, Ops users) {
-  Values inputs = NO_VALUES;
-  for (int u = 0; u < users.count; u++)
-    for (int i = 0; i < operandCount(users.items[u]); i++) {
-      MlirValue value = operandOf(users.items[u], i);
-      if (comesFromOutside(value, op) && !isScalarConstant(value) && findValue(inputs, value) < 0)
-        inputs = joinValues(b, inputs, VALUES(value));
-    }
-  return inputs;
-}
-
-/// Points what `op` uses from outside at the block's arguments, or at copies of constants.
-static void rewire(MlirOperation op, Ops users, Values inputs, MlirBlock block) {
-  for (int u = 0; u < users.count; u++)
-    for (int i = 0; i < operandCount(users.items[u]); i++) {
-      MlirValue value = operandOf(users.items[u], i);
-      int input = findValue(inputs, value);
-      if (input >= 0) {
-        mlirOperationSetOperand(users.items[u], i, mlirBlockGetArgument(block, input));
-      } else if (comesFromOutside(value, op)) {
-        MlirOperation constant = mlirOperationClone(definingOp(value));
-        mlirBlockAppendOwnedOperation(block, constant);
-        mlirOperationSetOperand(users.items[u], i, resultOf(constant, 0));
-      }
-    }
-}
-
 /// A model's layers are mostly alike, and one kernel serves them all.
 static int findOrAddPiece(Outliner *outliner, MlirOperation function, const char *caller) {
   Arena *arena = &outliner->session->arena;
   Partition *partition = outliner->partition;
-  AttnBytes printed = {0};
-  printOp(function, &printed);
-  const char *text = arenaFormat(arena, "%s", printed.data);
-  attnBytesFree(&printed);
+  const char *text = textOfFunction(arena, function);
   for (int i = 0; i < partition->pieceCount; i++)
     if (outliner->texts[i] && !strcmp(outliner->texts[i], text)) {
       mlirOperationDestroy(function);
@@ -138,21 +80,10 @@ static void outline(Outliner *outliner, MlirOperation op) {
   if (!isAttentionOp(op))
     sinkVectors(arena, op);
   Builder host = builderBefore(arena, op);
-  Ops users = flatten(arena, op);
-  Values inputs = findInputs(&host, op, users);
-  Types resultTypes = typesOf(&host, resultsOf(&host, op));
-
   Builder module = builderAtEnd(&host, bodyOf(outliner->partition->device, 0));
-  MlirOperation function =
-      buildFunction(&module, "attn.piece", typesOf(&host, inputs), resultTypes);
-  Builder body = addBlock(&module, function, 0, typesOf(&host, inputs));
-  MlirOperation copy = mlirOperationClone(op);
-  rewire(copy, flatten(arena, copy), inputs, body.block);
-  mlirBlockAppendOwnedOperation(body.block, copy);
-  buildOp(&body, (OpSpec){.name = "func.return", .operands = resultsOf(&body, copy)});
-
-  int piece = findOrAddPiece(outliner, function, caller);
-  replaceOp(op, buildHostCall(&host, piece, inputs, resultTypes));
+  Outlined outlined = outlineOp(&module, op, "attn.piece");
+  int piece = findOrAddPiece(outliner, outlined.function, caller);
+  replaceOp(op, buildHostCall(&host, piece, outlined.inputs, typesOf(&host, resultsOf(&host, op))));
 }
 
 static bool isCall(MlirOperation op) { return isOp(op, "func.call"); }

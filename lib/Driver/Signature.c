@@ -240,6 +240,21 @@ static void describeAttention(const Describer *d, const Problem *p) {
   unifyLengths(d, p);
 }
 
+static void describePlainSoftmax(const Describer *d, PlainSoftmax s) {
+  giveName(d, s.scores, "scores");
+  giveName(d, s.values, "values");
+  giveName(d, s.output, "out");
+  int last = rankOf(s.scores) - 1;
+  for (int i = 0; i < last; i++)
+    unify(d, i == last - 1 ? "rows" : arenaFormat(d->arena, "batch_size%d", i), NULL, MAX_LENGTH,
+          USES(at(s.scores, i), at(s.values, i == last - 1 ? -1 : i), at(s.output, i)));
+  unify(
+      d, "row_length", NULL, MAX_LENGTH,
+      USES(at(s.scores, last), isPresent(s.values) ? at(s.values, last - 1) : at(s.output, last)));
+  if (isPresent(s.values))
+    unify(d, "d_value", NULL, MAX_HEAD_SIZE, USES(at(s.values, last), at(s.output, last)));
+}
+
 static void describeCombination(const Describer *d, const Combination *c) {
   giveName(d, c->outs, "outs");
   giveName(d, c->maxima, isPresent(c->sums) ? "maxima" : "lses");
@@ -305,7 +320,9 @@ bool describeSignature(Arena *arena, const Interface *piece, ManifestFunction *f
     MlirOperation op = ops.items[i];
     for (int r = 0; r < resultCount(op); r++)
       track(&d, resultOf(op, r));
-    if (isCombine(op)) {
+    if (isPlainSoftmax(op)) {
+      describePlainSoftmax(&d, readPlainSoftmax(op));
+    } else if (isCombine(op)) {
       Combination combination = readCombination(op);
       describeCombination(&d, &combination);
     } else {

@@ -128,12 +128,13 @@ struct Inliner : DialectInlinerInterface {
 #include "attn/AttnOps.cpp.inc"
 
 void attn::AttnDialect::initialize() {
-  addOperations<AttentionOp, PartialAttentionOp, CombineOp, YieldOp, LoadTileOp, StoreTileOp,
-                AnyOp>();
+  addOperations<AttentionOp, PartialAttentionOp, CombineOp, SoftmaxOp, YieldOp, LoadTileOp,
+                StoreTileOp, AnyOp>();
   addInterfaces<Inliner>();
   AttentionOp::attachInterface<Bufferization<AttentionOp>>(*getContext());
   PartialAttentionOp::attachInterface<Bufferization<PartialAttentionOp>>(*getContext());
   CombineOp::attachInterface<Bufferization<CombineOp>>(*getContext());
+  SoftmaxOp::attachInterface<Bufferization<SoftmaxOp>>(*getContext());
 }
 
 void insertAttnDialect(MlirDialectRegistry registry) {

@@ -94,16 +94,6 @@ static void gatherTerms(const Partials *partials, int64_t *outIndex, int64_t *ls
     terms[n] = (Term){terms[n].score - row->base + terms[n].scoreError, 0, terms[n].value};
 }
 
-static Tensor lastDimensionAt(const Tensor *tensor, const int64_t *index) {
-  if (!tensor->data)
-    return (Tensor){0};
-  return (Tensor){.element = tensor->element,
-                  .rank = 1,
-                  .shape = {tensor->shape[tensor->rank - 1]},
-                  .strides = {1},
-                  .data = elementAt(tensor, index)};
-}
-
 static Tensor scalarAt(const Tensor *tensor, const int64_t *index) {
   return scalarView(tensor->element, tensor->data ? elementAt(tensor, index) : NULL);
 }

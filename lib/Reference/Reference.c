@@ -3,6 +3,7 @@
 #include "Dialect/Problem.h"
 #include "Reference/Attention.h"
 #include "Reference/Combine.h"
+#include "Reference/PlainSoftmax.h"
 #include "Support/Error.h"
 #include "Support/Numbers.h"
 
@@ -13,8 +14,9 @@ bool computeReference(MlirOperation op, const Bindings *bindings, const Referenc
                       Reference *reference, AttnError *error) {
   *reference = (Reference){0};
   if (validateOpData(op, bindings, error) &&
-      (isCombine(op) ? computeCombination : computeAttention)(op, bindings, request, reference,
-                                                              error))
+      (isCombine(op)        ? computeCombination
+       : isPlainSoftmax(op) ? computePlainSoftmax
+                            : computeAttention)(op, bindings, request, reference, error))
     return true;
   freeReference(reference);
   return false;

@@ -28,7 +28,7 @@ typedef struct Reference {
   Allowance allowances[3];
 } Reference;
 
-/// Evaluates `attn.attention`, `attn.partial_attention` or `attn.combine`, after `validateOpData`.
+/// Evaluates an attention, whole or partial, a combine or a softmax, after `validateOpData`.
 /// `bindings` holds the operands (`outs` are not needed) and the values from outside that the
 /// score region uses (scalar constants are not needed).
 ///

@@ -171,3 +171,13 @@ void finishRow(const SoftmaxRow *row, const RowResults *results) {
   if (results->outBounds.data)
     allow(row, &totals, results);
 }
+
+Tensor lastDimensionAt(const Tensor *tensor, const int64_t *index) {
+  if (!tensor->data)
+    return (Tensor){0};
+  return (Tensor){.element = tensor->element,
+                  .rank = 1,
+                  .shape = {tensor->shape[tensor->rank - 1]},
+                  .strides = {1},
+                  .data = elementAt(tensor, index)};
+}

@@ -37,6 +37,9 @@ typedef struct RowResults {
 
 void finishRow(const SoftmaxRow *row, const RowResults *results);
 
+/// A view of the row at `index`. It has no data if the tensor has none.
+Tensor lastDimensionAt(const Tensor *tensor, const int64_t *index);
+
 /// A view of one element. It has no data if `address` is null.
 static inline Tensor scalarView(ElementType element, void *address) {
   return (Tensor){.element = element, .data = address};

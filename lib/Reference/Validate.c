@@ -1,6 +1,7 @@
 // Checks an op's data on the host, where a bad value can be refused rather than clamped.
 #include "Reference/Combine.h"
 #include "Reference/Operands.h"
+#include "Reference/PlainSoftmax.h"
 #include "Reference/Reference.h"
 #include "Support/Error.h"
 #include "Support/Numbers.h"
@@ -89,8 +90,10 @@ static bool checkSequences(const Operands *operands, AttnError *error) {
 bool validateOpData(MlirOperation op, const Bindings *bindings, AttnError *error) {
   if (isCombine(op))
     return validateCombination(op, bindings, error);
+  if (isPlainSoftmax(op))
+    return validatePlainSoftmax(op, bindings, error);
   if (!isAttention(op))
-    return fail(error, "the op is neither an attention nor a combine");
+    return fail(error, "the op is not an attention, a combine or a softmax");
   Operands operands;
   return bindOperands(op, bindings, &operands, error) && checkLimits(&operands, error) &&
          (!hasSequences(&operands) || checkSequences(&operands, error));

@@ -3,4 +3,4 @@ add_library(AttnBase STATIC Arena.c Bytes.c Error.c Files.c)
 target_link_libraries(AttnBase PUBLIC m)
 
 target_sources(AttnCompiler PRIVATE Arithmetic.c Builder.c Diagnostics.c Generic.c Ir.c Map.c Options.c
-                                    ScalarOps.c Tidy.c)
+                                    Outline.c ScalarOps.c Tidy.c)

@@ -49,7 +49,7 @@ static int minSplitKeys(const Problem *problem, const Chip *chip, TileShape tile
 
 /// f16 holds every fp8 value exactly.
 static MlirType operandTypeFor(const Problem *problem, const Chip *chip) {
-  MlirType type = elementTypeOf(problem->q);
+  MlirType type = elementTypeOf(problem->dHead ? problem->q : problem->v);
   if (isFp8(type) && !(chip && multiplies(chip, operandOfType(type))))
     return mlirF16TypeGet(mlirTypeGetContext(type));
   return type;
@@ -71,12 +71,13 @@ static double blockCycles(const Chip *chip, TileShape tile, const Options *optio
 }
 
 static TileShape padTile(const Problem *problem, Operand operand, int rows, int keys, int padding) {
-  return (TileShape){
-      .rows = rows,
-      .keys = keys,
-      .widths = {(int)roundUp(problem->dHead, padding), (int)roundUp(problem->dValue, padding)},
-      .operand = operand,
-      .loadsPerScore = isPresent(problem->bias) || isPresent(problem->mask) || problem->score.ptr};
+  return (TileShape){.rows = rows,
+                     .keys = keys,
+                     .widths = {(int)roundUp(maxOf(problem->dHead, 1), padding),
+                                (int)roundUp(problem->dValue, padding)},
+                     .operand = operand,
+                     .loadsPerScore = isPresent(problem->bias) || isPresent(problem->mask) ||
+                                      problem->score.ptr};
 }
 
 /// A size that the options fix, or the powers of two from the default down.

@@ -40,6 +40,7 @@ static const char *const restToLoops[] = {
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
     "function-boundary-type-conversion=identity-layout-map}",
     "attn-finish-buffers",
+    "attn-outline-loops",
     "convert-linalg-to-loops",
     NULL};
 
@@ -118,6 +119,10 @@ const PassRow passRows[] = {
      .help = "Free temporary buffers, and turn strided copies into loops",
      .dialects = "linalg memref",
      .run = finishBuffers},
+    {.name = "attn-outline-loops",
+     .help = "Give each linalg op of a large function a function of its own",
+     .dialects = "func",
+     .run = outlineLoops},
     {.name = "attn-expand-floats",
      .help = "Convert f16, bf16 and fp8 with integer ops, and expand math.clampf",
      .dialects = "arith vector",

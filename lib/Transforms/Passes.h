@@ -52,6 +52,7 @@ bool kernelsToLlvm(MlirOperation module, const Options *options, const PipelineR
 bool blockwiseToCpu(MlirOperation module, const Options *options);
 bool prepareTensors(MlirOperation module, const Options *options);
 bool finishBuffers(MlirOperation module, const Options *options);
+bool outlineLoops(MlirOperation module, const Options *options);
 bool hideBf16(MlirOperation module, const Options *options);
 bool expandFloats(MlirOperation module, const Options *options);
 

@@ -1,2 +1,2 @@
 target_sources(AttnCompiler PRIVATE Attention.c Combine.c OnlineSoftmax.c ScoreRegion.c Scores.c
-                                    Tiles.c ToBlockwise.c WorkItem.c)
+                                    PlainSoftmax.c Tiles.c ToBlockwise.c WorkItem.c)

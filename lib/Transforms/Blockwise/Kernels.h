@@ -8,5 +8,9 @@
 MlirOperation emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *tiling,
                                   const SoftmaxRule *rule);
 MlirOperation emitCombineKernel(Builder *host, const Combination *combination, Guards guards);
+/// For a softmax with no values.
+MlirOperation emitSoftmaxKernel(Builder *host, const PlainSoftmax *softmax, Guards guards);
+/// A softmax with values is an attention with no features in q and k, and its scores as the bias.
+Problem softmaxAsAttention(const PlainSoftmax *softmax);
 
 #endif

@@ -1,4 +1,4 @@
-// attn-to-blockwise: each attention and each combine becomes one kernel of loops over tiles.
+// attn-to-blockwise: each attention, combine and softmax becomes one kernel of loops over tiles.
 #include "Support/Diagnostics.h"
 #include "Support/Tidy.h"
 #include "Transforms/Blockwise/Kernels.h"
@@ -77,6 +77,17 @@ static SoftmaxRule chooseRule(const Problem *problem, const Chip *chip, const Ti
   return rule;
 }
 
+static bool isLoneSoftmax(MlirOperation op) {
+  return isPlainSoftmax(op) && !isPresent(readPlainSoftmax(op).values);
+}
+
+static Problem problemOf(MlirOperation op) {
+  if (!isPlainSoftmax(op))
+    return readProblem(op);
+  PlainSoftmax softmax = readPlainSoftmax(op);
+  return softmaxAsAttention(&softmax);
+}
+
 static bool plan(MlirOperation op, Options options, Plan *result) {
   result->op = op;
   if (!applyOpOptions(op, &options))
@@ -84,8 +95,10 @@ static bool plan(MlirOperation op, Options options, Plan *result) {
   if (isCombine(op)) {
     Combination combination = readCombination(op);
     result->rule.guards = decideCombineGuards(&combination, options.guards);
+  } else if (isLoneSoftmax(op)) {
+    result->rule.guards = decideSoftmaxGuards(options.guards);
   } else {
-    Problem problem = readProblem(op);
+    Problem problem = problemOf(op);
     AttnError error;
     const Chip *chip = options.chip[0] ? findChip(options.chip, &error) : NULL;
     if ((options.chip[0] && !chip) ||
@@ -105,8 +118,11 @@ static void lower(Arena *arena, const Plan *plan) {
   if (isCombine(plan->op)) {
     Combination combination = readCombination(plan->op);
     kernel = emitCombineKernel(&host, &combination, plan->rule.guards);
+  } else if (isLoneSoftmax(plan->op)) {
+    PlainSoftmax softmax = readPlainSoftmax(plan->op);
+    kernel = emitSoftmaxKernel(&host, &softmax, plan->rule.guards);
   } else {
-    Problem problem = readProblem(plan->op);
+    Problem problem = problemOf(plan->op);
     kernel = emitAttentionKernel(&host, &problem, &plan->tiling, &plan->rule);
   }
   if (hasAttribute(plan->op, "attn.options"))
@@ -115,13 +131,11 @@ static void lower(Arena *arena, const Plan *plan) {
   mlirOperationDestroy(plan->op);
 }
 
-static bool isLowered(MlirOperation op) { return isAttention(op) || isCombine(op); }
-
 bool toBlockwise(MlirOperation module, const Options *options) {
   if (!splitAttentions(module, options, false))
     return false;
   Arena arena = {0};
-  Ops ops = collectOps(&arena, module, isLowered);
+  Ops ops = collectOps(&arena, module, isAttentionOp);
   Plan *plans = ARENA_NEW(&arena, Plan, ops.count);
   bool succeeded = true;
   for (int i = 0; succeeded && i < ops.count; i++)

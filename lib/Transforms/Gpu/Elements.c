@@ -248,7 +248,7 @@ Axis columnAxisOf(Frame *frame, MlirValue value, int *packLength) {
     return axis;
   *packLength = 1;
   const Lowering *lowering = frame->lowering;
-  if (lowering->schedule.op && columnsOf(value) == lowering->tile.keys)
+  if (columnsOf(value) == lowering->tile.keys)
     return lowering->layout.products[SCORE_PRODUCT].columns;
   return dealLongRuns(columnsOf(value), LONGEST_RUN, 0);
 }

@@ -65,18 +65,34 @@ static void planProducts(Lowering *lowering, Ops products) {
   lowering->layout = layOutWorkgroup(lowering->chip, &lowering->schedule, *tile);
 }
 
-/// With no product to dictate a layout, each thread takes whole rows.
+/// How many neighbouring columns a store writes to neighbouring addresses; 1 if it has no such.
+static int contiguousColumns(MlirOperation store) {
+  MlirValue lastIndex = operandOf(store, 1 + rankOf(operandOf(store, 1)));
+  return rankOf(operandOf(store, 1)) ? columnsOf(lastIndex) : 1;
+}
+
+/// With no product to dictate a layout, each thread takes whole rows. But where memory runs along
+/// the columns, the lanes of a wave share a row, so that their accesses coalesce.
 static void planRows(Lowering *lowering) {
-  enum { MAX_THREADS = 256 };
+  enum { MAX_THREADS = 256, LANE_COLUMNS = 8 };
   Ops stores = collectOps(lowering->arena, lowering->forall, isStore);
-  int rows = 1;
-  for (int i = 0; i < stores.count; i++)
+  int rows = 1, columns = 1;
+  for (int i = 0; i < stores.count; i++) {
     rows = (int)maxOf(rows, rowsOf(operandOf(stores.items[i], 0)));
-  int rowThreads = (int)powerOfTwoFactor(rows, MAX_THREADS);
+    columns = (int)maxOf(columns, contiguousColumns(stores.items[i]));
+  }
+  int waveSize = lowering->chip->waveSize;
+  int lanes = (int)maxOf(powerOfTwoFactor(columns, waveSize * LANE_COLUMNS) / LANE_COLUMNS, 1);
+  int rowThreads = (int)powerOfTwoFactor(rows, MAX_THREADS / lanes);
   lowering->tile.rows = rows;
-  lowering->threads = (int)maxOf(rowThreads, lowering->chip->waveSize);
-  lowering->layout.rows = dealAxis(rows, 1, (unsigned)rowThreads - 1);
+  lowering->threads = (int)maxOf(rowThreads * lanes, waveSize);
+  lowering->layout.rows = dealAxis(rows, 1, (unsigned)((rowThreads - 1) * lanes));
   lowering->schedule.wavesPerSimd = 1;
+  if (columns > 1) {
+    lowering->tile.keys = columns;
+    lowering->layout.products[SCORE_PRODUCT].columns =
+        dealLongRuns(columns, LANE_COLUMNS, (unsigned)lanes - 1);
+  }
 }
 
 static bool definesSymbol(MlirBlock block, const char *name) {
@@ -102,8 +118,11 @@ static const char *kernelName(const Lowering *lowering) {
   MlirOperation function = enclosingOp(lowering->forall, "func.func");
   MlirStringRef own =
       function.ptr ? mlirStringAttrGetValue(attributeOf(function, "sym_name")) : stringRef("attn");
-  char *name = arenaFormat(lowering->arena, "%.*s_%s", (int)minOf((int64_t)own.length, LONGEST),
-                           own.data, lowering->schedule.op ? "attention" : "combine");
+  char *name =
+      arenaFormat(lowering->arena, "%.*s_%s", (int)minOf((int64_t)own.length, LONGEST), own.data,
+                  lowering->schedule.op ? "attention"
+                  : lowering->tile.keys ? "softmax"
+                                        : "combine");
   for (char *c = name; *c; c++)
     if (!isascii(*c) || !(c == name ? isalpha(*c) : isalnum(*c)))
       *c = '_';

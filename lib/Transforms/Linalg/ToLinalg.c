@@ -132,6 +132,15 @@ static Indexed newOutput(Builder *b, const Softmax *s, MlirValue like, int outpu
   return (Indexed){empty, arenaFormat(b->arena, "%s%s", splits, loops)};
 }
 
+/// Divides the first input by the second, the sum. An empty row gives 0.
+static MlirValue endWithMean(Generic *g, MlirType type) {
+  Builder *body = &g->body;
+  MlirValue sum = g->elements[1];
+  MlirValue zero = constF32(body, 0), mean = divf(body, g->elements[0], sum);
+  mean = choose(body, cmpf(body, FLOAT_EQ, sum, zero), zero, mean);
+  return endGeneric(g, castFloat(body, mean, type));
+}
+
 static MlirValue finishWhole(Builder *b, const Softmax *s, MlirValue like, int output) {
   const char *rows = s->unfused.rows;
   Indexed target = newOutput(b, s, like, output, "");
@@ -143,9 +152,7 @@ static MlirValue finishWhole(Builder *b, const Softmax *s, MlirValue like, int o
   if (output)
     return endGeneric(&g,
                       addf(body, g.elements[0], build(body, "math.log", f32Type(b), VALUES(sum))));
-  MlirValue zero = constF32(body, 0), mean = divf(body, g.elements[0], sum);
-  mean = choose(body, cmpf(body, FLOAT_EQ, sum, zero), zero, mean);
-  return endGeneric(&g, castFloat(body, mean, elementTypeOf(like)));
+  return endWithMean(&g, elementTypeOf(like));
 }
 
 /// How a partial attention shares out the keys is open. Here the first split has them all.
@@ -213,17 +220,62 @@ static void lowerCombine(Builder *b, MlirOperation op) {
   finish(b, &s, (Values){c.outputs, c.outputCount});
 }
 
-static bool isLowered(MlirOperation op) { return isAttention(op) || isCombine(op); }
+/// Reads a tensor or a memref as f32, in the body of a generic.
+static MlirValue readAtLoops(Generic *g, MlirValue array, const char *loops) {
+  Values indices = NO_VALUES;
+  for (; *loops; loops++)
+    indices = joinValues(&g->body, indices, VALUES(loopIndex(g, *loops)));
+  return castFloat(&g->body, readElement(&g->body, array, indices), f32Type(&g->body));
+}
+
+static MlirValue weighValues(Builder *b, const Softmax *s, MlirValue values, Indexed zeros) {
+  const char *scored = s->unfused.scored;
+  Generic g =
+      beginGeneric(b, arenaFormat(b->arena, "%sd", scored), INDEXED({s->weights, scored}), zeros);
+  const char *loops = arenaFormat(b->arena, "%.*sjd", rankOf(values) - 2, scored);
+  MlirValue product = mulf(&g.body, g.elements[0], readAtLoops(&g, values, loops));
+  return endGeneric(&g, addf(&g.body, g.total, product));
+}
+
+static void lowerPlainSoftmax(Builder *b, MlirOperation op) {
+  PlainSoftmax softmax = readPlainSoftmax(op);
+  int last = rankOf(softmax.scores) - 1;
+  Softmax s = {.op = op};
+  Unfused *u = &s.unfused;
+  Values sizes = outputSizes(b, &s, 0, last + 1);
+  u->rows = loopsOf(b, softmax.scores, last);
+  u->scored = arenaFormat(b->arena, "%sj", u->rows);
+  u->rowSizes = (Values){sizes.items, last};
+  u->keyCount = buildSize(b, softmax.scores, last);
+  MlirValue empty = emptyTensor(b, f32Type(b), joinValues(b, u->rowSizes, VALUES(u->keyCount)));
+  Generic g = beginGeneric(b, u->scored, NO_INPUTS, (Indexed){empty, u->scored});
+  s.scores = endGeneric(&g, readAtLoops(&g, softmax.scores, u->scored));
+  computeMax(b, &s);
+  computeWeights(b, &s);
+  computeSum(b, &s);
+
+  Indexed total = {s.weights, u->scored};
+  if (isPresent(softmax.values)) {
+    total =
+        (Indexed){filledTensor(b, constF32(b, 0), sizes), arenaFormat(b->arena, "%sd", u->rows)};
+    total.array = weighValues(b, &s, softmax.values, total);
+  }
+  Indexed target = {emptyTensor(b, elementTypeOf(softmax.output), sizes), total.loops};
+  g = beginGeneric(b, total.loops, INDEXED(total, {s.sum, u->rows}), target);
+  deliver(b, endWithMean(&g, elementTypeOf(softmax.output)), softmax.output);
+}
 
 bool toLinalg(MlirOperation module, const Options *options) {
   (void)options;
   Arena arena = {0};
-  Ops ops = collectOps(&arena, module, isLowered);
+  Ops ops = collectOps(&arena, module, isAttentionOp);
   for (int i = 0; i < ops.count; i++) {
     MlirOperation op = ops.items[i];
     Builder b = builderBefore(&arena, op);
     MlirOperation first = definingOp(constIndex(&b, 0));
-    (isCombine(op) ? lowerCombine : lowerAttention)(&b, op);
+    (isCombine(op)        ? lowerCombine
+     : isPlainSoftmax(op) ? lowerPlainSoftmax
+                          : lowerAttention)(&b, op);
     tidyOps(&arena, first, op);
     mlirOperationDestroy(op);
   }

@@ -283,3 +283,16 @@ MlirValue emitBroadcastable(Emitter *e, Term *term, Position position) {
     }
   return emitTensor(e, term, position);
 }
+
+void replaceTensor(Emitter *e, MlirValue old, Term *element, Position position) {
+  MlirValue tensor = emitTensor(e, element, position);
+  if (!mlirTypeEqual(typeOf(tensor), typeOf(old)))
+    tensor = build(&e->b, "tensor.cast", typeOf(old), VALUES(tensor));
+  mlirValueReplaceAllUsesOfWith(old, tensor);
+}
+
+Term *elementOfResult(Graph *g, MlirValue result, Position position) {
+  for (int d = 0; d < position.shape.count; d++)
+    mapInsert(&g->sizes, (Key){result.ptr, (uint64_t)d, 0}, position.shape.items[d]);
+  return termAt(g, result, position.indices);
+}

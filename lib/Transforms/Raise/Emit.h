@@ -28,4 +28,9 @@ MlirValue emitSize(Emitter *e, Term *size);
 /// A block in no region yet.
 MlirBlock emitScoreRegion(Emitter *e, Term *score);
 
+/// The element of a new op's result, which is noted to have the position's shape.
+Term *elementOfResult(Graph *g, MlirValue result, Position position);
+/// Points the users of `old` at a tensor that has `element` at `position`.
+void replaceTensor(Emitter *e, MlirValue old, Term *element, Position position);
+
 #endif

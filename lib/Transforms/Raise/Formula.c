@@ -177,12 +177,14 @@ static void findDot(Graph *g, Formula *f) {
   *f = best;
 }
 
-bool matchFormula(Graph *g, MlirOperation site, Term *element, Formula *f, Miss *nearest) {
+bool matchFormula(Graph *g, Goal goal, Term *element, Formula *f, Miss *nearest) {
   *f = (Formula){.element = element};
-  if (!element || !matchOutput(g, site, f, nearest))
+  if (!element || !matchOutput(g, goal.site, f, nearest))
     return false;
-  findDot(g, f);
-  const Term *terms[] = {f->output, f->softmax.exponential, f->v, f->q, f->k};
+  if (goal.wantsDot)
+    findDot(g, f);
+  const Term *terms[] = {f->output, f->softmax.exponential,           f->v, f->q,
+                         f->k,      f->dot ? NULL : f->softmax.scores};
   for (int i = 0; i < COUNT_OF(terms); i++)
     if (terms[i] && !isAttentionFloat(terms[i]->type))
       return miss(nearest, PROGRESS_SOFTMAX, "it computes in %s, not in f16, bf16 or f32",

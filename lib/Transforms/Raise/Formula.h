@@ -35,8 +35,13 @@ typedef struct Formula {
   Term *depth, *depthCount;
 } Formula;
 
-/// The softmax must be the one whose sum `site` takes.
-bool matchFormula(Graph *g, MlirOperation site, Term *element, Formula *formula, Miss *nearest);
+/// What to look for.
+typedef struct Goal {
+  MlirOperation site; ///< The op that takes the softmax's sum.
+  bool wantsDot;      ///< Otherwise the scores are taken as they come.
+} Goal;
+
+bool matchFormula(Graph *g, Goal goal, Term *element, Formula *formula, Miss *nearest);
 
 /// If `*term` is a constant multiple of another term, steps to that and scales `*factor`.
 bool peelFactor(Term **term, double *factor);

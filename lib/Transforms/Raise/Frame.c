@@ -4,12 +4,15 @@ static int64_t greatestCommonDivisor(int64_t a, int64_t b) {
   return b ? greatestCommonDivisor(b, a % b) : a;
 }
 
-int64_t grainOf(Graph *g, Term *term, int variable) {
-  Subterms all = subtermsOf(g, term);
+int64_t grainOfKeys(Graph *g, const Formula *formula, int variable) {
+  Term *const terms[] = {formula->v, formula->k};
   int64_t grain = 0;
-  for (int i = 0; i < all.count; i++)
-    if (all.items[i]->kind == TERM_DIGIT && all.items[i]->number == variable)
-      grain = greatestCommonDivisor(grain, all.items[i]->divisor);
+  for (int n = 0; n < COUNT_OF(terms) && terms[n]; n++) {
+    Subterms all = subtermsOf(g, terms[n]);
+    for (int i = 0; i < all.count; i++)
+      if (all.items[i]->kind == TERM_DIGIT && all.items[i]->number == variable)
+        grain = greatestCommonDivisor(grain, all.items[i]->divisor);
+  }
   return grain;
 }
 
@@ -21,7 +24,8 @@ static void append(Position *position, Axis axis) {
 Position arrangeAxes(const Frame *frame, bool isScores, Axis head, Axis position, Axis last) {
   bool isHeadFirst = isScores || frame->layout == LAYOUT_BHSD;
   Position arranged = {0};
-  append(&arranged, axisOfFrame(frame, AXIS_BATCH));
+  if (!frame->lacksBatch)
+    append(&arranged, axisOfFrame(frame, AXIS_BATCH));
   if (frame->hasHeads && isHeadFirst)
     append(&arranged, head);
   append(&arranged, position);
@@ -36,7 +40,9 @@ Position arrangeAxes(const Frame *frame, bool isScores, Axis head, Axis position
 
 /// How many values an index takes, if it counts from 0 without gaps. Else null.
 static Term *extentOfIndex(Graph *g, const Term *index) {
-  Term *extent = index && index->constant.integer == 0 ? constantIndex(g, 1) : NULL;
+  Term *extent = index && index->kind == TERM_INDEX && index->constant.integer == 0
+                     ? constantIndex(g, 1)
+                     : NULL;
   for (int round = 0; extent && round < index->count; round++) {
     Term *longer = NULL;
     for (int i = 0; i < index->count && isConstant(extent); i++)
@@ -125,15 +131,19 @@ static void addFrame(Graph *g, Frames *frames, Position root, Frame frame, Terms
 
 // Proposals
 
-static void addFramesOf(Graph *g, Frames *frames, Position root, const Term *element) {
-  Term *const *at = element->operands;
+/// `element` is one of q, or of the scores.
+static void addFramesOf(Graph *g, Frames *frames, Position root, const Term *element,
+                        bool isQuery) {
+  Term *const *at = element->operands, *zero = constantIndex(g, 0);
+  if (element->count == 2 && !isQuery)
+    addFrame(g, frames, root, (Frame){.lacksBatch = true}, TERMS(zero, zero, at[0]));
   if (element->count == 3)
-    addFrame(g, frames, root, (Frame){0}, TERMS(at[0], constantIndex(g, 0), at[1]));
-  if (element->count != 4)
-    return;
-  addFrame(g, frames, root, (Frame){.hasHeads = true}, TERMS(at[0], at[1], at[2]));
-  addFrame(g, frames, root, (Frame){.layout = LAYOUT_BSHD, .hasHeads = true},
-           TERMS(at[0], at[2], at[1]));
+    addFrame(g, frames, root, (Frame){0}, TERMS(at[0], zero, at[1]));
+  if (element->count == 4)
+    addFrame(g, frames, root, (Frame){.hasHeads = true}, TERMS(at[0], at[1], at[2]));
+  if (element->count == 4 && isQuery)
+    addFrame(g, frames, root, (Frame){.layout = LAYOUT_BSHD, .hasHeads = true},
+             TERMS(at[0], at[2], at[1]));
 }
 
 /// Adds a lower digit to an axis, or a higher one if it is dynamic.
@@ -152,8 +162,7 @@ static void addGeneralFrame(Graph *g, Frames *frames, Position root, const Formu
     feature--;
   Term *zero = constantIndex(g, 0), *batch = zero, *head = zero, *row = zero;
   for (int d = 0; d < root.indices.count; d++) {
-    int64_t grain = grainOf(g, formula->v, d);
-    grain = formula->k ? greatestCommonDivisor(grain, grainOf(g, formula->k, d)) : grain;
+    int64_t grain = grainOfKeys(g, formula, d);
     Division digits = {zero, root.indices.items[d]};
     if (d == feature)
       continue;
@@ -177,7 +186,7 @@ Frames proposeFrames(Graph *g, const Formula *formula, Position root) {
     const Term *element = origin->element;
     if (element->count && element->operands[element->count - 1] == last &&
         frames.count + 2 < MAX_FRAMES)
-      addFramesOf(g, &frames, root, element);
+      addFramesOf(g, &frames, root, element, formula->dot != NULL);
   }
   addGeneralFrame(g, &frames, root, formula);
   return frames;

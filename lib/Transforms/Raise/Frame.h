@@ -10,7 +10,8 @@ enum { AXIS_BATCH, AXIS_HEAD, AXIS_ROW, AXIS_FEATURE, AXIS_COUNT };
 
 typedef struct Frame {
   TensorLayout layout;
-  bool hasHeads;     ///< Otherwise the op has rank 3.
+  bool hasHeads;
+  bool lacksBatch;   ///< Only a softmax may.
   Position axes;     ///< A variable for each axis.
   Terms rootIndices; ///< The output's indices, from those variables.
   Terms fromRoot;    ///< The axes, from the variables of the output's dimensions.
@@ -27,8 +28,8 @@ typedef struct Frames {
 /// `formula` is that of the element at `root`.
 Frames proposeFrames(Graph *g, const Formula *formula, Position root);
 
-/// The lowest place value of a variable that a term depends on, or 0 if it depends on none.
-int64_t grainOf(Graph *g, Term *term, int variable);
+/// The lowest place value of a variable that k or v depends on, or 0 if they depend on none.
+int64_t grainOfKeys(Graph *g, const Formula *formula, int variable);
 
 /// An index with its extent.
 typedef struct Axis {

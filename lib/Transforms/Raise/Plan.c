@@ -3,16 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 
-/// How many of the ops that depend on a softmax are tried as the attention's output.
-enum { MOST_CANDIDATES = 48 };
-
 Graph *createGraph(Arena *arena, MlirContext context) {
   Graph *g = ARENA_NEW(arena, Graph, 1);
   *g = (Graph){arena, context, {.arena = arena}, {.arena = arena}, 0, 0, 1};
   return g;
 }
 
-static bool isFloatTensor(MlirValue value) {
+bool isFloatTensor(MlirValue value) {
   return mlirTypeIsARankedTensor(typeOf(value)) && isReadable(value) &&
          mlirTypeIsAFloat(elementTypeOf(value));
 }
@@ -99,7 +96,7 @@ static bool groupHeads(Plan *plan) {
   Axis head = plan->grid.head;
   if (!isConstant(head.extent))
     return false;
-  int64_t group = grainOf(g, binaryTerm(g, "arith.subf", f->k, f->v), HEAD);
+  int64_t group = f->dot ? grainOfKeys(g, f, HEAD) : 1;
   group = group ? group : head.extent->constant.integer;
   plan->kvHead.extent = constantIndex(g, head.extent->constant.integer / group);
   plan->kvHead.index = divideIndex(g, head.index, group).quotient;
@@ -108,27 +105,42 @@ static bool groupHeads(Plan *plan) {
          isWithinLimit(g, plan->grid.batch.extent, 1) && isWithinLimit(g, head.extent, 1);
 }
 
+static int costOf(const Plan *plan) {
+  const Formula *f = &plan->formula;
+  Emitter e = {.g = plan->g, .cone = &plan->cone};
+  Position root = {plan->frame.rootIndices, shapeTerms(plan->g, plan->root)};
+  int cost =
+      (int)(fitOf(&e, f->v, valuePosition(plan)) + fitBetween(e.g, outputPosition(plan), root));
+  if (f->dot)
+    cost += (int)(fitOf(&e, f->q, queryPosition(plan)) + fitOf(&e, f->k, keyPosition(plan)));
+  else
+    cost += (int)fitOf(&e, f->softmax.scores, scorePosition(plan));
+  // Without features, each column of v is a batch of its own: right, but slow.
+  if (!dependsOn(f->v, FEATURE))
+    cost += 4 * FIT_COPY;
+  // Rows can pass for heads that share their keys, but only rows have a diagonal.
+  if (f->dot && !dependsOn(f->q, ROW) && !grainOfKeys(e.g, f, HEAD) &&
+      dependsOn(substitute(e.g, f->softmax.scores, f->dot, realTerm(e.g, f->dot->type, 1)), HEAD))
+    cost += 4 * FIT_COPY;
+  // Masks broadcast over heads only while those are apart from the batch.
+  return cost + !plan->frame.hasHeads;
+}
+
 /// Reads the output again, in the frame's variables.
-static bool enterFrame(MlirOperation site, Plan *plan, Miss *nearest) {
+static bool enterFrame(Plan *plan, Miss *nearest) {
   Graph *g = plan->g;
   Formula *f = &plan->formula;
   const Frame *frame = &plan->frame;
-  if (!matchFormula(g, site, termAt(g, plan->root, frame->rootIndices), f, nearest) || !f->dot)
+  if (!matchFormula(g, plan->goal, termAt(g, plan->root, frame->rootIndices), f, nearest) ||
+      (plan->goal.wantsDot && !f->dot))
     return false;
   plan->grid = (Grid){axisOfFrame(frame, AXIS_BATCH), axisOfFrame(frame, AXIS_HEAD),
                       axisOfFrame(frame, AXIS_ROW), (Axis){f->softmax.key, f->softmax.keyCount}};
-  if (dependsOn(f->k, ROW) || dependsOn(f->v, ROW) || dependsOn(f->softmax.scores, FEATURE) ||
-      !groupHeads(plan) || !verifyHeadSize(nearest, "d_head", f->depthCount) ||
+  if (grainOfKeys(g, f, ROW) || dependsOn(f->softmax.scores, FEATURE) || !groupHeads(plan) ||
+      (f->dot && !verifyHeadSize(nearest, "d_head", f->depthCount)) ||
       !verifyHeadSize(nearest, "d_value", featureOf(plan).extent))
     return false;
-  Emitter e = {.g = g, .cone = &plan->cone};
-  Position root = {frame->rootIndices, shapeTerms(g, plan->root)};
-  // Without features, each column of v is a batch of its own: right, but slow.
-  bool isDegenerate = !dependsOn(f->v, FEATURE);
-  plan->cost =
-      (int)(fitOf(&e, f->q, queryPosition(plan)) + fitOf(&e, f->k, keyPosition(plan)) +
-            fitOf(&e, f->v, valuePosition(plan)) + fitBetween(g, outputPosition(plan), root)) +
-      !frame->hasHeads + (isDegenerate ? 4 * FIT_COPY : 0);
+  plan->cost = costOf(plan);
   return true;
 }
 
@@ -138,7 +150,7 @@ static bool holdsLse(const Plan *plan, MlirValue value, Lse *lse) {
   Graph *g = plan->g;
   Terms indices;
   lse->value = value;
-  return isFloatTensor(value) && isAttentionFloat(elementTypeOf(value)) &&
+  return plan->formula.dot && isFloatTensor(value) && isAttentionFloat(elementTypeOf(value)) &&
          reshapePosition(g, lsePosition(plan), shapeTerms(g, value), false, &indices) &&
          matchLse(g, &plan->formula.softmax, termAt(g, value, indices), &lse->ofEmptyRow);
 }
@@ -207,9 +219,16 @@ static bool verifyEmittable(const Plan *plan, Terms terms, const char *what, Mis
   return true;
 }
 
+bool verifyPlainScores(const Emitter *e, const Softmax *softmax, Miss *nearest) {
+  if (softmax->floor > lowestOf(softmax->scores->type))
+    return miss(nearest, PROGRESS_OPERANDS, "its maximum is clamped above the lowest float");
+  return !findObstacle(e, softmax->scores) ||
+         miss(nearest, PROGRESS_OPERANDS, "no tensor holds its scores");
+}
+
 // The search
 
-static bool hasOwnSize(Position position, MlirValue tensor) {
+bool hasOwnSize(Position position, MlirValue tensor) {
   for (int d = 0; d < position.shape.count; d++)
     for (int i = 0; i < position.shape.items[d]->count; i++)
       if (isSame(position.shape.items[d]->operands[i]->value, tensor))
@@ -227,22 +246,22 @@ static bool missDot(Graph *g, const Formula *formula, Miss *nearest) {
   return miss(nearest, PROGRESS_SOFTMAX, "its scores do not come from a matmul");
 }
 
-static bool planRoot(Graph *g, MlirOperation site, MlirValue root, Plan *best, Miss *nearest) {
+static bool planRoot(Graph *g, Goal goal, MlirValue root, Plan *best, Miss *nearest) {
   Position position = anyPosition(g, root);
   Formula formula;
-  if (!matchFormula(g, site, termAt(g, root, position.indices), &formula, nearest))
+  if (!matchFormula(g, goal, termAt(g, root, position.indices), &formula, nearest))
     return false;
-  if (!formula.dot)
+  if (goal.wantsDot && !formula.dot)
     return missDot(g, &formula, nearest);
-  MlirOperation dot = definingOp(formula.dot->value);
-  if (!mlirBlockEqual(mlirOperationGetBlock(dot), definingBlock(root)))
+  MlirOperation first = formula.dot ? definingOp(formula.dot->value) : goal.site;
+  if (!mlirBlockEqual(mlirOperationGetBlock(first), definingBlock(root)))
     return miss(nearest, PROGRESS_FORMULA, "its two matmuls are in different blocks");
-  Plan plan = {.g = g, .root = root, .cone = coneOf(g, dot, definingOp(root))};
+  Plan plan = {.g = g, .goal = goal, .root = root, .cone = coneOf(g, first, definingOp(root))};
   Frames frames = proposeFrames(g, &formula, position);
   best->g = NULL;
   for (int i = 0; i < frames.count && !hasOwnSize(position, root); i++) {
     plan.frame = frames.items[i];
-    if (enterFrame(site, &plan, nearest) && (!best->g || plan.cost < best->cost))
+    if (enterFrame(&plan, nearest) && (!best->g || plan.cost < best->cost))
       *best = plan;
   }
   if (!best->g)
@@ -256,9 +275,9 @@ static bool planRoot(Graph *g, MlirOperation site, MlirValue root, Plan *best, M
 }
 
 /// Views and casts of a matmul's result are outputs too, and may spare a copy.
-static bool findOutput(Arena *arena, MlirOperation site, Plan *best, Miss *nearest) {
-  MlirContext context = mlirOperationGetContext(site);
-  Ops candidates = coneOf(createGraph(arena, context), site, NO_OP).ops;
+static bool findOutput(Arena *arena, Goal goal, Plan *best, Miss *nearest) {
+  MlirContext context = mlirOperationGetContext(goal.site);
+  Ops candidates = coneOf(createGraph(arena, context), goal.site, NO_OP).ops;
   best->g = NULL;
   for (int i = 1; i < minOf(candidates.count, MOST_CANDIDATES); i++) {
     MlirOperation op = candidates.items[i];
@@ -266,16 +285,19 @@ static bool findOutput(Arena *arena, MlirOperation site, Plan *best, Miss *neare
       continue;
     MlirValue root = resultOf(op, 0);
     Plan plan = {0};
-    if (planRoot(createGraph(arena, context), site, root, &plan, nearest) &&
+    if (planRoot(createGraph(arena, context), goal, root, &plan, nearest) &&
         (!best->g || plan.cost <= best->cost))
       *best = plan;
   }
   return best->g != NULL;
 }
 
-bool planAttention(Arena *arena, MlirOperation site, Plan *plan, Miss *nearest) {
-  if (!findOutput(arena, site, plan, nearest))
+bool planAttention(Arena *arena, Goal goal, Plan *plan, Miss *nearest) {
+  if (!findOutput(arena, goal, plan, nearest))
     return false;
+  if (!goal.wantsDot)
+    return verifyPlainScores(&(Emitter){.g = plan->g, .cone = &plan->cone}, &plan->formula.softmax,
+                             nearest);
   Clauses *clauses = &plan->clauses;
   *clauses = findClauses(plan->g, &plan->formula, &plan->grid);
   if (!isfinite((float)clauses->problem.scale))

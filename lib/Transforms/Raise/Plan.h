@@ -5,6 +5,8 @@
 #include "Transforms/Raise/Emit.h"
 
 enum { MAX_LSES = 4 };
+/// How many of the ops that depend on a softmax are tried as the output.
+enum { MOST_CANDIDATES = 48 };
 
 /// A tensor that holds the log-sum-exp.
 typedef struct Lse {
@@ -14,6 +16,7 @@ typedef struct Lse {
 
 typedef struct Plan {
   Graph *g;
+  Goal goal;
   MlirValue root; ///< The tensor that the op's output replaces.
   Frame frame;
   Formula formula; ///< In the frame's variables.
@@ -32,7 +35,13 @@ Graph *createGraph(Arena *arena, MlirContext context);
 bool isSoftmaxSite(MlirOperation op);
 
 /// Finds the output and the frame that need the fewest copies.
-bool planAttention(Arena *arena, MlirOperation site, Plan *plan, Miss *nearest);
+bool planAttention(Arena *arena, Goal goal, Plan *plan, Miss *nearest);
+
+bool isFloatTensor(MlirValue value);
+/// Whether a tensor's shape is known only by asking that tensor, so that nothing can replace it.
+bool hasOwnSize(Position position, MlirValue tensor);
+/// Whether the scores can be the operand of an `attn.softmax`.
+bool verifyPlainScores(const Emitter *e, const Softmax *softmax, Miss *nearest);
 
 /// Where the op wants the elements of its operands and results.
 Position queryPosition(const Plan *plan);

@@ -1,6 +1,7 @@
 // attn-raise: finds attention in linalg and TOSA. docs/raising.md explains how.
 #include "Support/Diagnostics.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Raise/LoneSoftmax.h"
 #include "Transforms/Raise/Rewrite.h"
 
 static bool isAttentionOrKernel(MlirOperation op) {
@@ -14,14 +15,23 @@ static bool raiseSite(MlirOperation site, const Options *options, Map *suspects,
     return miss(nearest, PROGRESS_MATMUL, "it works on memrefs; raise before bufferization");
   Arena arena = {0};
   Plan plan;
-  bool isRaised = planAttention(&arena, site, &plan, nearest);
-  if (isRaised) {
-    MlirOperation op = rewriteAttention(&plan, site, suspects);
-    if (options->remarks)
-      opRemark(op, "raised from %s and the ops around it", nameOf(site));
+  MlirOperation op = NO_OP;
+  if (planAttention(&arena, (Goal){site, true}, &plan, nearest))
+    op = rewriteAttention(&plan, suspects);
+  // What kept it from being attention is still worth telling, if it came close.
+  Miss asAttention = *nearest;
+  if (!op.ptr && options->softmax) {
+    *nearest = (Miss){0};
+    op = planAttention(&arena, (Goal){site, false}, &plan, nearest)
+             ? rewriteAttention(&plan, suspects)
+             : raiseLoneSoftmax(&arena, site, suspects, nearest);
   }
+  if (isPlainSoftmax(op) && asAttention.progress > PROGRESS_SOFTMAX)
+    opRemark(op, "this softmax was raised, but not as attention: %s", asAttention.reason);
+  else if (op.ptr && options->remarks)
+    opRemark(op, "raised to %s", nameOf(op));
   arenaFree(&arena);
-  return isRaised;
+  return op.ptr != NULL;
 }
 
 /// The builder's constants, among other ops that were made and then not needed.

@@ -25,14 +25,14 @@ static void answerSizeQueries(const Plan *plan, MlirValue value, Map *suspects) 
   }
 }
 
-/// Results are dynamic exactly where `like` is. `dimensions` picks from it.
+/// Results are dynamic exactly where `like` is. They have these of its dimensions, and then `last`
+/// unless that is 0.
 static MlirType typeLike(MlirValue like, const int *dimensions, int count, int64_t last,
                          MlirType element) {
   int64_t shape[MAX_RANK];
   int rank = 0;
-  for (int i = 0; i < count; i++)
-    if (dimensions[i] >= 0)
-      shape[rank++] = dimOf(like, dimensions[i]);
+  for (; rank < count; rank++)
+    shape[rank] = dimOf(like, dimensions[rank]);
   shape[rank] = last;
   return mlirRankedTensorTypeGet(rank + (last != 0), shape, element, mlirAttributeGetNull());
 }
@@ -76,18 +76,15 @@ static MlirOperation emitAttention(const Plan *plan, Emitter *e) {
   return buildAttention(&e->b, &problem, (Types){types, plan->lseCount ? 2 : 1});
 }
 
-static void replaceTensor(Emitter *e, MlirValue old, Term *element, Position position) {
-  MlirValue tensor = emitTensor(e, element, position);
-  if (!mlirTypeEqual(typeOf(tensor), typeOf(old)))
-    tensor = build(&e->b, "tensor.cast", typeOf(old), VALUES(tensor));
-  mlirValueReplaceAllUsesOfWith(old, tensor);
-}
-
-/// A new tensor has the sizes of the position that it was made for.
-static Term *elementOfResult(Graph *g, MlirValue result, Terms shape, Terms indices) {
-  for (int d = 0; d < shape.count; d++)
-    mapInsert(&g->sizes, (Key){result.ptr, (uint64_t)d, 0}, shape.items[d]);
-  return termAt(g, result, indices);
+static MlirOperation emitSoftmax(const Plan *plan, Emitter *e) {
+  const Formula *f = &plan->formula;
+  PlainSoftmax softmax = {.scores = emitOperand(e, f->softmax.scores, scorePosition(plan))};
+  softmax.values = emitOperand(e, f->v, valuePosition(plan));
+  const int leading[] = {0, 1, 2};
+  int last = rankOf(softmax.scores) - 1;
+  MlirType type =
+      typeLike(softmax.scores, leading, last, dimOf(softmax.values, last), f->output->type);
+  return buildPlainSoftmax(&e->b, &softmax, TYPES(type));
 }
 
 static void replaceOutput(const Plan *plan, Emitter *e, MlirValue result, const Formula *atRoot) {
@@ -96,7 +93,7 @@ static void replaceOutput(const Plan *plan, Emitter *e, MlirValue result, const 
   frame.axes.indices = frame.fromRoot;
   Position place = arrangeAxes(&frame, false, axisOfFrame(&frame, AXIS_HEAD),
                                axisOfFrame(&frame, AXIS_ROW), axisOfFrame(&frame, AXIS_FEATURE));
-  Term *output = elementOfResult(g, result, place.shape, place.indices);
+  Term *output = elementOfResult(g, result, place);
   replaceTensor(e, plan->root, substitute(g, atRoot->element, atRoot->output, output),
                 anyPosition(g, plan->root));
 }
@@ -106,7 +103,7 @@ static void replaceLse(const Plan *plan, Lse lse, MlirValue result) {
   Position position = anyPosition(g, lse.value);
   Terms shape = lsePosition(plan).shape, indices;
   reshapePosition(g, position, shape, true, &indices);
-  Term *element = elementOfResult(g, result, shape, indices);
+  Term *element = elementOfResult(g, result, (Position){indices, shape});
   if (lse.ofEmptyRow > -INFINITY) {
     Term *isEmpty = comparison(g, FLOAT_EQ, element, realTerm(g, element->type, -INFINITY));
     element = selection(g, isEmpty, realTerm(g, element->type, lse.ofEmptyRow), element);
@@ -127,11 +124,11 @@ static void sinkLses(const Plan *plan) {
   }
 }
 
-MlirOperation rewriteAttention(const Plan *plan, MlirOperation site, Map *suspects) {
+MlirOperation rewriteAttention(const Plan *plan, Map *suspects) {
   Graph *g = plan->g;
   Formula atRoot;
   Term *element = termAt(g, plan->root, anyPosition(g, plan->root).indices);
-  matchFormula(g, site, element, &atRoot, &(Miss){0});
+  matchFormula(g, plan->goal, element, &atRoot, &(Miss){0});
   for (int i = 0; i < plan->cone.ops.count; i++) {
     MlirOperation op = plan->cone.ops.items[i];
     addOp(suspects, op);
@@ -139,8 +136,8 @@ MlirOperation rewriteAttention(const Plan *plan, MlirOperation site, Map *suspec
       answerSizeQueries(plan, resultOf(op, n), suspects);
   }
   Emitter e = emitterBefore(plan, definingOp(plan->root));
-  e.b.location = mlirOperationGetLocation(site);
-  MlirOperation attention = emitAttention(plan, &e);
+  e.b.location = mlirOperationGetLocation(plan->goal.site);
+  MlirOperation attention = plan->formula.dot ? emitAttention(plan, &e) : emitSoftmax(plan, &e);
   replaceOutput(plan, &e, resultOf(attention, 0), &atRoot);
   if (plan->lseCount)
     sinkLses(plan);

@@ -6,6 +6,6 @@
 
 /// Builds the op, and points the users of the old ops at it. Adds to `suspects` the ops that may
 /// now be unused. It erases none of them, since other plans are still to be made.
-MlirOperation rewriteAttention(const Plan *plan, MlirOperation site, Map *suspects);
+MlirOperation rewriteAttention(const Plan *plan, Map *suspects);
 
 #endif

@@ -90,8 +90,8 @@ static bool isUnused(MlirOperation op) {
   return true;
 }
 
-void eraseUnused(Arena *arena, MlirOperation root, Map *suspects, Map *erased) {
-  // Backwards, so that users go before what they use, and nested ops are passed before they go.
+/// Goes backwards, so that users go before what they use, and nested ops are passed before they go.
+static void eraseBackwards(Arena *arena, MlirOperation root, Map *suspects, Map *erased) {
   Ops all = collectOps(arena, root, isAnyOp);
   for (int i = all.count - 1; i >= 0; i--) {
     MlirOperation op = all.items[i];
@@ -105,4 +105,10 @@ void eraseUnused(Arena *arena, MlirOperation root, Map *suspects, Map *erased) {
     addOp(erased, op);
     mlirOperationDestroy(op);
   }
+}
+
+void eraseUnused(Arena *arena, MlirOperation root, Map *suspects, Map *erased) {
+  eraseBackwards(arena, root, suspects, erased);
+  // An op that was moved may have had an unused size query ahead of it.
+  eraseBackwards(arena, root, suspects, erased);
 }

@@ -1,0 +1,67 @@
+// attn-outline-loops. LLVM's register allocator takes minutes on the thousands of loops of a whole
+// model in one function. Apart they take seconds, and the layers share them.
+#include "Support/Outline.h"
+#include "Transforms/Passes.h"
+
+#include <string.h>
+
+/// Up to this many linalg ops, a function is left whole.
+enum { MOST_LOOP_NESTS = 64 };
+
+typedef struct Shared {
+  const char *text;
+  MlirAttribute name;
+  struct Shared *next;
+} Shared;
+
+typedef struct Library {
+  MlirOperation module;
+  MlirSymbolTable symbols;
+  Shared *functions;
+} Library;
+
+static MlirAttribute share(Arena *arena, Library *library, MlirOperation function) {
+  const char *text = textOfFunction(arena, function);
+  for (const Shared *shared = library->functions; shared; shared = shared->next)
+    if (strcmp(shared->text, text) == 0) {
+      mlirOperationDestroy(function);
+      return shared->name;
+    }
+  Shared *shared = ARENA_NEW(arena, Shared, 1);
+  *shared = (Shared){text, mlirSymbolTableInsert(library->symbols, function), library->functions};
+  library->functions = shared;
+  return shared->name;
+}
+
+static void replaceByCall(Arena *arena, Library *library, MlirOperation op) {
+  Builder b = builderBefore(arena, op);
+  Builder top = builderAtEnd(&b, bodyOf(library->module, 0));
+  Outlined outlined = outlineOp(&top, op, "attn.loops");
+  setAttribute(outlined.function, "sym_visibility", stringAttribute(&b, "private"));
+  setAttribute(outlined.function, "no_inline", unitAttribute(&b));
+  MlirStringRef name = mlirStringAttrGetValue(share(arena, library, outlined.function));
+  buildOp(&b, (OpSpec){.name = "func.call",
+                       .operands = outlined.inputs,
+                       .attributes =
+                           ATTRIBUTES({"callee", mlirFlatSymbolRefAttrGet(b.context, name)})});
+  mlirOperationDestroy(op);
+}
+
+static bool isLoopNest(MlirOperation op) {
+  return isInDialect(op, "linalg") && mlirOperationGetNumRegions(op) && resultCount(op) == 0 &&
+         isOp(mlirOperationGetParentOperation(op), "func.func");
+}
+
+bool outlineLoops(MlirOperation module, const Options *options) {
+  (void)options;
+  Arena arena = {0};
+  Library library = {module, mlirSymbolTableCreate(module), NULL};
+  FOR_EACH_OP(function, bodyOf(module, 0)) {
+    Ops nests = isOp(function, "func.func") ? collectOps(&arena, function, isLoopNest) : (Ops){0};
+    for (int i = 0; nests.count > MOST_LOOP_NESTS && i < nests.count; i++)
+      replaceByCall(&arena, &library, nests.items[i]);
+  }
+  mlirSymbolTableDestroy(library.symbols);
+  arenaFree(&arena);
+  return true;
+}
