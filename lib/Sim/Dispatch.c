@@ -75,12 +75,10 @@ static uint32_t gridRank(const AttnSimLaunch *launch) {
 }
 
 static uint64_t hiddenValue(const char *kind, const AttnSimLaunch *launch) {
-  const char *count = afterPrefix(kind, "hidden_block_count_");
-  const char *size = afterPrefix(kind, "hidden_group_size_");
-  if (count && isAmong(count, "x y z"))
-    return launch->grid[*count - 'x'];
-  if (size && isAmong(size, "x y z"))
-    return launch->block[*size - 'x'];
+  if (isAmong(kind, "hidden_block_count_x hidden_block_count_y hidden_block_count_z"))
+    return launch->grid[kind[strlen(kind) - 1] - 'x'];
+  if (isAmong(kind, "hidden_group_size_x hidden_group_size_y hidden_group_size_z"))
+    return launch->block[kind[strlen(kind) - 1] - 'x'];
   if (strcmp(kind, "hidden_grid_dims") == 0)
     return gridRank(launch);
   return strcmp(kind, "hidden_dynamic_lds_size") == 0 ? launch->dynamicLdsBytes : 0;
