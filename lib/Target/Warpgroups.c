@@ -11,6 +11,8 @@ enum {
   COPY_ELEMENTS = 8,
   /// Addresses and statistics.
   SPARE_REGISTERS = 32,
+  /// On a unit. Asking for more would leave each too few registers, and was not faster.
+  MAX_WORKGROUPS = 2,
   /// What the driver keeps of a unit's LDS for each workgroup.
   RESERVED_BYTES = KIB(1),
 };
@@ -39,6 +41,12 @@ static int estimateRegisters(const Chip *chip, TileShape tile, const Schedule *s
   return tile.rows / s->rowWaves * columns / chip->waveSize + SPARE_REGISTERS;
 }
 
+static int countLdsBytes(TileShape tile, const Schedule *s) {
+  int block = tile.keys * (tile.widths[SCORE_PRODUCT] + tile.widths[VALUE_PRODUCT]);
+  int queries = tile.rows * tile.widths[SCORE_PRODUCT];
+  return (s->ldsBuffers * block + queries) * operandBytes(tile.operand);
+}
+
 /// A group of waves does one thing at a time, so only other groups overlap with it.
 static double estimateCycles(const Chip *chip, TileShape tile, const Schedule *s, int workgroups) {
   const double cyclesPerScore = 0.09;
@@ -65,19 +73,19 @@ static bool chooseBuffering(const Options *options, Schedule *s, AttnError *why)
   s->slices[SCORE_PRODUCT] = s->slices[VALUE_PRODUCT] = 1;
   s->isPingPong = false;
   s->isStaggered = canStagger && options->pingPong != 0;
-  s->ldsBuffers = options->ldsBuffers == 1 ? 1 : 2;
+  // A lone group overlaps with other workgroups instead, and more of those fit with one buffer.
+  s->ldsBuffers = options->ldsBuffers == OPTION_AUTO ? 1 + canStagger : options->ldsBuffers;
   return true;
 }
 
-/// It matters only for blocks that pass through registers: those go a whole block ahead if it fits.
+/// It matters only for blocks that pass through registers: those go a step ahead if they fit.
 static bool choosePrefetch(const Options *options, bool hasRoom, Schedule *s, AttnError *why) {
   const int prefetches[] = {options->kPrefetch, options->vPrefetch};
   for (int role = 0; role < PRODUCT_COUNT; role++) {
     if (prefetches[role] > PRODUCT_COUNT)
       return fail(why, "a prefetch of %d steps is longer than a block, which takes %d",
                   prefetches[role], PRODUCT_COUNT);
-    s->prefetch[role] =
-        prefetches[role] == OPTION_AUTO ? hasRoom * PRODUCT_COUNT : prefetches[role];
+    s->prefetch[role] = prefetches[role] == OPTION_AUTO ? hasRoom : prefetches[role];
   }
   return true;
 }
@@ -86,9 +94,7 @@ bool planWarpgroups(const Chip *chip, TileShape tile, const Options *options, Sc
                     AttnError *why) {
   if (!dividesTile(chip, tile, schedule, why) || !chooseBuffering(options, schedule, why))
     return false;
-  int blockElements = tile.keys * (tile.widths[SCORE_PRODUCT] + tile.widths[VALUE_PRODUCT]);
-  int ldsBytes = (schedule->ldsBuffers * blockElements + tile.rows * tile.widths[SCORE_PRODUCT]) *
-                 operandBytes(tile.operand);
+  int ldsBytes = countLdsBytes(tile, schedule);
   if (ldsBytes > chip->ldsBytes)
     return fail(why, "it needs %d bytes of LDS, and a workgroup has %d", ldsBytes, chip->ldsBytes);
   int groups = schedule->rowWaves / GROUP_WAVES;
@@ -99,10 +105,11 @@ bool planWarpgroups(const Chip *chip, TileShape tile, const Options *options, Sc
                 schedule->rowWaves, available);
   int workgroups = (int)minOf(chip->unitLdsBytes / (ldsBytes + RESERVED_BYTES),
                               chip->simdRegisters / registers / groups);
+  workgroups = (int)minOf(workgroups, MAX_WORKGROUPS);
   schedule->wavesPerSimd = workgroups * groups;
   schedule->cycles = estimateCycles(chip, tile, schedule, workgroups);
-  int staged =
-      blockElements * operandBytes(tile.operand) / 4 / (schedule->rowWaves * chip->waveSize);
+  int widest = (int)maxOf(tile.widths[SCORE_PRODUCT], tile.widths[VALUE_PRODUCT]);
+  int staged = tile.keys * widest / 2 / (schedule->rowWaves * chip->waveSize);
   return choosePrefetch(options, registers + staged <= chip->simdRegisters / schedule->wavesPerSimd,
                         schedule, why);
 }
