@@ -112,9 +112,12 @@ static bool createMachine(Job *job, const char *targetId) {
   appendText(&features, job->backend->features);
   appendFeatures(&features, targetId + chip.size);
   appendText(&chip, job->backend->chipSuffix);
+  // The aggressive level splits the edge that skips a key loop. Once the control flow is
+  // structured,
+  // the accumulators from before that loop then stay live throughout it.
   job->machine =
       LLVMCreateTargetMachine(target, job->backend->triple, chip.data, features.data,
-                              LLVMCodeGenLevelAggressive, LLVMRelocPIC, LLVMCodeModelDefault);
+                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
   attnBytesFree(&chip);
   attnBytesFree(&features);
   LLVMSetTargetMachineAsmVerbosity(job->machine, true);

@@ -194,10 +194,16 @@ static void estimateCycles(Candidate *c) {
   double bound = fmax(busy, fmax(demand.lds, demand.cache));
   double serial =
       demand.matrix + demand.vector + demand.lds + demand.cache + barriers * BARRIER_CYCLES;
-  double overlap = fmin(resident, 2) * (workgroups > 1 ? 2 : 1);
+  // A slice of a few bytes a thread is loaded and written with narrow accesses.
+  if (sliceBytes(c, VALUE_PRODUCT) < 32 * c->threads && c->chip->waveSize == 64 &&
+      !readsTransposed(c->chip, c->tile.operand))
+    serial += 4 * BARRIER_CYCLES;
+  double overlap = (resident >= 3 ? 2.2 : resident) * (workgroups > 1 ? 2 : 1);
   s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
   if (c->registers > VECTOR_REGISTERS)
     s->cycles *= 1.5;
+  if (exchanges(s))
+    s->cycles *= 1.15;
   // A launch seldom has enough small workgroups to fill the SIMDs.
   if (waveCount(s) < SIMDS)
     s->cycles *= waveCount(s) == 1 ? 1.6 : 1.3;

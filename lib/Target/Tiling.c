@@ -22,7 +22,8 @@ static int64_t keysPerTile(const Problem *problem, int tileRows) {
   return keys;
 }
 
-/// A causal tile visits the keys up to its last row, so a taller tile does more that is masked.
+/// A causal tile visits the keys up to its last row, so a taller tile has more edge blocks, which cost
+/// about twice what their visible half would.
 static int64_t meanKeysPerTile(const Problem *problem, int tileRows) {
   enum { TYPICAL_LENGTH = 4096 };
   int64_t positions =
@@ -30,7 +31,7 @@ static int64_t meanKeysPerTile(const Problem *problem, int tileRows) {
   int64_t keys = keysPerTile(problem, (int)positions);
   if (problem->nCtxKv == DYNAMIC)
     keys = minOf(keys, TYPICAL_LENGTH);
-  return problem->causal && reachLeft(problem) < 0 ? (keys + positions + 1) / 2 : keys;
+  return problem->causal && reachLeft(problem) < 0 ? keys / 2 + positions : keys;
 }
 
 /// The keys that make a split's own traffic, its queries and its partial result, under 5% of all.
@@ -76,6 +77,7 @@ static TileShape padTile(const Problem *problem, Operand operand, int rows, int 
                      .widths = {(int)roundUp(maxOf(problem->dHead, 1), padding),
                                 (int)roundUp(problem->dValue, padding)},
                      .operand = operand,
+
                      .loadsPerScore = isPresent(problem->bias) || isPresent(problem->mask) ||
                                       problem->score.ptr};
 }
@@ -134,7 +136,13 @@ bool chooseTiling(const Problem *problem, const Chip *chip, const Options *optio
 }
 
 int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling) {
-  enum { WORKGROUPS_PER_UNIT = 2, ASSUMED_BATCH = 4, MAX_AUTOMATIC_SPLITS = 128, KEYS_PER_ROW = 4 };
+  enum {
+    WORKGROUPS_PER_UNIT = 2,
+    ASSUMED_BATCH = 4,
+    MAX_AUTOMATIC_SPLITS = 128,
+    COMBINE_TILE = 32,
+    KEYS_PER_ROW = 4
+  };
   int64_t rows = rowsPerHead(problem);
   int64_t keys = keysPerTile(problem, tiling->rows);
   int64_t positions = rows / (problem->nHead / problem->nKvHead);
@@ -145,5 +153,8 @@ int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling)
       (double)batch * (double)problem->nKvHead * (double)ceilDiv(rows, tiling->rows);
   int64_t splits = (int64_t)(WORKGROUPS_PER_UNIT * chip->units / workgroups);
   splits = minOf(splits, minOf(keys / tiling->minSplitKeys, MAX_AUTOMATIC_SPLITS));
+  // The combine takes this many splits at a time, and each round waits for memory.
+  if (splits > COMBINE_TILE)
+    splits = splits / (COMBINE_TILE / 2) * (COMBINE_TILE / 2);
   return (int)maxOf(splits, 1);
 }

@@ -57,13 +57,13 @@ static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
   const Combination *combination = c->combination;
   Splits splits = beginSplits(b, c, VALUES(state.sum, state.out));
   Builder *body = &splits.loop.body;
+  MlirValue outs = loadTile(body, combination->outs,
+                            indicesOf(body, combination->outDims, splits.place), NO_VALUES);
   MlirValue maxima = loadStatistic(body, c, combination->maxima, splits.place);
   MlirValue weights = expOf(body, subf(body, maxima, state.max));
   MlirValue sums = weights;
   if (isPresent(combination->sums))
     sums = mulf(body, weights, loadStatistic(body, c, combination->sums, splits.place));
-  MlirValue outs = loadTile(body, combination->outs,
-                            indicesOf(body, combination->outDims, splits.place), NO_VALUES);
   outs = castFloat(body, outs, f32Type(b));
   if (c->guards.emptyRowSelect) {
     Builder guard = *body;

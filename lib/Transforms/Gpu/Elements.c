@@ -227,7 +227,8 @@ static bool findColumnAxis(Frame *frame, MlirValue value, Map *seen, Axis *axis,
   if (isOp(op, "vector.contract")) {
     const ProductLayout *product = &frame->lowering->layout.products[roleOf(op)];
     *axis = product->columns;
-    *packLength = product->laneColumns;
+    // Scores are carried one by one: no instruction needs them in consecutive registers again.
+    *packLength = roleOf(op) == SCORE_PRODUCT ? 1 : product->laneColumns;
     return true;
   }
   Values sources = incomingValues(&frame->b, value);

@@ -113,9 +113,10 @@ WorkgroupLayout layOutWorkgroup(const Chip *chip, const Schedule *schedule, Tile
   // The second product takes its keys in the order in which the first left them in registers.
   values->depth = shape->groupsShareDepth ? dealAxis(tile.keys, laneColumns * groups, keyBits)
                                           : scores->columns;
-  // Where a transposing read spans the groups, the columns have to keep the instruction's order.
+  // Where a transposing read takes all of a lane's columns or more, the columns have to keep the
+  // instruction's order.
   bool keepsOrder =
-      readsTransposed(chip, tile.operand) && chip->transposingRead.contiguous > laneColumns;
+      readsTransposed(chip, tile.operand) && chip->transposingRead.contiguous >= laneColumns;
   values->columns =
       dealSliced(tile.widths[VALUE_PRODUCT], schedule->slices[VALUE_PRODUCT],
                  keepsOrder ? laneColumns : WIDEST_ACCESS_BYTES / 2, groupBits | dimBits);

@@ -106,6 +106,17 @@ static void lowerBranch(Frame *frame, MlirOperation op) {
   bindCarried(frame, &carried, resultsOf(b, op).items, resultsOf(b, branch.op));
 }
 
+/// With no pipeline to prefetch for it, a kernel at least has all of a tile's loads in flight
+/// together. LLVM would issue each just before its use.
+static void loadAtOnce(Frame *frame, MlirOperation load) {
+  MlirValue tile = resultOf(load, 0);
+  if (rowsOf(tile) != frame->lowering->tile.rows || rowsOf(tile) == 1)
+    return;
+  int packLength = 1;
+  fetchEarly(frame, load, rowAxisOf(frame, tile), columnAxisOf(frame, tile, &packLength), 0);
+  frame->lowering->instructions->fence(&frame->b);
+}
+
 static bool canWait(MlirOperation op) {
   return isInDialect(op, "arith") || isInDialect(op, "math") || isOp(op, "attn.load_tile") ||
          isOp(op, "attn.any") || (isInDialect(op, "vector") && resultCount(op) > 0) ||
@@ -142,6 +153,8 @@ void lowerStatements(Frame *frame, Pipeline *pipeline) {
       postponed = op;
     else if (isOp(op, "vector.multi_reduction"))
       lowerReduction(frame, op);
+    else if (isOp(op, "attn.load_tile") && !frame->lowering->schedule.op)
+      loadAtOnce(frame, op);
     else if (isOp(op, "attn.store_tile"))
       lowerStore(frame, op);
     else if (!canWait(op))

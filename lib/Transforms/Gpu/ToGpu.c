@@ -37,6 +37,7 @@ static bool isWideLoad(MlirOperation op) {
 
 static void planProducts(Lowering *lowering, Ops products) {
   TileShape *tile = &lowering->tile;
+
   tile->operand = operandOfType(elementTypeOf(operandOf(products.items[0], 0)));
   for (int i = 0; i < products.count && !lowering->hasFailed; i++) {
     MlirOperation op = products.items[i];
