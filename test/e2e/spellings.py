@@ -1,7 +1,7 @@
 """Writes one attention in a random one of the many ways that linalg and TOSA allow.
 
 A value carries a letter for each dimension: b, h, i and j are the batch, head, row and key, d and e
-the features of q and v, and g a KV head. The steps work on letters, so any order of dimensions does.
+the features of q and v, and g a KV head. The steps work on letters, in whatever order they come.
 """
 
 import math
@@ -121,9 +121,8 @@ class Writer:
     def reshape(self, name, source, shape, element):
         """On static shapes, with TOSA."""
         kind = f"!tosa.shape<{len(shape)}>"
-        sizes = self.line(
-            f"tosa.const_shape {{values = dense<{shape}> : tensor<{len(shape)}xindex>}} : () -> {kind}"
-        )
+        values = f"{{values = dense<{shape}> : tensor<{len(shape)}xindex>}}"
+        sizes = self.line(f"tosa.const_shape {values} : () -> {kind}")
         source, target = self.tensor(source, element), self.tensor(shape, element)
         return self.line(f"tosa.reshape {name}, {sizes} : ({source}, {kind}) -> {target}")
 
@@ -287,7 +286,7 @@ NEAR_MISSES = {
 
 
 class Spelling:
-    """`text` is a function. `clauses` are what raising it must give, or `remark` why it must not."""
+    """`text` is a function. Raising it must give `clauses`, or for a near miss `remark`."""
 
     def __init__(self, seed, near_miss=None):
         self.rng = rng = random.Random(seed)

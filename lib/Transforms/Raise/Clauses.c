@@ -102,11 +102,13 @@ static bool splitTable(const Splitter *s, Parts *parts, Addend table, MlirType t
 }
 
 static void splitAddend(const Splitter *s, Parts *parts, Addend addend, MlirType type, int depth) {
-  addend.term = withoutCasts(addend.term);
+  // A narrowing cast stays, since it may make a bias infinite.
+  while (isOperation(addend.term, "arith.extf") && isAttentionFloat(addend.term->operands[0]->type))
+    addend.term = addend.term->operands[0];
   if (isReal(addend.term, 0))
     return;
   if (depth > 0 && hasRoom(parts)) {
-    Term *kept = splitSelect(s, parts, addend, type);
+    Term *kept = splitSelect(s, parts, (Addend){withoutCasts(addend.term), addend.factor}, type);
     if (kept) {
       splitAddend(s, parts, (Addend){kept, addend.factor}, type, depth - 1);
       return;

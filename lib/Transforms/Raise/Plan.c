@@ -257,6 +257,8 @@ static bool planRoot(Graph *g, Goal goal, MlirValue root, Plan *best, Miss *near
   if (!mlirBlockEqual(mlirOperationGetBlock(first), definingBlock(root)))
     return miss(nearest, PROGRESS_FORMULA, "its two matmuls are in different blocks");
   Plan plan = {.g = g, .goal = goal, .root = root, .cone = coneOf(g, first, definingOp(root))};
+  plan.rootElement = formula.element;
+  plan.rootOutput = formula.output;
   Frames frames = proposeFrames(g, &formula, position);
   best->g = NULL;
   for (int i = 0; i < frames.count && !hasOwnSize(position, root); i++) {

@@ -17,7 +17,8 @@ typedef struct Lse {
 typedef struct Plan {
   Graph *g;
   Goal goal;
-  MlirValue root; ///< The tensor that the op's output replaces.
+  MlirValue root;                 ///< The tensor that the op's output replaces.
+  Term *rootElement, *rootOutput; ///< Those of the formula, in the variables of the root.
   Frame frame;
   Formula formula; ///< In the frame's variables.
   Grid grid;

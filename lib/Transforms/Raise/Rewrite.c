@@ -87,14 +87,14 @@ static MlirOperation emitSoftmax(const Plan *plan, Emitter *e) {
   return buildPlainSoftmax(&e->b, &softmax, TYPES(type));
 }
 
-static void replaceOutput(const Plan *plan, Emitter *e, MlirValue result, const Formula *atRoot) {
+static void replaceOutput(const Plan *plan, Emitter *e, MlirValue result) {
   Graph *g = plan->g;
   Frame frame = plan->frame;
   frame.axes.indices = frame.fromRoot;
   Position place = arrangeAxes(&frame, false, axisOfFrame(&frame, AXIS_HEAD),
                                axisOfFrame(&frame, AXIS_ROW), axisOfFrame(&frame, AXIS_FEATURE));
   Term *output = elementOfResult(g, result, place);
-  replaceTensor(e, plan->root, substitute(g, atRoot->element, atRoot->output, output),
+  replaceTensor(e, plan->root, substitute(g, plan->rootElement, plan->rootOutput, output),
                 anyPosition(g, plan->root));
 }
 
@@ -125,10 +125,6 @@ static void sinkLses(const Plan *plan) {
 }
 
 MlirOperation rewriteAttention(const Plan *plan, Map *suspects) {
-  Graph *g = plan->g;
-  Formula atRoot;
-  Term *element = termAt(g, plan->root, anyPosition(g, plan->root).indices);
-  matchFormula(g, plan->goal, element, &atRoot, &(Miss){0});
   for (int i = 0; i < plan->cone.ops.count; i++) {
     MlirOperation op = plan->cone.ops.items[i];
     addOp(suspects, op);
@@ -138,7 +134,7 @@ MlirOperation rewriteAttention(const Plan *plan, Map *suspects) {
   Emitter e = emitterBefore(plan, definingOp(plan->root));
   e.b.location = mlirOperationGetLocation(plan->goal.site);
   MlirOperation attention = plan->formula.dot ? emitAttention(plan, &e) : emitSoftmax(plan, &e);
-  replaceOutput(plan, &e, resultOf(attention, 0), &atRoot);
+  replaceOutput(plan, &e, resultOf(attention, 0));
   if (plan->lseCount)
     sinkLses(plan);
   for (int i = 0; i < plan->lseCount; i++)

@@ -2,6 +2,7 @@
 
 #include "Transforms/Raise/Index.h"
 
+#include <math.h>
 #include <string.h>
 
 // Interning
@@ -157,6 +158,24 @@ static Term *foldIdentity(const Term *term) {
   return negated(negated(term));
 }
 
+/// A narrowing cast may turn a finite mask value into an infinite one, so it must not be
+/// overlooked.
+static Term *narrowMaskValue(Graph *g, const Term *cast) {
+  Term *select = cast->operands[0];
+  if (!isOperation(cast, "arith.truncf") || !isOperation(select, "arith.select"))
+    return NULL;
+  for (int arm = 1; arm <= 2; arm++) {
+    double value;
+    if (!matchReal(select->operands[arm], &value) || isinf(value) ||
+        !isinf(roundToElement(cast->scalarOp.resultType, value)))
+      continue;
+    Term *ifTrue = convertFloat(g, select->operands[1], cast->type);
+    return selection(g, select->operands[0], ifTrue,
+                     convertFloat(g, select->operands[2], cast->type));
+  }
+  return NULL;
+}
+
 static Term *makeOperation(Graph *g, const char *name, int predicate, MlirType type,
                            Terms operands) {
   for (int i = 0; i < operands.count; i++)
@@ -174,6 +193,7 @@ static Term *makeOperation(Graph *g, const char *name, int predicate, MlirType t
     term = withOperands(term, TERMS(y, x));
   Term *folded = foldConstants(g, &term);
   folded = folded ? folded : foldIdentity(&term);
+  folded = folded ? folded : narrowMaskValue(g, &term);
   folded = folded ? folded : foldIndexArithmetic(g, &term);
   return folded ? folded : internTerm(g, &term);
 }
