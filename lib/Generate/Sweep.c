@@ -203,6 +203,12 @@ static void tuneSometimes(Draw *draw, const char *name, int64_t value) {
 static void drawTuning(Draw *draw, const char *device) {
   if (chance(draw, 30))
     return;
+  bool isAmd = strncmp(device, "sim:", strlen("sim:")) == 0;
+  if (isAmd && draw->dHead <= 64 && draw->dValue <= 64 && chance(draw, 40)) {
+    // These exclude one another, so they are drawn as sets that every chip can run.
+    ADD(draw, options, " %s", PICK_WORD(draw, "ping-pong=true tile-rows=64 tile-keys=32", "ping-pong=true tile-rows=128 tile-keys=16", "key-waves=2 tile-keys=64", "key-waves=4 tile-rows=16", "dim-waves=2", "dim-waves=2 key-waves=2 lds-buffers=2 tile-keys=32", "matrix-size=16 tile-rows=48 tile-keys=48", "waves=1 tile-rows=16", "longest-first=false"));
+    return;
+  }
   if (draw->dHead <= 128 && draw->dValue <= 128) {
     tuneSometimes(draw, "tile-rows", PICK_NUMBER(draw, 16, 32, 64, 128));
     tuneSometimes(draw, "tile-keys", PICK_NUMBER(draw, 32, 64));
@@ -214,8 +220,8 @@ static void drawTuning(Draw *draw, const char *device) {
     return;
   if (draw->dHead <= 64 && draw->dValue <= 64)
     tuneSometimes(draw, "lds-buffers", between(draw, 1, 2));
-  tuneSometimes(draw, "k-prefetch", between(draw, 1, 2));
-  tuneSometimes(draw, "v-prefetch", between(draw, 1, 2));
+  tuneSometimes(draw, "k-prefetch", between(draw, 0, 2));
+  tuneSometimes(draw, "v-prefetch", between(draw, 0, 2));
 }
 
 static const char *drawRunFlags(Draw *draw, const char *device) {
