@@ -1,0 +1,95 @@
+"""Counted figures of a few kernels, so that a change that makes them worse fails."""
+
+import json
+
+import numpy as np
+import pytest
+from harness import generate, succeed
+
+PREFILL = "n_ctx_q=128 n_ctx_kv=2048 d_head=128"
+
+
+def stats(tmp_path, chip, settings, options=""):
+    path = tmp_path / "stats.json"
+    flags = ("--device", f"sim:{chip}", "--options", options, "--stats", path)
+    succeed("attn-run", "-", *flags, stdin=generate(settings))
+    return json.loads(path.read_text())
+
+
+def iteration(figures):
+    return figures["launches"][0]["loops"][0]["per_iteration"]
+
+
+def assembly(chip, settings, options=""):
+    flags = ("--chip", chip, "--options", options, "--emit", "asm", "-o", "-")
+    return succeed("attn-compile", "-", *flags, stdin=generate(settings))
+
+
+@pytest.mark.parametrize(
+    ("chip", "element", "wave_size", "most"),
+    [
+        ("gfx942", "f16", 64, 5.0),
+        ("gfx942", "bf16", 64, 5.0),
+        ("gfx950", "f16", 64, 4.5),
+        ("gfx1201", "f16", 32, 5.5),
+    ],
+)
+def test_valu_instructions_for_each_score(tmp_path, chip, element, wave_size, most):
+    loop = iteration(stats(tmp_path, chip, f"{PREFILL} type={element} split_kv=1 scale=0.01"))
+    scores = loop["matrix_flops"] / (4 * 128 * wave_size)
+    assert 4 <= loop["valu_instructions"] / scores <= most
+    assert loop["lds_conflict_cycles"] == 0
+
+
+@pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "n_ctx=4096 d_head=64 causal",
+        "n_ctx=4096 d_head=128 causal window_left=1023 kv_lens align=top_left",
+        "batch_size=32 n_head=32 n_ctx=512 d_head=1024",
+    ],
+)
+def test_no_spills(chip, settings):
+    counts = [
+        line.split() for line in assembly(chip, settings).splitlines() if "spill_count" in line
+    ]
+    assert counts == [[".sgpr_spill_count:", "0"], [".vgpr_spill_count:", "0"]]
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950"])
+@pytest.mark.parametrize("d_head", [64, 128])
+def test_guards_add_nothing_to_the_key_loop(tmp_path, chip, d_head):
+    settings = f"n_ctx_q=128 n_ctx_kv=1024 d_head={d_head} split_kv=1"
+    guarded, bare = (stats(tmp_path, chip, settings, f"guards={g}") for g in ("always", "never"))
+    assert iteration(guarded)["instructions"] == iteration(bare)["instructions"]
+    assert guarded["instructions"] > bare["instructions"]
+
+
+@pytest.mark.parametrize("cache", ["", "page_size=16 kv_type=f8E4M3FNUZ"])
+def test_decode_reads_its_cache_once(tmp_path, cache):
+    keys = 4096
+    (tmp_path / "in.mlir").write_text(
+        generate(f"n_head=4 n_kv_head=1 n_ctx_q=1 n_ctx_kv={keys} d_head=128 {cache}")
+    )
+    inputs = []
+    if cache:
+        arrays = {"q": (1, 4, 1, 128), "k": (256, 1, 16, 128), "v": (256, 1, 16, 128)}
+        for name, shape in arrays.items():
+            np.save(tmp_path / f"{name}.npy", np.zeros(shape, np.float32))
+        np.save(tmp_path / "lens.npy", np.array([keys], np.int32))
+        inputs = [f"--input={tmp_path / name}.npy" for name in (*arrays, "lens")]
+    flags = ("--device", "sim:gfx942", "--stats", tmp_path / "stats.json")
+    succeed("attn-run", tmp_path / "in.mlir", *flags, *inputs)
+    read = json.loads((tmp_path / "stats.json").read_text())["global_bytes_read"]
+    assert 1 <= read / (2 * keys * 128 * (1 if cache else 2)) <= 1.05
+
+
+def test_hidden_blocks_are_not_visited(tmp_path):
+    options = "tile-rows=128 tile-keys=64"
+    full, causal, window = (
+        stats(tmp_path, "gfx942", f"n_ctx=1024 {mask}", options)["matrix_instructions"]
+        for mask in ("", "causal", "causal window_left=128")
+    )
+    # Of 8 tiles by 16 blocks: those up to the diagonal, and at most 4 for each tile.
+    assert (causal, window) == (full * 72 / 128, full * 30 / 128)
