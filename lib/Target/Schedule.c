@@ -97,7 +97,7 @@ static int estimateRegisters(const Candidate *c) {
   int out = laneElements(c, c->tile.widths[VALUE_PRODUCT], s->dimWaves);
   int scores = laneElements(c, c->tile.keys, s->keyWaves);
   int weights = c->tile.loadsPerScore ? scores * 3 / 2 : scores / 8;
-  int operands = s->op->shape->family == FAMILY_FMA ? 48 : 14 * (copies - 1);
+  int operands = s->op->shape->family == FAMILY_FMA ? 48 : 32 * (copies - 1);
   int64_t slice = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
   int64_t inFlight = maxOf(maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]), 1);
   int staged = (int)(slice * inFlight / c->threads / 4);
