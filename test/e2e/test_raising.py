@@ -12,6 +12,8 @@ from harness import Runner, call, normal
 from spellings import NEAR_MISSES, Spelling
 
 SEEDS = int(os.environ.get("ATTN_RAISE_SEEDS", "48"))
+# Heads that can pass for rows, and guards that look at the scores after the second matmul.
+RARE_SEEDS = [52, 70, 122, 141, 165, 370, 662]
 # The unfused form rounds its probabilities where the op does not, and both round the output.
 TOLERANCE = {"f32": 2e-5, "f16": 2 * 2**-10, "bf16": 2 * 2**-7}
 
@@ -39,7 +41,7 @@ def compare_before_and_after(spelling, directory, options=""):
         np.testing.assert_allclose(new, np.where(np.isnan(old), empty, old), rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", [*range(SEEDS), *RARE_SEEDS])
 def test_spelling(seed, tmp_path):
     spelling = Spelling(seed)
     done = call("attn-opt", "--attn-raise=require=true", stdin=spelling.text)

@@ -16,6 +16,7 @@ class Case:
     count: int = 1
     dynamic_shapes: tuple | None = None
     tolerance: dict = field(default_factory=lambda: {"atol": 2e-5, "rtol": 2e-5})
+    tosa_clauses: str = ""  # If they differ.
 
 
 class Function(torch.nn.Module):
@@ -76,9 +77,9 @@ def dynamic_lengths():
     return Case(sdpa(is_causal=True), qkv(40, 56), "causal", dynamic_shapes=shapes)
 
 
-def kernelbench(batch_size, n_head=32):
+def kernelbench(batch_size):
     """Level 1, problem 97. Its own batch size is 32."""
-    inputs = tuple(torch.rand(batch_size, n_head, 512, 1024, dtype=torch.float16) for _ in "qkv")
+    inputs = tuple(torch.rand(batch_size, 32, 512, 1024, dtype=torch.float16) for _ in "qkv")
     return Case(sdpa(), inputs, tolerance={"atol": 1e-3, "rtol": 1e-3})
 
 
@@ -158,9 +159,12 @@ def llama(implementation):
         use_cache=False,
         attn_implementation=implementation,
     )
-    return Case(
+    case = Case(
         Layers(transformers.LlamaModel(config)), (torch.randn(2, 40, 256),), "causal gqa", 2
     )
+    # In TOSA the mask is made with gathers, which hide its shape.
+    case.tosa_clauses = "mask gqa" if implementation == "sdpa" else "bias gqa"
+    return case
 
 
 CASES = {
@@ -179,7 +183,7 @@ CASES = {
     "softcap": lambda: Case(Function(capped), qkv(), "softcap"),
     "lse": lambda: Case(Function(with_lse), qkv()),
     "alibi": lambda: Case(Function(alibi), (*qkv(), torch.rand(4)), "causal score"),
-    "kernelbench": lambda: kernelbench(1, n_head=2),
+    "kernelbench": lambda: kernelbench(1),
     "nanogpt": lambda: Case(GptBlock(), (torch.randn(2, 40, 128),), "causal"),
     "distilgpt2-sdpa": lambda: distilgpt2("sdpa"),
     "distilgpt2-eager": lambda: distilgpt2("eager"),

@@ -65,7 +65,8 @@ def test_is_raised_and_matches_pytorch(name, dialect, tmp_path):
         "attn-opt", source, "--attn-raise", "--mlir-elide-resource-strings-if-larger=8"
     )
     ops = [line for line in raised.splitlines() if "attn.attention" in line]
-    assert [clauses_of(op) for op in ops] == [case.clauses] * case.count
+    clauses = case.tosa_clauses if dialect == "tosa" and case.tosa_clauses else case.clauses
+    assert [clauses_of(op) for op in ops] == [clauses] * case.count
 
     with torch.no_grad():
         expected = case.module(*case.inputs)

@@ -40,16 +40,31 @@ static bool findBandByAlgebra(Graph *g, const Grid *grid, const Term *condition,
 
 typedef enum Diagonal { DIAGONAL_UNSEEN, DIAGONAL_HIDDEN, DIAGONAL_VISIBLE } Diagonal;
 
+/// Dynamic extents come out as too many to try.
+static double countOf(Axis axis) { return rangeOf(axis.extent).high; }
+
+static double countFor(const Term *condition, Axis axis) {
+  return condition->variables & axis.index->variables ? countOf(axis) : 1;
+}
+
+static void setVariable(int64_t *variables, Axis axis, int64_t value) {
+  if (axis.index->count)
+    variables[axis.index->operands[0]->number] = value;
+}
+
 /// False unless the condition is known, and the same all along each diagonal.
-static bool markDiagonals(Graph *g, Term *condition, int64_t *at, int64_t rows, int64_t keys,
+static bool markDiagonals(Graph *g, const Grid *grid, Term *condition, int64_t *variables,
                           char *diagonals) {
-  for (at[ROW] = 0; at[ROW] < rows; at[ROW]++)
-    for (at[KEY] = 0; at[KEY] < keys; at[KEY]++) {
+  int64_t rows = (int64_t)countOf(grid->row), keys = (int64_t)countOf(grid->key);
+  for (int64_t row = 0; row < rows; row++)
+    for (int64_t key = 0; key < keys; key++) {
+      setVariable(variables, grid->row, row);
+      setVariable(variables, grid->key, key);
       Register holds;
       beginEvaluation(g);
-      if (!evaluateTerm(g, condition, at, &holds))
+      if (!evaluateTerm(g, condition, variables, &holds))
         return false;
-      char *diagonal = &diagonals[at[KEY] - at[ROW] + rows - 1];
+      char *diagonal = &diagonals[key - row + rows - 1];
       char seen = holds.integer ? DIAGONAL_VISIBLE : DIAGONAL_HIDDEN;
       if (*diagonal != DIAGONAL_UNSEEN && *diagonal != seen)
         return false;
@@ -58,22 +73,20 @@ static bool markDiagonals(Graph *g, Term *condition, int64_t *at, int64_t rows, 
   return true;
 }
 
-/// Dynamic extents come out as too many to try.
-static double countOf(Axis axis) { return rangeOf(axis.extent).high; }
-
 static bool findBandByTrial(Graph *g, const Grid *grid, Term *condition, Band *band) {
-  double batches = dependsOn(condition, BATCH) ? countOf(grid->batch) : 1;
-  double heads = dependsOn(condition, HEAD) ? countOf(grid->head) : 1;
+  double batches = countFor(condition, grid->batch), heads = countFor(condition, grid->head);
   if (!isConstant(grid->row.extent) || !isConstant(grid->key.extent) ||
       batches * heads * countOf(grid->row) * countOf(grid->key) > MOST_EVALUATIONS)
     return false;
-  int64_t rows = (int64_t)countOf(grid->row), keys = (int64_t)countOf(grid->key);
-  int64_t at[VARIABLE_COUNT] = {0}, count = rows + keys - 1;
+  int64_t rows = (int64_t)countOf(grid->row), count = rows + (int64_t)countOf(grid->key) - 1;
+  int64_t variables[VARIABLE_COUNT] = {0};
   char *diagonals = ARENA_NEW(g->arena, char, count);
-  for (at[BATCH] = 0; at[BATCH] < (int64_t)batches; at[BATCH]++)
-    for (at[HEAD] = 0; at[HEAD] < (int64_t)heads; at[HEAD]++)
-      if (!markDiagonals(g, condition, at, rows, keys, diagonals))
-        return false;
+  for (int64_t n = 0; n < (int64_t)(batches * heads); n++) {
+    setVariable(variables, grid->batch, n / (int64_t)heads);
+    setVariable(variables, grid->head, n % (int64_t)heads);
+    if (!markDiagonals(g, grid, condition, variables, diagonals))
+      return false;
+  }
   int64_t first = 0, last = count - 1;
   while (first < count && diagonals[first] == DIAGONAL_HIDDEN)
     first++;

@@ -70,8 +70,10 @@ Position scorePosition(const Plan *plan) {
 Position outputPosition(const Plan *plan) {
   return arrangeAxes(&plan->frame, false, plan->grid.head, plan->grid.row, featureOf(plan));
 }
-Position lsePosition(const Plan *plan) {
-  return arrangeAxes(&plan->frame, true, plan->grid.head, plan->grid.row, (Axis){0});
+Position lsePosition(const Plan *plan, bool isRowFirst) {
+  Frame frame = plan->frame;
+  frame.layout = isRowFirst ? LAYOUT_BSHD : LAYOUT_BHSD;
+  return arrangeAxes(&frame, false, plan->grid.head, plan->grid.row, (Axis){0});
 }
 
 // A frame
@@ -105,6 +107,18 @@ static bool groupHeads(Plan *plan) {
          isWithinLimit(g, plan->grid.batch.extent, 1) && isWithinLimit(g, head.extent, 1);
 }
 
+/// Rows can pass for heads that share their keys, but only rows have a diagonal.
+static bool takesRowsForHeads(const Plan *plan) {
+  Graph *g = plan->g;
+  const Formula *f = &plan->formula;
+  if (!f->dot || grainOfKeys(g, f, HEAD) ||
+      !dependsOn(substitute(g, f->softmax.scores, f->dot, incomingScore(g)), HEAD))
+    return false;
+  Grid swapped = {plan->grid.batch, plan->grid.row, plan->grid.head, plan->grid.key};
+  Problem problem = findClauses(g, f, &swapped).problem;
+  return problem.causal || problem.windowLeft >= 0 || problem.windowRight >= 0;
+}
+
 static int costOf(const Plan *plan) {
   const Formula *f = &plan->formula;
   Emitter e = {.g = plan->g, .cone = &plan->cone};
@@ -118,9 +132,7 @@ static int costOf(const Plan *plan) {
   // Without features, each column of v is a batch of its own: right, but slow.
   if (!dependsOn(f->v, FEATURE))
     cost += 4 * FIT_COPY;
-  // Rows can pass for heads that share their keys, but only rows have a diagonal.
-  if (f->dot && !dependsOn(f->q, ROW) && !grainOfKeys(e.g, f, HEAD) &&
-      dependsOn(substitute(e.g, f->softmax.scores, f->dot, realTerm(e.g, f->dot->type, 1)), HEAD))
+  if (takesRowsForHeads(plan))
     cost += 4 * FIT_COPY;
   // Masks broadcast over heads only while those are apart from the batch.
   return cost + !plan->frame.hasHeads;
@@ -148,11 +160,16 @@ static bool enterFrame(Plan *plan, Miss *nearest) {
 
 static bool holdsLse(const Plan *plan, MlirValue value, Lse *lse) {
   Graph *g = plan->g;
-  Terms indices;
-  lse->value = value;
-  return plan->formula.dot && isFloatTensor(value) && isAttentionFloat(elementTypeOf(value)) &&
-         reshapePosition(g, lsePosition(plan), shapeTerms(g, value), false, &indices) &&
-         matchLse(g, &plan->formula.softmax, termAt(g, value, indices), &lse->ofEmptyRow);
+  if (!plan->formula.dot || !isFloatTensor(value) || !isAttentionFloat(elementTypeOf(value)))
+    return false;
+  for (int isRowFirst = 0; isRowFirst <= plan->frame.hasHeads; isRowFirst++) {
+    *lse = (Lse){.value = value, .isRowFirst = isRowFirst};
+    Terms indices;
+    if (reshapePosition(g, lsePosition(plan, isRowFirst), shapeTerms(g, value), false, &indices) &&
+        matchLse(g, &plan->formula.softmax, termAt(g, value, indices), &lse->ofEmptyRow))
+      return true;
+  }
+  return false;
 }
 
 /// The ops of the cone that nothing needs once the output and the log-sum-exps are replaced.
@@ -198,6 +215,8 @@ static MlirOperation findOtherUser(const Plan *plan, const Map *doomed, const Te
 static bool verifyUsers(Plan *plan, Miss *nearest) {
   const Formula *f = &plan->formula;
   Map doomed = findDoomed(plan);
+  plan->keepsScores = f->dot && !hasOp(&doomed, definingOp(f->dot->value));
+  plan->cost += plan->keepsScores ? 16 * FIT_COPY : 0;
   MlirOperation user = findOtherUser(plan, &doomed, f->weight);
   Term *probability = withoutZeroGuards(&(Softmax){0}, f->weight);
   user = user.ptr ? user : findOtherUser(plan, &doomed, probability);
@@ -263,15 +282,15 @@ static bool planRoot(Graph *g, Goal goal, MlirValue root, Plan *best, Miss *near
   best->g = NULL;
   for (int i = 0; i < frames.count && !hasOwnSize(position, root); i++) {
     plan.frame = frames.items[i];
-    if (enterFrame(&plan, nearest) && (!best->g || plan.cost < best->cost))
+    if (enterFrame(&plan, nearest) && verifyUsers(&plan, nearest) &&
+        (!best->g || plan.cost < best->cost))
       *best = plan;
   }
   if (!best->g)
     return miss(nearest, PROGRESS_FORMULA,
                 "its dimensions do not map to a batch, a static number of heads, and rows");
   Term *accumulator = substitute(g, best->formula.element, best->formula.output, incomingScore(g));
-  return verifyUsers(best, nearest) &&
-         verifyEmittable(best, TERMS(best->formula.q, best->formula.k, best->formula.v),
+  return verifyEmittable(best, TERMS(best->formula.q, best->formula.k, best->formula.v),
                          "an operand depends on the scores", nearest) &&
          verifyEmittable(best, TERMS(accumulator), "the output depends on the scores", nearest);
 }

@@ -11,6 +11,7 @@ enum { MOST_CANDIDATES = 48 };
 /// A tensor that holds the log-sum-exp.
 typedef struct Lse {
   MlirValue value;
+  bool isRowFirst; ///< Its rows come ahead of its heads.
   double ofEmptyRow;
 } Lse;
 
@@ -26,6 +27,7 @@ typedef struct Plan {
   Cone cone;
   Lse lses[MAX_LSES]; ///< The latest first.
   int lseCount;
+  bool keepsScores; ///< Something else needs the first matmul.
   int cost;
   Clauses clauses;
 } Plan;
@@ -50,6 +52,6 @@ Position keyPosition(const Plan *plan);
 Position valuePosition(const Plan *plan);
 Position scorePosition(const Plan *plan);
 Position outputPosition(const Plan *plan);
-Position lsePosition(const Plan *plan);
+Position lsePosition(const Plan *plan, bool isRowFirst);
 
 #endif

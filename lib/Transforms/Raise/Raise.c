@@ -28,6 +28,8 @@ static bool raiseSite(MlirOperation site, const Options *options, Map *suspects,
   }
   if (isPlainSoftmax(op) && asAttention.progress > PROGRESS_SOFTMAX)
     opRemark(op, "this softmax was raised, but not as attention: %s", asAttention.reason);
+  else if (isAttention(op) && plan.keepsScores)
+    opRemark(op, "this attention was raised, but its scores have another use and are still made");
   else if (op.ptr && options->remarks)
     opRemark(op, "raised to %s", nameOf(op));
   arenaFree(&arena);

@@ -101,9 +101,12 @@ static void replaceOutput(const Plan *plan, Emitter *e, MlirValue result) {
 static void replaceLse(const Plan *plan, Lse lse, MlirValue result) {
   Graph *g = plan->g;
   Position position = anyPosition(g, lse.value);
-  Terms shape = lsePosition(plan).shape, indices;
-  reshapePosition(g, position, shape, true, &indices);
-  Term *element = elementOfResult(g, result, (Position){indices, shape});
+  Position place = lsePosition(plan, false);
+  reshapePosition(g, position, lsePosition(plan, lse.isRowFirst).shape, true, &place.indices);
+  Term **at = place.indices.items;
+  if (lse.isRowFirst)
+    place.indices = TERMS(at[0], at[2], at[1]);
+  Term *element = elementOfResult(g, result, place);
   if (lse.ofEmptyRow > -INFINITY) {
     Term *isEmpty = comparison(g, FLOAT_EQ, element, realTerm(g, element->type, -INFINITY));
     element = selection(g, isEmpty, realTerm(g, element->type, lse.ofEmptyRow), element);

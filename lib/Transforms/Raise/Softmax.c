@@ -78,7 +78,7 @@ static Truth truthOfComparison(Graph *g, const Softmax *softmax, Term *test) {
   if (hasBound && !matchReal(test->operands[1 - side], &bound))
     return UNKNOWN;
   Term *subject = withoutCasts(test->operands[side]);
-  if (isOperation(subject, "math.absf"))
+  if (subject != softmax->scores && isOperation(subject, "math.absf"))
     subject = withoutCasts(subject->operands[0]);
   bool isFinite = subject == softmax->scores || isRowMaximum(g, softmax, subject);
   bool isAtLeastOne = subject == softmax->sum && softmax->shift;

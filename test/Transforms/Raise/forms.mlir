@@ -152,3 +152,19 @@ func.func @clamped(%q: !all, %k: !all, %v: !all, %bias: !all) -> !all {
   %out = tosa.matmul %p, %v, %zero, %zero : (!all, !all, !zero, !zero) -> !all
   return %out : !all
 }
+
+// -----
+
+// CHECK-LABEL: func @scores_returned
+// CHECK: %[[SCORES:.*]] = linalg.matmul
+// CHECK: attn.attention
+// CHECK: return %{{.*}}, %[[SCORES]]
+!t = tensor<4x4xf32>
+func.func @scores_returned(%q: !t, %k: !t, %v: !t) -> (!t, !t) {
+  %zeros = arith.constant dense<0.0> : !t
+  %s = linalg.matmul ins(%q, %k : !t, !t) outs(%zeros : !t) -> !t
+  // expected-remark @+1 {{its scores have another use}}
+  %p = linalg.softmax dimension(1) ins(%s : !t) outs(%zeros : !t) -> !t
+  %out = linalg.matmul ins(%p, %v : !t, !t) outs(%zeros : !t) -> !t
+  return %out, %s : !t, !t
+}
