@@ -6,8 +6,13 @@
 
 // Tensors that the function has
 
+/// The new op goes ahead of the cone's last, and cannot read what comes later.
 static bool isAvailable(const Emitter *e, const Term *element) {
-  return !isInCone(e->cone, element->value);
+  MlirOperation op = isPresent(element->value) ? definingOp(element->value) : NO_OP;
+  MlirOperation last = e->cone->last;
+  bool isLate = op.ptr && mlirBlockEqual(mlirOperationGetBlock(op), mlirOperationGetBlock(last)) &&
+                mlirOperationIsBeforeInBlock(last, op);
+  return !isLate && !isInCone(e->cone, element->value);
 }
 
 static const Term *firstOrigin(const Emitter *e, const Term *term) {

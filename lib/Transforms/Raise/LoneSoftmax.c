@@ -73,7 +73,8 @@ MlirOperation raiseLoneSoftmax(Arena *arena, MlirOperation site, Map *suspects, 
   Probabilities p;
   if (!findProbabilities(g, site, cone.ops, &p))
     return NO_OP;
-  Emitter e = {g, &cone, builderBefore(arena, definingOp(p.tensor))};
+  cone.last = definingOp(p.tensor);
+  Emitter e = {g, &cone, builderBefore(arena, cone.last)};
   if (!fitsTheOp(&e, &p, nearest))
     return NO_OP;
   e.b.location = mlirOperationGetLocation(site);

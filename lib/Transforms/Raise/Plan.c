@@ -15,7 +15,9 @@ bool isFloatTensor(MlirValue value) {
 }
 
 static bool sumsExponentials(Graph *g, MlirValue value) {
-  Term *sum = isFloatTensor(value) ? termAt(g, value, anyPosition(g, value).indices) : NULL;
+  if (!isFloatTensor(value))
+    return false;
+  Term *sum = termAt(g, value, anyPosition(g, value).indices);
   for (int i = 0; i < 2 && isOperation(sum, "arith.addf"); i++)
     sum = isSame(sum->operands[i]->value, value) ? sum->operands[i] : sum;
   if (!isReduction(sum, "arith.addf") || !isSame(sum->value, value))

@@ -72,7 +72,7 @@ static Term *readExtract(Graph *g, MlirValue tensor, Terms indices) {
 }
 
 static Term *readDim(Graph *g, MlirValue tensor, const Term *dimension) {
-  if (!isConstant(dimension) || !isReadable(tensor))
+  if (!dimension || !isConstant(dimension) || !isReadable(tensor))
     return NULL;
   int64_t number = dimension->constant.integer;
   return number >= 0 && number < rankOf(tensor) ? sizeTerm(g, tensor, (int)number) : NULL;
@@ -100,6 +100,8 @@ Term *readScalarOperation(Graph *g, MlirOperation op, OperandReader *read, const
 }
 
 static Term *readSamePlace(Graph *g, MlirValue operand, const void *indices) {
+  if (!isReadable(operand))
+    return NULL;
   return rankOf(operand) ? termAt(g, operand, *(const Terms *)indices) : scalarTerm(g, operand);
 }
 

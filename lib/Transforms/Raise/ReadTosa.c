@@ -195,7 +195,7 @@ static Term *readBroadcasting(Graph *g, MlirOperation op, const Spelling *spelli
   Terms inputs = {.count = spelling->arity};
   for (int i = 0; i < inputs.count; i++) {
     Terms place = indices;
-    if (rankOf(operandOf(op, i)) != place.count)
+    if (!isReadable(operandOf(op, i)) || rankOf(operandOf(op, i)) != place.count)
       return NULL;
     for (int d = 0; d < place.count; d++)
       place.items[d] = dimOf(operandOf(op, i), d) == 1 ? constantIndex(g, 0) : place.items[d];
@@ -203,7 +203,7 @@ static Term *readBroadcasting(Graph *g, MlirOperation op, const Spelling *spelli
     if (!inputs.items[i])
       return NULL;
   }
-  return readElementwise(g, op, spelling, inputs);
+  return inputs.count > 0 ? readElementwise(g, op, spelling, inputs) : NULL;
 }
 
 // Views and reductions

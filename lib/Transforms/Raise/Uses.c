@@ -59,7 +59,7 @@ static void addUsers(Graph *g, Cone *cone, MlirValue value) {
 }
 
 Cone coneOf(Graph *g, MlirOperation first, MlirOperation last) {
-  Cone cone = {.members = {.arena = g->arena}, .sizeQueries = {.arena = g->arena}};
+  Cone cone = {.last = last, .members = {.arena = g->arena}, .sizeQueries = {.arena = g->arena}};
   addOp(&cone.members, first);
   for (MlirOperation op = first; op.ptr; op = mlirOperationGetNextInBlock(op))
     for (int i = 0; op.ptr != last.ptr && hasOp(&cone.members, op) && i < resultCount(op); i++)

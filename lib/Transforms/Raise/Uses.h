@@ -7,6 +7,7 @@
 /// The ops of one block that depend on the data of `first`, other than through `last`.
 typedef struct Cone {
   Ops ops; ///< In order, from `first`.
+  MlirOperation last;
   Map members;
   /// The `tensor.dim` ops on them that can do without them. These are not members.
   Map sizeQueries;

@@ -168,3 +168,32 @@ func.func @scores_returned(%q: !t, %k: !t, %v: !t) -> (!t, !t) {
   %out = linalg.matmul ins(%p, %v : !t, !t) outs(%zeros : !t) -> !t
   return %out, %s : !t, !t
 }
+
+// -----
+
+// The LSE adds the bias again, through a tensor that suits the op better but comes too late for it.
+// An unranked tensor is only read through its cast.
+// CHECK-LABEL: func @late_view
+// CHECK: %[[Q:.*]] = tensor.cast %arg0
+// CHECK: %[[BIAS:.*]] = tensor.reshape %arg3
+// CHECK: %[[BOTH:.*]]:2 = attn.attention %[[Q]], {{.*}} bias(%[[BIAS]] :
+// CHECK: return %[[BOTH]]#0, %[[BOTH]]#1
+!all = tensor<1x4x4xf32>
+!rows = tensor<1x4xf32>
+func.func @late_view(%any: tensor<*xf32>, %k: !all, %v: !all, %flat: tensor<16xf32>) -> (!all, !rows) {
+  %zeros = arith.constant dense<0.0> : !all
+  %nothing = arith.constant dense<0.0> : !rows
+  %q = tensor.cast %any : tensor<*xf32> to !all
+  %dots = linalg.batch_matmul ins(%q, %k : !all, !all) outs(%zeros : !all) -> !all
+  %list = tensor.collapse_shape %dots [[0, 1, 2]] : !all into tensor<16xf32>
+  %biased = arith.addf %list, %flat : tensor<16xf32>
+  %s = tensor.expand_shape %biased [[0, 1, 2]] output_shape [1, 4, 4] : tensor<16xf32> into !all
+  %p = linalg.softmax dimension(2) ins(%s : !all) outs(%zeros : !all) -> !all
+  %out = linalg.batch_matmul ins(%p, %v : !all, !all) outs(%zeros : !all) -> !all
+  %bias = tensor.expand_shape %flat [[0, 1, 2]] output_shape [1, 4, 4] : tensor<16xf32> into !all
+  %again = arith.addf %dots, %bias : !all
+  %weights = math.exp %again : !all
+  %sum = linalg.reduce { arith.addf } ins(%weights : !all) outs(%nothing : !rows) dimensions = [2]
+  %lse = math.log %sum : !rows
+  return %out, %lse : !all, !rows
+}
