@@ -84,6 +84,7 @@ typedef enum FloatPredicate {
   FLOAT_GT = 2,
   FLOAT_GE = 3,
   FLOAT_LT = 4,
+  FLOAT_LE = 5,
   FLOAT_UNORDERED = 14,
 } FloatPredicate;
 

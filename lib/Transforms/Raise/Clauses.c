@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-enum { FLOAT_LE = 5 };
-
 typedef struct Addend {
   Term *term;
   double factor;

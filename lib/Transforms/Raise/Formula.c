@@ -42,12 +42,16 @@ static bool mentions(Graph *g, Term *term, MlirOperation site) {
   return false;
 }
 
-/// Names the op that stands between a softmax and the matmul.
-static const char *obstacleIn(Graph *g, Term *weight) {
+static const char *whyNotAProbability(Graph *g, Term *weight) {
+  Subterms all = subtermsOf(g, weight);
+  for (int i = 0; i < all.count; i++)
+    if (isOperation(all.items[i], "math.exp2"))
+      return "it uses math.exp2, not math.exp";
   weight = withoutCasts(weight);
+  const char *obstacle = weight->kind == TERM_OPERATION ? weight->name : "another op";
   if (isFloatCast(weight))
-    return arenaFormat(g->arena, "a cast to %s", typeText(g->arena, weight->operands[0]->type));
-  return weight->kind == TERM_OPERATION ? weight->name : "another op";
+    obstacle = arenaFormat(g->arena, "a cast to %s", typeText(g->arena, weight->operands[0]->type));
+  return arenaFormat(g->arena, "%s comes between it and the matmul", obstacle);
 }
 
 /// The product that a matmul sums, along a new KEY.
@@ -79,9 +83,8 @@ static bool matchWeightedSum(Graph *g, MlirOperation site, Term *matmul, Term *s
       return true;
     if (softmax->objection)
       miss(nearest, PROGRESS_WEIGHTS, "%s", softmax->objection);
-    else if (!matches && !sum)
-      miss(nearest, PROGRESS_MATMUL, "%s comes between it and the matmul",
-           obstacleIn(g, f->weight));
+    else if (!matches)
+      miss(nearest, PROGRESS_MATMUL, "%s", whyNotAProbability(g, f->weight));
   }
   return false;
 }

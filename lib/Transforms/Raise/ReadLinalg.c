@@ -1,6 +1,7 @@
 // Reading linalg. Named ops have indexing maps and a body as linalg.generic has, so all read alike.
 #include "Transforms/Raise/Read.h"
 
+#include "Support/Arithmetic.h"
 #include "mlir-c/AffineExpr.h"
 #include "mlir-c/AffineMap.h"
 #include "mlir-c/Dialect/Linalg.h"
@@ -160,6 +161,19 @@ static int accumulatorIn(MlirOperation update, MlirValue result) {
   return -1;
 }
 
+/// `a > b ? a : b`, or `a < b ? b : a`.
+static bool selectsMaximum(MlirOperation select) {
+  MlirOperation test = isOp(select, "arith.select") ? definingOp(operandOf(select, 0)) : NO_OP;
+  if (!isOp(test, "arith.cmpf"))
+    return false;
+  // The predicates that hold for a NaN come 7 after those that do not.
+  int64_t predicate = mlirIntegerAttrGetValueInt(attributeOf(test, "predicate")) % 7;
+  int larger = predicate == FLOAT_LT || predicate == FLOAT_LE;
+  return (larger || predicate == FLOAT_GT || predicate == FLOAT_GE) &&
+         isSame(operandOf(select, 1), operandOf(test, larger)) &&
+         isSame(operandOf(select, 2), operandOf(test, 1 - larger));
+}
+
 static const char *combinerOf(MlirValue result) {
   static const char *const combiners[] = {"arith.addf", "arith.maximumf", "arith.maxnumf",
                                           "arith.andi", "arith.ori"};
@@ -168,6 +182,8 @@ static const char *combinerOf(MlirValue result) {
   for (int i = 0; accumulator >= 0 && i < COUNT_OF(combiners); i++)
     if (isOp(update, combiners[i]))
       return combiners[i];
+  if (accumulator > 0 && selectsMaximum(update))
+    return "arith.maximumf";
   return isOp(update, "math.fma") && accumulator == 2 ? "arith.addf" : NULL;
 }
 
@@ -234,8 +250,10 @@ Term *linalgFoldedAt(Graph *g, const Term *reduction, Term *index) {
   if (it.foldedLoop != NO_LOOP)
     it.loops.items[it.foldedLoop] = index;
   MlirOperation update = definingOp(yielded(reduction->value));
+  int accumulator = accumulatorIn(update, reduction->value);
   if (!isOp(update, "math.fma"))
-    return readInBody(g, operandOf(update, 1 - accumulatorIn(update, reduction->value)), &it);
+    return readInBody(g, operandOf(update, (isOp(update, "arith.select") ? 3 : 1) - accumulator),
+                      &it);
   Term *x = readInBody(g, operandOf(update, 0), &it);
   return binaryTerm(g, "arith.mulf", x, readInBody(g, operandOf(update, 1), &it));
 }

@@ -22,7 +22,12 @@ func.func @fused(%q: !qkv, %k: !qkv, %squares: !qkv) -> (!qkv, !rows) {
                                         affine_map<(b, i, j, d) -> (b, j, d)>,
                                         affine_map<(b, i, j, d) -> (b, i, j)>]
       ins(%q, %k : !qkv, !qkv) outs(%none : !scores) -> !scores
-  %max = linalg.reduce { arith.maxnumf } ins(%s : !scores) outs(%lowest : !rows) dimensions = [2]
+  %max = linalg.reduce ins(%s : !scores) outs(%lowest : !rows) dimensions = [2]
+      (%score: f32, %top: f32) {
+    %grows = arith.cmpf ult, %top, %score : f32
+    %next = arith.select %grows, %score, %top : f32
+    linalg.yield %next : f32
+  }
   %sum = linalg.generic {indexing_maps = [#score, #row, #row],
                          iterator_types = ["parallel", "parallel", "reduction"]}
       ins(%s, %max : !scores, !rows) outs(%nothing : !rows) {
