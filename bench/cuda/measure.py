@@ -63,7 +63,8 @@ def _machine() -> Json:
 
 
 def measure(shapes: list[Shape], element: str, options: str) -> Json:
-    results = _machine() | {"element": element, "options": options, "milliseconds": {}}
+    results: Json = _machine()
+    results |= {"element": element, "options": options, "milliseconds": {}}
     _compile_ahead(shapes, element, options)
     for shape in shapes:
         if 2 * shape.cache_bytes > torch.cuda.get_device_properties().total_memory:

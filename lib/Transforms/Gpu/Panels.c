@@ -5,14 +5,18 @@
 
 enum { CHUNK_BYTES = 16, SWIZZLED_BYTES = 128, LANE_ROWS = 2, WAVE_ROWS = 16, GROUP_ROWS = 64 };
 
-static SliceLayout layOutLines(const Lowering *lowering, int lines, int width, MlirType element) {
+static SliceLayout layOutLines(const Lowering *lowering, int lines, int width, MlirType element,
+                               int loadedBytes) {
   SliceLayout layout = {.form = BY_KEYS, .element = element, .width = width};
   int bytes = bytesOf(element);
   int pitch = panelWidth(width);
   int chunk = CHUNK_BYTES / bytes;
-  unsigned chunkBits = (unsigned)(pitch / chunk - 1);
-  layout.features = dealAxis(width, chunk, chunkBits);
-  layout.keys = dealAxis(lines, 1, (unsigned)(lowering->threads - 1) & ~chunkBits);
+  // A thread takes two chunks where one load brings both, if there are lines enough for all.
+  bool takesTwo = loadedBytes < bytes && lines * pitch % (2 * chunk * lowering->threads) == 0;
+  int run = takesTwo ? 2 * chunk : chunk;
+  unsigned runBits = (unsigned)(pitch / run - 1);
+  layout.features = dealAxis(width, run, runBits);
+  layout.keys = dealAxis(lines, 1, (unsigned)(lowering->threads - 1) & ~runBits);
   layout.swizzle = (Swizzle){.pitch = pitch, .elementBytes = bytes, .panelLines = lines};
   // The bits of the address from 128 bytes up flip those of the chunk's number.
   int bit = log2Ceil(SWIZZLED_BYTES / (pitch * bytes));
@@ -21,8 +25,10 @@ static SliceLayout layOutLines(const Lowering *lowering, int lines, int width, M
   return layout;
 }
 
-SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element) {
-  return layOutLines(lowering, lowering->tile.keys, lowering->tile.widths[role], element);
+SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element,
+                         int loadedBytes) {
+  return layOutLines(lowering, lowering->tile.keys, lowering->tile.widths[role], element,
+                     loadedBytes);
 }
 
 /// A lane's two rows are neighbours in the tile, but the instruction takes them from lines that
@@ -39,7 +45,8 @@ static Coordinate rowOfLine(Coordinate line) {
 void stageQueries(Frame *frame, MlirValue queries) {
   Lowering *lowering = frame->lowering;
   SliceLayout *layout = ARENA_NEW(lowering->arena, SliceLayout, 1);
-  *layout = layOutLines(lowering, rowsOf(queries), columnsOf(queries), elementTypeOf(queries));
+  MlirType element = elementTypeOf(queries);
+  *layout = layOutLines(lowering, rowsOf(queries), columnsOf(queries), element, bytesOf(element));
   if (!lowering->queryBuffer)
     lowering->queryBuffer = allocateLds(
         lowering, "queries", rowsOf(queries) * layout->width * layout->swizzle.elementBytes);

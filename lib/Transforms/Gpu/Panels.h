@@ -9,7 +9,8 @@
 /// The swizzle is a function of the address, and repeats after this many bytes.
 enum { PANEL_ALIGNMENT = 1024 };
 
-SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element);
+SliceLayout layOutPanels(const Lowering *lowering, ProductRole role, MlirType element,
+                         int loadedBytes);
 /// Puts the first product's left operand into LDS, before the loops. The instruction could take it
 /// from registers, but CUDA 13.0's assembler overwrites an operand that a loop keeps there.
 void stageQueries(Frame *frame, MlirValue queries);

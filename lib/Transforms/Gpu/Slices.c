@@ -64,7 +64,7 @@ static int shareOut(Lowering *lowering, SliceLayout *layout, LdsPattern read, in
 SliceLayout layOutSlice(Lowering *lowering, ProductRole role, MlirType element, int loadedBytes) {
   enum { MIN_LEADING_BITS = 2, MAX_LEADING_BITS = 4, TRANSPOSED_WRITE_BYTES = 8 };
   if (usesWarpgroups(&lowering->schedule))
-    return layOutPanels(lowering, role, element);
+    return layOutPanels(lowering, role, element, loadedBytes);
   const ProductLayout *product = &lowering->layout.products[role];
   int bytes = bytesOf(element);
   int keys = lowering->tile.keys;
