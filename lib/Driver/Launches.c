@@ -195,7 +195,8 @@ static bool describeArgument(const Reader *reader, const KernelLaunch *launch, i
   MlirValue memref = memrefOfPointer(value);
   if (!isPresent(memref)) {
     argument->value = express(reader, value);
-    int64_t max = argumentAttribute(launch->kernel, index, "attn.max");
+    MlirAttribute limits = attributeOf(launch->kernel, "attn.limits");
+    int64_t max = limits.ptr ? mlirDenseI64ArrayGetElement(limits, index) : 0;
     if (argument->value && max)
       requireAtMost(reader, argument->value, max);
     return argument->value != NULL;

@@ -84,9 +84,9 @@ static const MatrixOp hopperOps[] = {
 };
 
 #define CDNA                                                                                       \
-  .vendor = VENDOR_AMD, .waveSize = 64, .ldsArrays = 1, .hasCountedBarriers = true,                \
-  .simdRegisters = 512, .waveRegisters = 512, .ldsWriteBanks = 32, .hasBufferLoads = true,         \
-  .hasUnalignedAccess = true, .overlapsMatrixAndVector = true
+  .vendor = VENDOR_AMD, .hasTargetFeatures = true, .waveSize = 64, .ldsArrays = 1,                 \
+  .hasCountedBarriers = true, .simdRegisters = 512, .waveRegisters = 512, .ldsWriteBanks = 32,     \
+  .hasBufferLoads = true, .hasUnalignedAccess = true, .overlapsMatrixAndVector = true
 
 // A unit is a workgroup processor.
 #define RDNA                                                                                       \
@@ -132,11 +132,30 @@ const Chip chips[] = {
 
 const int chipCount = COUNT_OF(chips);
 
+static bool checkFeatures(const Chip *chip, const char *targetId, AttnError *error) {
+  static const char *const features[] = {":sramecc", ":xnack"};
+  const char *rest = targetId + strlen(chip->name);
+  bool isNamed[COUNT_OF(features)] = {false};
+  for (int i = 0; chip->hasTargetFeatures && i < COUNT_OF(features); i++) {
+    size_t length = strlen(features[i]);
+    if (!isNamed[i] && strncmp(rest, features[i], length) == 0 &&
+        (rest[length] == '+' || rest[length] == '-')) {
+      isNamed[i] = true;
+      rest += length + 1;
+      i = -1; // They may come in either order.
+    }
+  }
+  return !*rest ||
+         fail(error, "the target ID '%s' ends in '%s', but %s takes %s", targetId, rest, chip->name,
+              chip->hasTargetFeatures ? "only :sramecc and :xnack, each once and with + or -"
+                                      : "no features");
+}
+
 const Chip *findChip(const char *targetId, AttnError *error) {
   size_t length = strcspn(targetId, ":");
   for (int i = 0; i < chipCount; i++)
     if (strlen(chips[i].name) == length && strncmp(chips[i].name, targetId, length) == 0)
-      return &chips[i];
+      return checkFeatures(&chips[i], targetId, error) ? &chips[i] : NULL;
   if (!error)
     return NULL;
   if (*targetId)

@@ -67,6 +67,7 @@ typedef struct TransposingRead {
 typedef struct Chip {
   const char *name;
   Vendor vendor;
+  bool hasTargetFeatures; ///< Its target ID may switch `sramecc` and `xnack`.
   int waveSize;
   int units, chiplets; ///< Compute units, each of four SIMDs, in the chip's largest product.
   int simdRegisters;   ///< 32-bit registers a lane, shared by the waves on one SIMD.

@@ -2,33 +2,20 @@
 
 #include "Support/Error.h"
 #include "Support/Numbers.h"
+#include "Target/Estimate.h"
 #include "Target/Warpgroups.h"
 
-#include <math.h>
-
 enum {
-  SIMDS = 4,
+
   MAX_THREADS = 1024,
   MAX_WAVES = 16,
   SLICE_BYTES = KIB(16),
   SLICE_REGISTERS = 16,
   EXCHANGE_BYTES = KIB(16),
-  /// Addresses, statistics and the operands in flight from LDS.
-  SPARE_REGISTERS = 54,
-  /// Past these, registers hold only matrix operands, and are moved to and fro for anything else.
-  VECTOR_REGISTERS = 256,
 };
 
 /// How far a candidate got. The refusal that got furthest is the one worth reporting.
 typedef enum Progress { NO_INSTRUCTION, INDIVISIBLE, TOO_LARGE, FITS } Progress;
-
-typedef struct Candidate {
-  const Chip *chip;
-  TileShape tile;
-  Schedule schedule;
-  int threads, registers, spilled, ldsBytes;
-  AttnError *why;
-} Candidate;
 
 static bool divides(Candidate *c, const char *what, int size, int waves, int multiple) {
   return size % (waves * multiple) == 0 ||
@@ -58,13 +45,6 @@ static bool tileDivides(Candidate *c) {
                  widthMultiple(s, VALUE_PRODUCT));
 }
 
-static int sliceBytes(const Candidate *c, ProductRole role) {
-  return c->tile.keys * c->tile.widths[role] / c->schedule.slices[role] *
-         operandBytes(c->tile.operand);
-}
-
-static bool exchanges(const Schedule *s) { return s->dimWaves > 1 || s->keyWaves > 1; }
-
 /// The fewest slices that are small enough; failing that, the most that all threads can share.
 static bool chooseSlices(Candidate *c, ProductRole role) {
   Schedule *s = &c->schedule;
@@ -83,25 +63,6 @@ static bool chooseSlices(Candidate *c, ProductRole role) {
   }
   return s->slices[role] > 0 || fail(c->why, "%d threads cannot share a block of %d by %d evenly",
                                      c->threads, c->tile.keys, width);
-}
-
-static int laneElements(const Candidate *c, int columns, int columnWaves) {
-  return c->tile.rows / c->schedule.rowWaves * (columns / columnWaves) / c->chip->waveSize;
-}
-
-static int estimateRegisters(const Candidate *c) {
-  const Schedule *s = &c->schedule;
-  int copies = s->op->shape->groupsShareDepth ? 2 : 1;
-  int bytes = operandBytes(c->tile.operand);
-  int queries = laneElements(c, c->tile.widths[SCORE_PRODUCT], s->dimWaves) * copies * bytes / 4;
-  int out = laneElements(c, c->tile.widths[VALUE_PRODUCT], s->dimWaves);
-  int scores = laneElements(c, c->tile.keys, s->keyWaves);
-  int weights = c->tile.loadsPerScore ? scores * 3 / 2 : scores / 8;
-  int operands = s->op->shape->family == FAMILY_FMA ? 48 : 32 * (copies - 1);
-  int64_t slice = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
-  int64_t inFlight = maxOf(maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]), 1);
-  int staged = (int)(slice * inFlight / c->threads / 4);
-  return queries + out + scores + weights + operands + staged + SPARE_REGISTERS;
 }
 
 static bool fitsChip(Candidate *c) {
@@ -148,65 +109,6 @@ static bool fitsChip(Candidate *c) {
   return c->registers <= available ||
          fail(c->why, "it needs about %d registers a lane, and each of %d wave%s has %d",
               c->registers, waveCount(s), waveCount(s) == 1 ? "" : "s", available);
-}
-
-/// The cycles for which one block keeps each of a compute unit's resources busy.
-typedef struct Demand {
-  double matrix, vector, lds, cache;
-} Demand;
-
-static Demand demandOf(const Candidate *c) {
-  enum { VALU_PER_SCORE = 6, VALU_PER_WAVE = 12, MATRIX_ISSUE = 6, CACHE_BYTES_PER_CYCLE = 48 };
-  const Schedule *s = &c->schedule;
-  const Chip *chip = c->chip;
-  const MatrixShape *shape = s->op->shape;
-  double scores = (double)c->tile.rows * c->tile.keys;
-  double width = c->tile.widths[SCORE_PRODUCT] + c->tile.widths[VALUE_PRODUCT];
-  double instructions = scores * width / (shape->rows * shape->columns * s->op->depth);
-  double blockBytes = c->tile.keys * width * operandBytes(c->tile.operand);
-  double laneScores = scores * s->dimWaves / chip->waveSize;
-  double valu = laneScores * (VALU_PER_SCORE + s->dimWaves - 1) + waveCount(s) * VALU_PER_WAVE +
-                blockBytes / 8 / chip->waveSize;
-  double vector = chip->waveSize == 64 ? 4 * valu + MATRIX_ISSUE * instructions : valu;
-  double reads = blockBytes * s->rowWaves * (shape->groupsShareDepth ? 2 : 1);
-  double exchanged = s->dimWaves > 1 ? scores * 4 * s->dimWaves * (s->dimWaves + 2) : 0;
-  double ldsBytesPerCycle = 4.0 * chip->ldsReadBanks * chip->ldsArrays;
-  return (Demand){.matrix = instructions * s->op->cycles / SIMDS,
-                  .vector = vector / SIMDS,
-                  .lds = (reads + 2 * blockBytes + exchanged) / ldsBytesPerCycle,
-                  .cache = blockBytes / CACHE_BYTES_PER_CYCLE};
-}
-
-/// The busiest resource sets the pace. The others hide behind it as far as there are other waves
-/// to run, and better if those are not held up by the same barriers.
-static void estimateCycles(Candidate *c) {
-  enum { BARRIER_CYCLES = 100 };
-  Schedule *s = &c->schedule;
-  Demand demand = demandOf(c);
-  int barriers = s->ldsBuffers == 2 ? 1 : s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
-  barriers += (s->dimWaves > 1) + 2 * (s->keyWaves > 1);
-  int workgroups = (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
-                              c->chip->simdRegisters / c->registers * SIMDS / waveCount(s));
-  double resident = (double)workgroups * waveCount(s) / SIMDS;
-  s->wavesPerSimd = (int)minOf(maxOf((int64_t)resident, 1), 2);
-  double busy = c->chip->overlapsMatrixAndVector ? fmax(demand.matrix, demand.vector)
-                                                 : demand.matrix + demand.vector;
-  double bound = fmax(busy, fmax(demand.lds, demand.cache));
-  double serial =
-      demand.matrix + demand.vector + demand.lds + demand.cache + barriers * BARRIER_CYCLES;
-  // A slice of a few bytes a thread is loaded and written with narrow accesses.
-  if (sliceBytes(c, VALUE_PRODUCT) < 32 * c->threads && c->chip->waveSize == 64 &&
-      !readsTransposed(c->chip, c->tile.operand))
-    serial += 4 * BARRIER_CYCLES;
-  double overlap = (resident >= 3 ? 2.2 : resident) * (workgroups > 1 ? 2 : 1);
-  s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
-  if (c->registers > VECTOR_REGISTERS)
-    s->cycles *= 1.5;
-  if (exchanges(s))
-    s->cycles *= 1.15;
-  // A launch seldom has enough small workgroups to fill the SIMDs.
-  if (waveCount(s) < SIMDS)
-    s->cycles *= waveCount(s) == 1 ? 1.6 : 1.3;
 }
 
 static Progress tryCandidate(Candidate *c) {

@@ -175,9 +175,6 @@ static MlirAttribute attributesOf(const Builder *b, const Argument *argument) {
   if (argument->kind == POINTER)
     return parseAttribute(b, arenaFormat(b->arena, "{llvm.align = %d%s}", argument->alignment,
                                          argument->isWritten ? "" : ", llvm.readonly"));
-  if (argument->limit)
-    return parseAttribute(b,
-                          arenaFormat(b->arena, "{attn.max = %lld}", (long long)argument->limit));
   return mlirDictionaryAttrGet(b->context, 0, NULL);
 }
 
@@ -186,13 +183,20 @@ void closeSignature(Lowering *lowering, MlirOperation kernel) {
   intptr_t count = mlirBlockGetNumArguments(b->block);
   MlirType *types = ARENA_NEW(b->arena, MlirType, count);
   MlirAttribute *attributes = ARENA_NEW(b->arena, MlirAttribute, count);
+  int64_t *limits = ARENA_NEW(b->arena, int64_t, count);
+  bool isLimited = false;
   int index = 0;
   for (const Argument *argument = lowering->signature->first; argument; argument = argument->next) {
     types[index] = typeOf(argument->value);
+    limits[index] = argument->limit;
+    isLimited |= argument->limit > 0;
     attributes[index++] = attributesOf(b, argument);
   }
   setAttribute(kernel, "function_type",
                mlirTypeAttrGet(mlirFunctionTypeGet(b->context, count, types, 0, NULL)));
+  // On the kernel, since the conversion to LLVM drops unknown attributes of arguments.
+  if (isLimited)
+    setAttribute(kernel, "attn.limits", i64Array(b, (int)count, limits));
   setAttribute(kernel, "arg_attrs", mlirArrayAttrGet(b->context, count, attributes));
 }
 

@@ -1,0 +1,83 @@
+#include "Target/Estimate.h"
+
+#include "Support/Numbers.h"
+
+#include <math.h>
+
+int laneElements(const Candidate *c, int columns, int columnWaves) {
+  return c->tile.rows / c->schedule.rowWaves * (columns / columnWaves) / c->chip->waveSize;
+}
+
+int estimateRegisters(const Candidate *c) {
+  const Schedule *s = &c->schedule;
+  int copies = s->op->shape->groupsShareDepth ? 2 : 1;
+  int bytes = operandBytes(c->tile.operand);
+  int queries = laneElements(c, c->tile.widths[SCORE_PRODUCT], s->dimWaves) * copies * bytes / 4;
+  int out = laneElements(c, c->tile.widths[VALUE_PRODUCT], s->dimWaves);
+  int scores = laneElements(c, c->tile.keys, s->keyWaves);
+  int weights = c->tile.loadsPerScore ? scores * 3 / 2 : scores / 8;
+  int operands = s->op->shape->family == FAMILY_FMA ? 48 : 32 * (copies - 1);
+  int64_t slice = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
+  int64_t inFlight = maxOf(maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]), 1);
+  int staged = (int)(slice * inFlight / c->threads / 4);
+  return queries + out + scores + weights + operands + staged + SPARE_REGISTERS;
+}
+
+/// The cycles for which one block keeps each of a compute unit's resources busy.
+typedef struct Demand {
+  double matrix, vector, lds, cache;
+} Demand;
+
+static Demand demandOf(const Candidate *c) {
+  enum { VALU_PER_SCORE = 6, VALU_PER_WAVE = 12, MATRIX_ISSUE = 6, CACHE_BYTES_PER_CYCLE = 48 };
+  const Schedule *s = &c->schedule;
+  const Chip *chip = c->chip;
+  const MatrixShape *shape = s->op->shape;
+  double scores = (double)c->tile.rows * c->tile.keys;
+  double width = c->tile.widths[SCORE_PRODUCT] + c->tile.widths[VALUE_PRODUCT];
+  double instructions = scores * width / (shape->rows * shape->columns * s->op->depth);
+  double blockBytes = c->tile.keys * width * operandBytes(c->tile.operand);
+  double laneScores = scores * s->dimWaves / chip->waveSize;
+  double valu = laneScores * (VALU_PER_SCORE + s->dimWaves - 1) + waveCount(s) * VALU_PER_WAVE +
+                blockBytes / 8 / chip->waveSize;
+  double vector = chip->waveSize == 64 ? 4 * valu + MATRIX_ISSUE * instructions : valu;
+  double reads = blockBytes * s->rowWaves * (shape->groupsShareDepth ? 2 : 1);
+  double exchanged = s->dimWaves > 1 ? scores * 4 * s->dimWaves * (s->dimWaves + 2) : 0;
+  double ldsBytesPerCycle = 4.0 * chip->ldsReadBanks * chip->ldsArrays;
+  return (Demand){.matrix = instructions * s->op->cycles / SIMDS,
+                  .vector = vector / SIMDS,
+                  .lds = (reads + 2 * blockBytes + exchanged) / ldsBytesPerCycle,
+                  .cache = blockBytes / CACHE_BYTES_PER_CYCLE};
+}
+
+/// The busiest resource sets the pace. The others hide behind it as far as there are other waves
+/// to run, and better if those are not held up by the same barriers.
+void estimateCycles(Candidate *c) {
+  enum { BARRIER_CYCLES = 100 };
+  Schedule *s = &c->schedule;
+  Demand demand = demandOf(c);
+  int barriers = s->ldsBuffers == 2 ? 1 : s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
+  barriers += (s->dimWaves > 1) + 2 * (s->keyWaves > 1);
+  int workgroups = (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
+                              c->chip->simdRegisters / c->registers * SIMDS / waveCount(s));
+  double resident = (double)workgroups * waveCount(s) / SIMDS;
+  s->wavesPerSimd = (int)minOf(maxOf((int64_t)resident, 1), 2);
+  double busy = c->chip->overlapsMatrixAndVector ? fmax(demand.matrix, demand.vector)
+                                                 : demand.matrix + demand.vector;
+  double bound = fmax(busy, fmax(demand.lds, demand.cache));
+  double serial =
+      demand.matrix + demand.vector + demand.lds + demand.cache + barriers * BARRIER_CYCLES;
+  // A slice of a few bytes a thread is loaded and written with narrow accesses.
+  if (sliceBytes(c, VALUE_PRODUCT) < 32 * c->threads && c->chip->waveSize == 64 &&
+      !readsTransposed(c->chip, c->tile.operand))
+    serial += 4 * BARRIER_CYCLES;
+  double overlap = (resident >= 3 ? 2.2 : resident) * (workgroups > 1 ? 2 : 1);
+  s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
+  if (c->registers > VECTOR_REGISTERS)
+    s->cycles *= 1.5;
+  if (exchanges(s))
+    s->cycles *= 1.15;
+  // A launch seldom has enough small workgroups to fill the SIMDs.
+  if (waveCount(s) < SIMDS)
+    s->cycles *= waveCount(s) == 1 ? 1.6 : 1.3;
+}
