@@ -22,8 +22,8 @@ static int64_t keysPerTile(const Problem *problem, int tileRows) {
   return keys;
 }
 
-/// A causal tile visits the keys up to its last row, so a taller tile has more edge blocks, which cost
-/// about twice what their visible half would.
+/// A causal tile visits the keys up to its last row, so a taller tile has more edge blocks, which
+/// cost about twice what their visible half would.
 static int64_t meanKeysPerTile(const Problem *problem, int tileRows) {
   enum { TYPICAL_LENGTH = 4096 };
   int64_t positions =
@@ -56,7 +56,7 @@ static MlirType operandTypeFor(const Problem *problem, const Chip *chip) {
   return type;
 }
 
-/// The cycles for one block, on the chip or on the slowest chip; negative if it cannot run.
+/// The cycles for one block, on the chip or on the slowest AMD chip; negative if it cannot run.
 static double blockCycles(const Chip *chip, TileShape tile, const Options *options,
                           AttnError *error) {
   double cycles = 0;
@@ -66,7 +66,8 @@ static double blockCycles(const Chip *chip, TileShape tile, const Options *optio
       continue;
     if (!planSchedule(each, tile, options, &schedule, error))
       return -1;
-    cycles = schedule.cycles > cycles ? schedule.cycles : cycles;
+    if ((chip || each->vendor == VENDOR_AMD) && schedule.cycles > cycles)
+      cycles = schedule.cycles;
   }
   return cycles;
 }
