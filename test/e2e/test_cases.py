@@ -173,3 +173,10 @@ def test_prefetch_stays_within_the_table(runner, unused):
     q, k, v = normal(1, 1, 128, 128), normal(8, 1, 16, 128), normal(8, 1, 16, 128, seed=1)
     table = [[3, 1, 4, 0, 5, 7, 2, 6] + [-1] * unused]
     runner.matches_formula(q, k, v, type="bf16", kv_lens=[128], block_table=table)
+
+
+def test_a_cap_too_small_to_divide_by(runner):
+    v = counting(1, 1, 4, 16)
+    out, lse = runner.attend(zeros(1, 1, 1, 16), normal(1, 1, 4, 16), v, softcap=1e-40)
+    assert_rows(out, 1.5)
+    assert_lse(lse, log(4))

@@ -2,6 +2,7 @@
 
 #include "Transforms/Blockwise/ScoreRegion.h"
 
+#include <float.h>
 #include <math.h>
 
 bool hasBareScores(const Problem *problem) {
@@ -16,7 +17,9 @@ Scoring beginScoring(Builder *b, const Problem *problem, const Tiling *tiling,
   Scoring scoring = {.problem = problem, .tiling = tiling, .item = item};
   if (hasBareScores(problem))
     return scoring;
-  scoring.factor = constF32(b, problem->scale / (problem->softcap > 0 ? problem->softcap : 1));
+  // Under a tiny cap the quotient overflows, and would turn a dot product of 0 into NaN.
+  double factor = problem->scale / (problem->softcap > 0 ? problem->softcap : 1);
+  scoring.factor = constF32(b, copysign(fmin(fabs(factor), FLT_MAX), factor));
   if (isPresent(problem->qScale))
     scoring.factor =
         mulf(b, scoring.factor,
