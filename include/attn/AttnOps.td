@@ -2,6 +2,7 @@
 #ifndef ATTN_OPS_TD
 #define ATTN_OPS_TD
 
+include "mlir/Dialect/SCF/IR/DeviceMappingInterface.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -10,6 +11,7 @@ def Attn_Dialect : Dialect {
   let name = "attn";
   let summary = "Attention, and the tile accesses of its blockwise form";
   let cppNamespace = "::attn";
+  let useDefaultAttributePrinterParser = 1;
 }
 
 class Attn_Op<string mnemonic, list<Trait> traits = []> : Op<Attn_Dialect, mnemonic, traits> {
@@ -29,6 +31,16 @@ def Attn_Layout : I32EnumAttr<"Layout", "order of the dimensions", [
 def Attn_Align : I32EnumAttr<"Align", "corner that the diagonal passes through", [
     I32EnumAttrCase<"top_left", 0>, I32EnumAttrCase<"bottom_right", 1>]> {
   let cppNamespace = "::attn";
+}
+
+def Attn_GridAttr : AttrDef<Attn_Dialect, "Grid", [DeviceMappingAttrInterface]> {
+  let mnemonic = "grid";
+  let summary = "Maps a kernel's loop to the device, so that canonicalisation keeps it";
+  let extraClassDeclaration = [{
+    int64_t getMappingId() const { return 0; }
+    bool isLinearMapping() const { return true; }
+    int64_t getRelativeIndex() const { return 0; }
+  }];
 }
 
 def Attn_Array : AnyTypeOf<[AnyRankedTensor, AnyMemRef], "ranked tensor or memref",

@@ -5,12 +5,17 @@
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Dialect/SCF/IR/DeviceMappingInterface.h"
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include "attn/AttnDialect.h.inc"
 #include "attn/AttnEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "attn/AttnAttributes.h.inc"
 #define GET_OP_CLASSES
 #include "attn/AttnOps.h.inc"
 
@@ -124,12 +129,15 @@ struct Inliner : DialectInlinerInterface {
 
 #include "attn/AttnDialect.cpp.inc"
 #include "attn/AttnEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "attn/AttnAttributes.cpp.inc"
 #define GET_OP_CLASSES
 #include "attn/AttnOps.cpp.inc"
 
 void attn::AttnDialect::initialize() {
   addOperations<AttentionOp, PartialAttentionOp, CombineOp, SoftmaxOp, YieldOp, LoadTileOp,
                 StoreTileOp, AnyOp>();
+  addAttributes<GridAttr>();
   addInterfaces<Inliner>();
   AttentionOp::attachInterface<Bufferization<AttentionOp>>(*getContext());
   PartialAttentionOp::attachInterface<Bufferization<PartialAttentionOp>>(*getContext());

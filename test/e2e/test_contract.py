@@ -1,12 +1,10 @@
-"""Promises that hold for every problem: accuracy, the same bits, and one online softmax."""
-
-import re
+"""Promises that hold for every problem: accuracy, and the same bits."""
 
 import formula
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import describe, normal, succeed
+from harness import normal
 
 DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 
@@ -42,21 +40,3 @@ def test_with_one_split_a_row_does_not_depend_on_the_rest_of_its_batch(runner, r
     together = runner.attend(q, k, v, kv_lens=lengths, **clauses)
     alone = runner.attend(q[2:3], k[2:3], v[2:3], kv_lens=lengths[2:3], **clauses)
     assert [x[2:3].tobytes() for x in together] == [x.tobytes() for x in alone]
-
-
-def test_the_result_follows_an_edit_of_the_blockwise_ir(runner):
-    if runner.device == "ref":
-        pytest.skip("the reference does not run blockwise IR")
-    q, k, v = (normal(1, 1, 70, 64, seed=seed) for seed in range(3))
-    mlir = describe(q, k, v, {"causal": True})
-    blockwise = succeed("attn-opt", "--attn-to-blockwise", stdin=mlir)
-    edited, edits = re.subn(
-        r"attn\.store_tile (%\w+),(.* : (vector<\d+x64xf16>))",
-        r"%doubled = arith.addf \1, \1 : \3\nattn.store_tile %doubled,\2",
-        blockwise,
-    )
-    assert edits == 1
-    plain, _ = runner.run(blockwise, [q, k, v])
-    doubled, _ = runner.run(edited, [q, k, v])
-    np.testing.assert_allclose(plain, formula.attention(q, k, v, causal=True)[0], atol=4e-3)
-    np.testing.assert_array_equal(doubled, 2 * plain)

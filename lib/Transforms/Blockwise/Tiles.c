@@ -2,6 +2,17 @@
 
 #include "Dialect/BuildOps.h"
 
+/// Canonicalisation inlines a loop of one iteration into the host's code, unless it is mapped.
+static void keepIfSingle(const Builder *b, MlirOperation forall, const int64_t *bounds, int count) {
+  MlirAttribute *mapping = ARENA_NEW(b->arena, MlirAttribute, count);
+  for (int i = 0; i < count; i++) {
+    if (bounds[i] != 1)
+      return;
+    mapping[i] = parseAttribute(b, "#attn.grid");
+  }
+  setAttribute(forall, "mapping", mlirArrayAttrGet(b->context, count, mapping));
+}
+
 Kernel beginKernel(Builder *b, Values counts) {
   int64_t *zeros = ARENA_NEW(b->arena, int64_t, counts.count);
   int64_t *ones = ARENA_NEW(b->arena, int64_t, counts.count);
@@ -25,6 +36,7 @@ Kernel beginKernel(Builder *b, Values counts) {
                               {"operandSegmentSizes", I32_ARRAY(b, 0, dynamicBounds.count, 0, 0)},
                               {KERNEL_ATTRIBUTE, unitAttribute(b)}),
                           .regions = 1});
+  keepIfSingle(b, kernel.op, bounds, counts.count);
   kernel.body = addBlock(b, kernel.op, 0, typesOf(b, counts));
   kernel.body.before =
       buildOp(&kernel.body, (OpSpec){.name = "scf.forall.in_parallel", .regions = 1});

@@ -66,9 +66,21 @@ static void protectArguments(Builder *b, MlirOperation function) {
                          mlirBoolAttrGet(b->context, false));
 }
 
+static bool mayAlias(MlirOperation op) {
+  return isOp(op, "bufferization.to_tensor") && !hasAttribute(op, "restrict");
+}
+
+/// Bufferization leaves these at a function's boundary, and refuses them when it runs again.
+/// Aliasing does no harm to a tensor that is never written in place.
+static void makeReadOnly(Builder *b, MlirOperation op) {
+  mlirOperationRemoveAttributeByName(op, stringRef("writable"));
+  setAttribute(op, "restrict", unitAttribute(b));
+}
+
 bool prepareTensors(MlirOperation module, const Options *options) {
   (void)options;
   return rewriteEach(module, isSoftmax, decomposeSoftmax) &&
+         rewriteEach(module, mayAlias, makeReadOnly) &&
          rewriteEach(module, isFunction, protectArguments);
 }
 

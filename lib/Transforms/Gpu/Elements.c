@@ -46,6 +46,10 @@ static bool isFloatCast(MlirOperation op) {
   return isOp(op, "arith.extf") || isOp(op, "arith.truncf");
 }
 
+static bool isElementwise(MlirOperation op) {
+  return isInDialect(op, "arith") || isInDialect(op, "math") || isOp(op, "vector.fma");
+}
+
 static MlirValue elementwiseAt(Frame *frame, MlirOperation op, int result, Point point) {
   const Instructions *instructions = frame->lowering->instructions;
   Builder *b = &frame->b;
@@ -58,6 +62,8 @@ static MlirValue elementwiseAt(Frame *frame, MlirOperation op, int result, Point
   }
   if (isFloatCast(op))
     return convertFloats(frame, op, operands[0]);
+  if (isOp(op, "vector.fma"))
+    return mulAdd(b, operands[0], operands[1], operands[2]);
   if (count == 1 && mlirTypeIsAF32(typeOf(operands[0]))) {
     if (isOp(op, "math.exp2"))
       return instructions->exp2(b, operands[0]);
@@ -86,7 +92,7 @@ static MlirValue computeElement(Frame *frame, MlirValue value, Point point) {
     return loadPack(frame, op, point, 1);
   if (isOp(op, "attn.any"))
     return anyRowHolds(frame, operandOf(op, 0));
-  if (!isInDialect(op, "arith") && !isInDialect(op, "math"))
+  if (!isElementwise(op))
     return NO_VALUE;
   MlirValue compared = isOp(op, "arith.cmpi") ? compareColumns(frame, op, point) : NO_VALUE;
   if (isPresent(compared))
@@ -219,21 +225,34 @@ Axis rowAxisOf(Frame *frame, MlirValue value) {
   return dealAxis(1, 1, 0);
 }
 
+/// The product that gives `value`, or that adds to it where a branch gives it. Null if none does.
+static MlirOperation productOf(MlirValue value) {
+  enum { ACCUMULATOR = 2 };
+  if (isDefinedBy(value, "vector.contract"))
+    return definingOp(value);
+  for (MlirOpOperand use = mlirValueGetFirstUse(value); use.ptr && isDefinedBy(value, "scf.if");
+       use = mlirOpOperandGetNextUse(use))
+    if (isOp(mlirOpOperandGetOwner(use), "vector.contract") &&
+        mlirOpOperandGetOperandNumber(use) == ACCUMULATOR)
+      return mlirOpOperandGetOwner(use);
+  return NO_OP;
+}
+
 static bool findColumnAxis(Frame *frame, MlirValue value, Map *seen, Axis *axis, int *packLength) {
   if (isPresent(lookUpValue(seen, value)))
     return false;
   mapValue(seen, value, value);
-  MlirOperation op = definingOp(value);
-  if (isOp(op, "vector.contract")) {
-    const ProductLayout *product = &frame->lowering->layout.products[roleOf(op)];
+  MlirOperation contract = productOf(value);
+  if (contract.ptr) {
+    const ProductLayout *product = &frame->lowering->layout.products[roleOf(contract)];
     *axis = product->columns;
     // Scores are carried one by one: no instruction needs them in consecutive registers again.
-    *packLength = roleOf(op) == SCORE_PRODUCT ? 1 : product->laneColumns;
+    *packLength = roleOf(contract) == SCORE_PRODUCT ? 1 : product->laneColumns;
     return true;
   }
   Values sources = incomingValues(&frame->b, value);
-  if (isInDialect(op, "arith") || isInDialect(op, "math"))
-    sources = operandsOf(&frame->b, op);
+  if (isElementwise(definingOp(value)))
+    sources = operandsOf(&frame->b, definingOp(value));
   for (int i = 0; i < sources.count; i++)
     if (columnsOf(sources.items[i]) == columnsOf(value) &&
         findColumnAxis(frame, sources.items[i], seen, axis, packLength))

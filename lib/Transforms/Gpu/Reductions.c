@@ -124,8 +124,8 @@ MlirValue readTile(Frame *frame, MlirValue value, Tile *tile, Point point, int c
   return remember(frame, value, point, count, packOf(&frame->b, elements, count));
 }
 
-static bool hasKind(const Builder *b, MlirOperation reduction, const char *kind) {
-  return mlirAttributeEqual(attributeOf(reduction, "kind"), parseAttribute(b, kind));
+bool hasKind(const Builder *b, MlirOperation op, const char *kind) {
+  return mlirAttributeEqual(attributeOf(op, "kind"), parseAttribute(b, kind));
 }
 
 bool isRowSum(const Builder *b, MlirOperation op) {

@@ -9,6 +9,7 @@
 
 /// Does nothing if it has been lowered.
 void lowerReduction(Frame *frame, MlirOperation reduction);
+bool hasKind(const Builder *b, MlirOperation op, const char *kind);
 bool isRowSum(const Builder *b, MlirOperation op);
 /// `attn.any`, over the rows of the thread's wave.
 MlirValue anyRowHolds(Frame *frame, MlirValue condition);

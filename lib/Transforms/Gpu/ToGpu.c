@@ -5,7 +5,9 @@
 #include "Transforms/Blockwise/Tiles.h"
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Grid.h"
+#include "Transforms/Gpu/KeyLoops.h"
 #include "Transforms/Gpu/Products.h"
+#include "Transforms/Gpu/Reductions.h"
 #include "Transforms/Gpu/Signature.h"
 #include "Transforms/Gpu/Statements.h"
 #include "Transforms/Passes.h"
@@ -43,7 +45,8 @@ static void planProducts(Lowering *lowering, Ops products) {
     MlirOperation op = products.items[i];
     MlirValue right = operandOf(op, 1);
     if (roleOf(op) == PRODUCT_COUNT || operandOfType(elementTypeOf(right)) != tile->operand ||
-        !mlirTypeIsAF32(elementTypeOf(resultOf(op, 0)))) {
+        !mlirTypeIsAF32(elementTypeOf(resultOf(op, 0))) ||
+        !hasKind(&lowering->module, op, "#vector.kind<add>")) {
       refuse(lowering, op, "must be a matmul into f32, of the same type as the kernel's others");
       return;
     }
@@ -145,6 +148,7 @@ static void remarkOnSchedule(const Lowering *lowering) {
 
 static void lowerKernel(Lowering *lowering) {
   sinkVectors(lowering->arena, lowering->forall);
+  restoreKeyLoops(lowering->arena, lowering->forall);
   Ops products = collectOps(lowering->arena, lowering->forall, isProduct);
   if (products.count)
     planProducts(lowering, products);
