@@ -3,8 +3,8 @@
 #include "Transforms/Blockwise/Tiles.h"
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Memory.h"
-#include "Transforms/Gpu/Reductions.h"
 #include "Transforms/Gpu/Panels.h"
+#include "Transforms/Gpu/Reductions.h"
 #include "Transforms/Gpu/SliceBuffers.h"
 
 /// The right operand of one of the loop's two products.

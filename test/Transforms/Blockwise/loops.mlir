@@ -49,8 +49,9 @@ func.func @packed_heads(%q: tensor<2x20x3x64xf16>, %kv: !t) -> tensor<2x20x3x64x
 // Each key finds its own page, so a block may cross pages of any size.
 // CHECK-LABEL: func @paged
 // CHECK: %[[PAGE_SIZE:.*]] = arith.constant dense<48> : vector<32x1xi32>
-// CHECK: %[[ENTRY:.*]] = arith.divui %{{.*}}, %[[PAGE_SIZE]]
-// CHECK: attn.load_tile %{{.*}}[%{{.*}}, %[[ENTRY]]] where({{.*}} -> vector<32x1xi32>
+// CHECK: %[[PAGE:.*]] = arith.divui %{{.*}}, %[[PAGE_SIZE]]
+// CHECK: %[[ENTRY:.*]] = arith.minsi %[[PAGE]]
+// CHECK: attn.load_tile %{{.*}}[%{{.*}}, %[[ENTRY]]] {{.*}} -> vector<32x1xi32>
 func.func @paged(%q: !t, %kv: tensor<9x4x48x64xf16>, %lens: tensor<2xi32>, %table: tensor<2x5xi32>) -> !t {
   %out = attn.attention %q, %kv, %kv kv_lens(%lens : tensor<2xi32>) block_table(%table : tensor<2x5xi32>)
       : !t, tensor<9x4x48x64xf16>, tensor<9x4x48x64xf16> -> !t
