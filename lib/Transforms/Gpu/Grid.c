@@ -69,6 +69,21 @@ static MlirValue sectionSize(Lowering *lowering, Builder *b, MlirValue tiles) {
   return mulBy(b, perChiplet, chip->chiplets);
 }
 
+/// AMD GPUs count a grid in lanes, in 32 bits. A dynamic grid is checked at launch.
+static void checkGridSize(Lowering *lowering, const Bounds *bounds) {
+  double workgroups = 1;
+  for (int i = bounds->firstOfX; i < bounds->count; i++) {
+    int64_t bound = 0;
+    if (!matchInteger(bounds->values[i], &bound))
+      return;
+    workgroups *= (double)bound;
+  }
+  uint32_t limit = UINT32_MAX / (uint32_t)lowering->threads;
+  if (workgroups > limit)
+    refuse(lowering, lowering->forall, "needs %.0f workgroups, but a launch takes at most %u",
+           workgroups, limit);
+}
+
 void bindGridIndices(Lowering *lowering) {
   Frame *root = lowering->root;
   Builder *b = &root->b;
@@ -80,6 +95,7 @@ void bindGridIndices(Lowering *lowering) {
     return;
   }
   Bounds bounds = readBounds(lowering, b, root);
+  checkGridSize(lowering, &bounds);
   MlirValue *indices = ARENA_NEW(b->arena, MlirValue, bounds.count);
   int last = bounds.count - 1;
   if (bounds.firstOfX)
