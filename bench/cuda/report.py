@@ -5,6 +5,7 @@ from statistics import geometric_mean, median
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from bench.shapes import SHAPES, Shape
 from bench.tables import table
@@ -18,6 +19,7 @@ COLOURS = {
     "Flex": "#56b4e9",
     "Triton": "#999999",
 }
+BAR = 0.14
 PYTORCH = ("flash", "cuDNN", "efficient")
 Speeds = dict[Shape, dict[str, float]]
 
@@ -94,20 +96,16 @@ def draw(results: Json, path: Path) -> None:
     figure = Figure(figsize=(11, 7), layout="constrained")
     for axes, decode in zip(figure.subplots(2), (False, True), strict=True):
         speeds = _speeds(results, decode)
-        kernels = _kernels(speeds)
-        width = 0.85 / max(len(kernels), 1)
-        for number, kernel in enumerate(kernels):
-            shift = (number - (len(kernels) - 1) / 2) * width
-            places = [place + shift for place in range(len(speeds))]
-            heights = [row.get(kernel, 0) for row in speeds.values()]
-            axes.bar(places, heights, width, color=COLOURS[kernel], label=kernel)
+        for place, row in enumerate(speeds.values()):
+            places = [place + (number - (len(row) - 1) / 2) * BAR for number in range(len(row))]
+            axes.bar(places, list(row.values()), BAR, color=[COLOURS[kernel] for kernel in row])
         names = [shape.name.removeprefix("decode-") for shape in speeds]
         axes.set_xticks(range(len(speeds)), names, rotation=30, ha="right")
         axes.set_ylabel("decode, GB/s" if decode else "prefill, TFLOP/s")
         axes.spines[["top", "right"]].set_visible(False)
     title = f"{results['gpu']}, {results['element']}, measured"
-    handles = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*handles, title=title, loc="outside upper center", ncols=len(COLOURS))
+    handles = [Patch(color=colour, label=kernel) for kernel, colour in COLOURS.items()]
+    figure.legend(handles=handles, title=title, loc="outside upper center", ncols=len(COLOURS))
     # So that the same results give the same file.
     with mpl.rc_context({"svg.hashsalt": "attn", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None})

@@ -125,7 +125,7 @@ const Chip chips[] = {
      .ldsBytes = KIB(48), .unitLdsBytes = KIB(160),
      .tileRows = 128, .tileKeys = 64},
     {.name = "sm_90", NVIDIA, .units = 132, .matrixOps = hopperOps, .fp8 = OPERAND_FP8,
-     .ldsBytes = KIB(227), .unitLdsBytes = KIB(228), .loadBytesPerCycle = 32,
+     .ldsBytes = KIB(227), .unitLdsBytes = KIB(228),
      .tileRows = 128, .tileKeys = 128},
 };
 // clang-format on

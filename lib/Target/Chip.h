@@ -74,8 +74,7 @@ typedef struct Chip {
   int waveRegisters;   ///< The most that one wave can have.
   int ldsBytes;        ///< The most that one workgroup can have.
   int unitLdsBytes;
-  int loadBytesPerCycle; ///< What the cache gives a unit, where that decides between schedules.
-  int ldsArrays;         ///< In a unit, each with banks of its own.
+  int ldsArrays; ///< In a unit, each with banks of its own.
   int ldsReadBanks, ldsWriteBanks;
   int wideReadLanes[4];      ///< The LdsPhase of a 16-byte read, if its lanes are not consecutive.
   const MatrixOp *matrixOps; ///< Ends with a null name.

@@ -80,4 +80,5 @@ void estimateCycles(Candidate *c) {
   // A launch seldom has enough small workgroups to fill the SIMDs.
   if (waveCount(s) < SIMDS)
     s->cycles *= waveCount(s) == 1 ? 1.6 : 1.3;
+  s->cycles *= 1 + c->spilled;
 }

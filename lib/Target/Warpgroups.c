@@ -48,8 +48,9 @@ static int countLdsBytes(TileShape tile, const Schedule *s) {
 }
 
 /// A group of waves does one thing at a time, so only other groups overlap with it.
-static double estimateCycles(const Chip *chip, TileShape tile, const Schedule *s, int workgroups) {
+static double estimateCycles(TileShape tile, const Schedule *s, int workgroups) {
   const double cyclesPerScore = 0.09;
+  const double bytesPerCycle = 32;
   const double cyclesPerGroup = 40;
   const double latencyCycles = 300;
   const MatrixShape *shape = s->op->shape;
@@ -58,7 +59,7 @@ static double estimateCycles(const Chip *chip, TileShape tile, const Schedule *s
   double matrix =
       scores * width / (shape->rows * shape->columns * s->op->depth) * s->op->cycles / GROUP_WAVES;
   double vector = scores * cyclesPerScore;
-  double loads = tile.keys * width * operandBytes(tile.operand) / chip->loadBytesPerCycle;
+  double loads = tile.keys * width * operandBytes(tile.operand) / bytesPerCycle;
   double bound = fmax(fmax(matrix, vector), loads);
   double serial = fmax(matrix + vector, loads) + latencyCycles;
   double independent = workgroups * (s->isStaggered ? 2 : 1);
@@ -107,7 +108,7 @@ bool planWarpgroups(const Chip *chip, TileShape tile, const Options *options, Sc
                               chip->simdRegisters / registers / groups);
   workgroups = (int)minOf(workgroups, MAX_WORKGROUPS);
   schedule->wavesPerSimd = workgroups * groups;
-  schedule->cycles = estimateCycles(chip, tile, schedule, workgroups);
+  schedule->cycles = estimateCycles(tile, schedule, workgroups);
   int widest = (int)maxOf(tile.widths[SCORE_PRODUCT], tile.widths[VALUE_PRODUCT]);
   int staged = tile.keys * widest / 2 / (schedule->rowWaves * chip->waveSize);
   return choosePrefetch(options, registers + staged <= chip->simdRegisters / schedule->wavesPerSimd,
