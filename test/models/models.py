@@ -162,8 +162,8 @@ def llama(implementation):
     case = Case(
         Layers(transformers.LlamaModel(config)), (torch.randn(2, 40, 256),), "causal gqa", 2
     )
-    # In TOSA the mask is made with gathers, which hide its shape.
-    case.tosa_clauses = "mask gqa" if implementation == "sdpa" else "bias gqa"
+    # In TOSA a gather hides that the padding is constant.
+    case.tosa_clauses = "mask causal gqa" if implementation == "sdpa" else "bias gqa"
     return case
 
 
