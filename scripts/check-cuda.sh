@@ -12,7 +12,7 @@ fi
 for tool in memcheck racecheck; do
   echo "$tool:"
   # racecheck does not see what wgmma reads, so half of the cases run the code of sm_80.
-  "${sweep[@]}" --devices cuda,cuda:sm_80 --cases "${4:-0-99}" \
+  "${sweep[@]}" --devices cuda,cuda:sm_80 --cases "${4:-0-199}" \
     --under "compute-sanitizer --tool $tool --error-exitcode 1"
 done
 if "$1/bin/attn-gen" | "$1/bin/attn-run" - --device cuda | grep "kernels on sm_90" >/dev/null; then
