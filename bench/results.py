@@ -71,6 +71,10 @@ class Cell:
 
     @property
     def best_peer(self) -> float | None:
+        if (
+            "FAILED" in self.notes.values()
+        ):  # The other peer is no stand-in for the one that failed.
+            return None
         return min((cycles(self.stats[peer]) for peer in PEERS if peer in self.stats), default=None)
 
     @property

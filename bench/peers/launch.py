@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.data import Inputs, check
-from bench.tools import Json, cached, model_digest, run, tool
+from bench.tools import Failed, Json, Refused, cached, model_digest, run, tool
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,26 @@ def simulate(launch: Launch, *flags: object) -> None:
     run(tool("attn-sim"), launch.code_object, *sizes, *arguments, *flags)
 
 
+def _sample(launch: Launch, *flags: object) -> str | None:
+    """A peer that reads LDS before a wait covers its copy is still timed, since leaving out its
+    fastest kernel would flatter attn. Returns what the simulator reported."""
+    try:
+        simulate(launch, *flags)
+    except Failed as failure:
+        if "cannot sample" in str(failure):
+            raise Refused("cannot sample") from failure
+        if "missing wait: lane" not in str(failure):
+            raise
+        simulate(launch, *flags, "--no-checks")
+        return str(failure)
+    return None
+
+
 def _run_and_check(inputs: Inputs, chip: str, launches: list[Launch]) -> Json:
     path = inputs.directory / "stats.json"
     first, *rest = launches
-    simulate(first, "--stats", path, "--sample-columns" if rest else "--sample")
-    stats: Json = json.loads(path.read_text())
+    finding = _sample(first, "--stats", path, "--sample-columns" if rest else "--sample")
+    stats: Json = json.loads(path.read_text()) | ({"finding": finding} if finding else {})
     for launch in rest:
         simulate(launch, "--stats", path)
         more = json.loads(path.read_text())
