@@ -125,7 +125,7 @@ static void storeOutputs(Builder *b, const Attention *a, MlirValue out, Values s
   place.split = a->item.split;
   storeTile(b, out, problem->outputs[0], indicesOf(b, problem->queryDims, place),
             VALUES(rows->isStored, columns.exists));
-  for (int i = 1; i < problem->outputCount; i++)
+  for (int i = 1; i < problem->outputCount && i <= statistics.count; i++)
     storeTile(b, statistics.items[i - 1], problem->outputs[i],
               indicesOf(b, problem->lseDims, place), VALUES(rows->isStored));
 }

@@ -138,7 +138,7 @@ static void transposeBlock(Frame *frame, const MlirValue *rows, int count, MlirV
   if (count < perWord || width < perWord)
     perWord = 1;
   for (int column = 0; column < width; column += perWord) {
-    MlirValue words[MAX_PACK];
+    MlirValue words[MAX_PACK] = {0};
     for (int row = 0; row < count; row++)
       words[row] = unpack(b, perWord > 1 ? asWords(b, rows[row]) : rows[row], column / perWord);
     for (int row = 0; row < count; row += perWord)
@@ -157,7 +157,7 @@ static void transposeBlock(Frame *frame, const MlirValue *rows, int count, MlirV
 static void writeBlock(Frame *frame, const SliceLayout *layout, MlirValue base,
                        const MlirValue *rows, Point point) {
   int length = writeLength(layout);
-  MlirValue columns[MAX_PACK];
+  MlirValue columns[MAX_PACK] = {0};
   if (layout->form == BY_FEATURES)
     transposeBlock(frame, rows, length, columns);
   for (int i = 0; i < layout->features.run; i += layout->form == BY_FEATURES ? 1 : length) {
@@ -178,7 +178,7 @@ void writeSlice(Frame *frame, const SliceLayout *layout, MlirValue base, MlirVal
       Point point = {coordinateAt(keys, key), coordinateAt(features, feature)};
       Point source = point;
       source.column.offset += slice * layout->width;
-      MlirValue rows[MAX_PACK];
+      MlirValue rows[MAX_PACK] = {0};
       for (int i = 0; i < keys.run; i++, source.row.offset++)
         rows[i] = packAt(frame, block, source, features.run);
       writeBlock(frame, layout, base, rows, point);
