@@ -212,7 +212,7 @@ static void drawTuning(Draw *draw, const char *device) {
                   "key-waves=4 tile-rows=16", "dim-waves=2",
                   "dim-waves=2 key-waves=2 lds-buffers=2 tile-keys=32",
                   "matrix-size=16 tile-rows=48 tile-keys=48", "waves=1 tile-rows=16",
-                  "longest-first=false"));
+                  "longest-first=false", "overlap=both key-waves=2 tile-keys=64"));
     return;
   }
   if (draw->dHead <= 128 && draw->dValue <= 128) {
@@ -226,6 +226,8 @@ static void drawTuning(Draw *draw, const char *device) {
     return;
   if (draw->dHead <= 64 && draw->dValue <= 64)
     tuneSometimes(draw, "lds-buffers", between(draw, 1, 2));
+  if (draw->dHead <= 64 && draw->dValue <= 64 && chance(draw, 50))
+    ADD(draw, options, " overlap=%s", PICK_WORD(draw, "none", "values", "both", "both"));
   tuneSometimes(draw, "k-prefetch", between(draw, 0, 2));
   tuneSometimes(draw, "v-prefetch", between(draw, 0, 2));
 }

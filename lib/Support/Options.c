@@ -63,6 +63,8 @@ static const OptionRow rows[] = {
      "Steps by which loads of k run ahead of LDS", NUMBER(0, 4)},
     {"v-prefetch", OPTIONS_DISTRIBUTION, AT(vPrefetch),
      "Steps by which loads of v run ahead of LDS", NUMBER(0, 4)},
+    {"overlap", OPTIONS_DISTRIBUTION, AT(overlap),
+     "The products that a wave's own softmax runs beside", CHOICE("auto|none|values|both", "auto")},
     {"ping-pong", OPTIONS_DISTRIBUTION, AT(pingPong), "Run two groups of waves half a step apart",
      SWITCH},
     {"longest-first", OPTIONS_DISTRIBUTION, AT(longestFirst),

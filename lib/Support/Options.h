@@ -10,6 +10,8 @@
 
 typedef enum GuardMode { GUARDS_AUTO, GUARDS_ALWAYS, GUARDS_NEVER } GuardMode;
 typedef enum ExpForm { EXP_AUTO, EXP_EXACT, EXP_FUSED } ExpForm;
+/// The products of its own that a wave deals its softmax out beside.
+typedef enum Overlap { OVERLAP_AUTO, OVERLAP_NONE, OVERLAP_VALUES, OVERLAP_BOTH } Overlap;
 typedef enum BinaryFormat { FORMAT_BINARY, FORMAT_ASM, FORMAT_LLVM, FORMAT_MLIR } BinaryFormat;
 
 /// A number that the user left to the compiler.
@@ -32,6 +34,7 @@ typedef struct Options {
   int waves, keyWaves, dimWaves;
   int matrixSize;
   int ldsBuffers, kPrefetch, vPrefetch;
+  Overlap overlap;
   int pingPong;     ///< 0 or 1.
   int longestFirst; ///< 0 or 1.
 

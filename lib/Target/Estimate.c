@@ -16,11 +16,12 @@ int estimateRegisters(const Candidate *c) {
   int out = laneElements(c, c->tile.widths[VALUE_PRODUCT], s->dimWaves);
   int scores = laneElements(c, c->tile.keys, s->keyWaves);
   int weights = c->tile.loadsPerScore ? scores * 3 / 2 : scores / 8;
+  int nextScores = s->overlap == OVERLAP_BOTH ? scores * 5 / 4 : 0;
   int operands = s->op->shape->family == FAMILY_FMA ? 48 : 32 * (copies - 1);
   int64_t slice = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
   int64_t inFlight = maxOf(maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]), 1);
   int staged = (int)(slice * inFlight / c->threads / 4);
-  return queries + out + scores + weights + operands + staged + SPARE_REGISTERS;
+  return queries + out + scores + weights + nextScores + operands + staged + SPARE_REGISTERS;
 }
 
 /// The cycles for which one block keeps each of a compute unit's resources busy.
@@ -50,6 +51,31 @@ static Demand demandOf(const Candidate *c) {
                   .cache = blockBytes / CACHE_BYTES_PER_CYCLE};
 }
 
+static int residentWorkgroups(const Candidate *c) {
+  return (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
+                    c->chip->simdRegisters / c->registers * SIMDS / waveCount(&c->schedule));
+}
+
+static double residentWaves(const Candidate *c) {
+  return (double)residentWorkgroups(c) * waveCount(&c->schedule) / SIMDS;
+}
+
+/// A wave issues in order, so while it waits for the matrix core its softmax waits too. That costs
+/// little until the softmax takes about as long as the products.
+Overlap chooseOverlap(Candidate c) {
+  Demand demand = demandOf(&c);
+  if (c.chip->waveSize != 64 || exchanges(&c.schedule) ||
+      demand.vector < fmax(0.9 * demand.matrix, fmax(demand.lds, demand.cache)))
+    return OVERLAP_VALUES;
+  c.registers = estimateRegisters(&c);
+  // With enough waves, some multiply while the others keep the vector port busy.
+  if (residentWaves(&c) >= 3)
+    return demand.vector > 1.5 * demand.matrix ? OVERLAP_NONE : OVERLAP_VALUES;
+  c.schedule.overlap = OVERLAP_BOTH;
+  bool fits = estimateRegisters(&c) <= VECTOR_REGISTERS;
+  return fits && canRunScoresAhead(&c) ? OVERLAP_BOTH : OVERLAP_VALUES;
+}
+
 /// The busiest resource sets the pace. The others hide behind it as far as there are other waves
 /// to run, and better if those are not held up by the same barriers.
 void estimateCycles(Candidate *c) {
@@ -58,9 +84,8 @@ void estimateCycles(Candidate *c) {
   Demand demand = demandOf(c);
   int barriers = s->ldsBuffers == 2 ? 1 : s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
   barriers += (s->dimWaves > 1) + 2 * (s->keyWaves > 1);
-  int workgroups = (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
-                              c->chip->simdRegisters / c->registers * SIMDS / waveCount(s));
-  double resident = (double)workgroups * waveCount(s) / SIMDS;
+  int workgroups = residentWorkgroups(c);
+  double resident = residentWaves(c);
   s->wavesPerSimd = (int)minOf(maxOf((int64_t)resident, 1), 2);
   double busy = c->chip->overlapsMatrixAndVector ? fmax(demand.matrix, demand.vector)
                                                  : demand.matrix + demand.vector;
@@ -72,6 +97,8 @@ void estimateCycles(Candidate *c) {
       !readsTransposed(c->chip, c->tile.operand))
     serial += 4 * BARRIER_CYCLES;
   double overlap = (resident >= 3 ? 2.2 : resident) * (workgroups > 1 ? 2 : 1);
+  if (s->overlap == OVERLAP_NONE && resident >= 3)
+    overlap *= 2;
   s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
   if (c->registers > VECTOR_REGISTERS)
     s->cycles *= 1.5;

@@ -28,9 +28,14 @@ static inline int sliceBytes(const Candidate *c, ProductRole role) {
 
 static inline bool exchanges(const Schedule *s) { return s->dimWaves > 1 || s->keyWaves > 1; }
 
+static inline bool canRunScoresAhead(const Candidate *c) {
+  return c->schedule.dimWaves == 1 && !c->tile.hasDependentScores;
+}
+
 /// What a lane holds of a tile with this many columns, shared by this many waves.
 int laneElements(const Candidate *c, int columns, int columnWaves);
 int estimateRegisters(const Candidate *c);
+Overlap chooseOverlap(Candidate c);
 /// Sets the schedule's `cycles` and `wavesPerSimd`.
 void estimateCycles(Candidate *c);
 

@@ -6,7 +6,6 @@
 #include "Target/Warpgroups.h"
 
 enum {
-
   MAX_THREADS = 1024,
   MAX_WAVES = 16,
   SLICE_BYTES = KIB(16),
@@ -86,8 +85,13 @@ static bool fitsChip(Candidate *c) {
   }
   if (s->isPingPong && !chip->hasCountedBarriers)
     return fail(c->why, "ping-pong needs barriers that waves may reach at different places");
+  if (s->isPingPong && s->overlap != OVERLAP_AUTO && s->overlap != OVERLAP_NONE)
+    return fail(c->why, "ping-pong needs overlap=none");
   if (s->isPingPong && (s->ldsBuffers < 2 || s->rowWaves < 2 || s->exchangeRegisters))
     return fail(c->why, "ping-pong needs lds-buffers=2, and two or more waves, all along rows");
+  if (s->overlap == OVERLAP_BOTH && !canRunScoresAhead(c))
+    return fail(c->why, "overlap=both needs dim-waves=1, and a product with k that takes only k "
+                        "from its loop");
   int64_t stagedBytes = maxOf(sliceBytes(c, SCORE_PRODUCT), sliceBytes(c, VALUE_PRODUCT));
   if (s->ldsBuffers == 2)
     stagedBytes = (int64_t)sliceBytes(c, SCORE_PRODUCT) * s->slices[SCORE_PRODUCT] +
@@ -96,6 +100,8 @@ static bool fitsChip(Candidate *c) {
   if (c->ldsBytes > chip->ldsBytes)
     return fail(c->why, "it needs %d bytes of LDS, and a workgroup has %d", c->ldsBytes,
                 chip->ldsBytes);
+  if (s->overlap == OVERLAP_AUTO)
+    s->overlap = s->isPingPong ? OVERLAP_NONE : chooseOverlap(*c);
   c->registers = estimateRegisters(c);
   int available =
       (int)minOf(chip->waveRegisters, chip->simdRegisters / ceilDiv(waveCount(s), SIMDS));
@@ -143,6 +149,7 @@ static void consider(Search *search, Schedule schedule) {
     return;
   schedule.prefetch[SCORE_PRODUCT] = options->kPrefetch;
   schedule.prefetch[VALUE_PRODUCT] = options->vPrefetch;
+  schedule.overlap = options->overlap;
   schedule.isPingPong = options->pingPong == 1;
   schedule.ldsBuffers = optionOr(options->ldsBuffers, schedule.isPingPong ? 2 : 1);
   AttnError why;

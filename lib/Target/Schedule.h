@@ -13,6 +13,8 @@ typedef struct TileShape {
   int widths[PRODUCT_COUNT]; ///< Of the blocks of k and v.
   Operand operand;
   bool loadsPerScore; ///< A bias, a mask or a table: that takes registers beside the scores.
+  /// The product with k takes more than k from its loop, so it cannot run a block ahead.
+  bool hasDependentScores;
 } TileShape;
 
 typedef struct Schedule {
@@ -25,6 +27,9 @@ typedef struct Schedule {
   /// With 1, slices take turns in two buffers and each step has a barrier. With 2, every slice of a
   /// block has two buffers of its own, and a block has one barrier.
   int ldsBuffers;
+  /// With both, the scores are a block ahead: the next block's product with k runs beside this
+  /// block's softmax.
+  Overlap overlap;
   /// The later half of the waves runs one phase behind, so that on each SIMD one wave multiplies
   /// while the other does the softmax.
   bool isPingPong;

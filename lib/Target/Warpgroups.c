@@ -71,6 +71,8 @@ static bool chooseBuffering(const Options *options, Schedule *s, AttnError *why)
   bool canStagger = s->rowWaves >= 2 * GROUP_WAVES && options->ldsBuffers != 1;
   if (options->pingPong == 1 && !canStagger)
     return fail(why, "ping-pong needs lds-buffers=2, and eight or more waves");
+  if (options->overlap != OVERLAP_AUTO)
+    return fail(why, "overlap needs matrix-size=16: only ping-pong overlaps a wgmma");
   s->slices[SCORE_PRODUCT] = s->slices[VALUE_PRODUCT] = 1;
   s->isPingPong = false;
   s->isStaggered = canStagger && options->pingPong != 0;

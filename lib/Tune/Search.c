@@ -26,6 +26,7 @@ static const char *const axes[][MAX_CHOICES] = {
     {"", "lds-buffers=1", "lds-buffers=2", "lds-buffers=3"},
     {"", "k-prefetch=0", "k-prefetch=1", "k-prefetch=2"},
     {"", "v-prefetch=0", "v-prefetch=1", "v-prefetch=2"},
+    {"", "overlap=none", "overlap=values", "overlap=both"},
     {"", "ping-pong=false", "ping-pong=true"},
     {"", "rescale-threshold=0"},
     {"", "longest-first=false", "longest-first=true"},

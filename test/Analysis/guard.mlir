@@ -10,7 +10,7 @@
 // CHECK-LABEL: func @mask
 // CHECK: %[[LOWEST:.*]] = arith.constant {attn.guard} dense<-3.40282347E+38>
 // CHECK-NOT: attn.guard
-// CHECK: %[[STATE:.*]]:3 = scf.for {{.*}} iter_args(%{{.*}} = %[[LOWEST]],
+// CHECK: scf.for {{.*}} iter_args(%{{.*}} = %[[LOWEST]],
 // CHECK-NOT: attn.guard
 // CHECK: {{^      }$}}
 // CHECK: %[[EMPTY:.*]] = arith.cmpf oeq, {{.*}} {attn.guard}

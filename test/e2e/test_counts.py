@@ -28,9 +28,9 @@ def assembly(chip, settings, options=""):
 @pytest.mark.parametrize(
     ("chip", "element", "wave_size", "most"),
     [
-        ("gfx942", "f16", 64, 5.0),
-        ("gfx942", "bf16", 64, 5.0),
-        ("gfx950", "f16", 64, 4.5),
+        ("gfx942", "f16", 64, 4.85),
+        ("gfx942", "bf16", 64, 4.85),
+        ("gfx950", "f16", 64, 4.3),
         ("gfx1201", "f16", 32, 5.5),
     ],
 )

@@ -50,6 +50,22 @@ def test_a_chip_refuses_a_product_that_does_not_add(tmp_path):
     assert "must be a matmul" in Runner("sim:gfx942", tmp_path).refusal(edited, inputs)
 
 
+def test_scores_that_depend_on_their_loop_are_not_computed_early(tmp_path):
+    """Unedited, gfx950 would compute this problem's scores a block ahead."""
+    q, k, v = (normal(1, 1, 256, 128, seed=seed) for seed in range(3))
+    blockwise = succeed("attn-opt", "--attn-to-blockwise=chip=gfx950", stdin=describe(q, k, v, {}))
+    edited, edits = re.subn(
+        r"(%\w+ = vector.contract .*} )(%\w+)(, .* : (vector<128x128xf16>), vector<64x128xf16>)",
+        r"%twice = arith.addf \2, \2 : \4\n\1%twice\3",
+        blockwise,
+    )
+    assert edits == 1
+    runner, inputs = Runner("sim:gfx950", tmp_path), (q, k, v)
+    out, _ = runner.run(edited, inputs)
+    np.testing.assert_allclose(out, formula.attention(2 * q, k, v)[0], atol=4e-3)
+    assert "takes only k from its loop" in runner.refusal(edited, inputs, "--options=overlap=both")
+
+
 def test_a_kernel_of_one_work_item_survives_canonicalisation(compiled):
     inputs, mlir = problem(16)
     blockwise = succeed("attn-opt", "--attn-to-blockwise", "--canonicalize", "--cse", stdin=mlir)

@@ -123,6 +123,31 @@ def test_k_and_v_stay_in_step_at_any_prefetch_depth(runner, buffers, k_depth, v_
     runner.matches_formula(q, k, v, causal=True, align="bottom_right", options=options)
 
 
+@pytest.mark.always()
+@pytest.mark.parametrize(
+    ("settings", "options"),
+    [
+        ("n_ctx=300 causal window_left=130", "tile-keys=32"),
+        ("n_ctx=300 causal window_left=130", "tile-keys=32 lds-buffers=2 k-prefetch=2"),
+        (
+            "n_ctx=200 causal page_size=48 align=bottom_right",
+            "tile-keys=32 k-prefetch=0 v-prefetch=2",
+        ),
+        ("batch_size=4 n_ctx=70 kv_lens kv_starts split_kv=3", "tile-keys=32 v-prefetch=0"),
+        ("n_ctx=150 d_head=128 d_value=32", "tile-rows=16 tile-keys=32 waves=1"),
+    ],
+)
+def test_overlap_changes_no_bit(runner, settings, options):
+    """With `both`, the scores of one loop's first block come from the loop before."""
+    fixed = "matrix-size=16 key-waves=1 dim-waves=1"
+    none, *others = (
+        runner.verify(settings, "--options", f"{options} {fixed} overlap={overlap}")
+        for overlap in ("none", "values", "both")
+    )
+    for other in others:
+        np.testing.assert_equal(other, none)
+
+
 @pytest.mark.parametrize("splits", [1, 4])
 def test_a_sink_is_counted_once(runner, splits):
     q, k, v = np.zeros((1, 1, 1, 64)), normal(1, 1, 256, 64), np.ones((1, 1, 256, 64))

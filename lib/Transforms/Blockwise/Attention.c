@@ -103,16 +103,13 @@ static Softmax foldKeys(Builder *b, const Attention *a, Softmax state) {
   for (int i = 0; i < COUNT_OF(parts); i++) {
     if (isKnownEmpty(parts[i].begin, parts[i].end))
       continue;
-    Loop loop =
-        beginFor(b, parts[i].begin, parts[i].end, step, VALUES(state.max, state.sum, state.out));
+    Loop loop = beginFor(b, parts[i].begin, parts[i].end, step, packSoftmax(b, state));
     if (!isFirst)
       setAttribute(loop.op, CONTINUES_ATTRIBUTE, unitAttribute(b));
     isFirst = false;
-    const MlirValue *carried = loop.carried.items;
-    state = (Softmax){carried[0], carried[1], carried[2]};
+    state = unpackSoftmax(state, loop.carried.items);
     state = foldBlock(&loop.body, a, state, loop.index, parts[i].edges);
-    carried = endFor(&loop, VALUES(state.max, state.sum, state.out)).items;
-    state = (Softmax){carried[0], carried[1], carried[2]};
+    state = unpackSoftmax(state, endFor(&loop, packSoftmax(b, state)).items);
   }
   return state;
 }
@@ -157,6 +154,8 @@ MlirOperation emitAttentionKernel(Builder *host, const Problem *problem, const T
 
   MlirType outType = tileType(f32Type(b), tiling->rows, tiling->valueWidth);
   Softmax state = beginSoftmax(b, rule->guards, outType, a.item.hasKeys);
+  if (rule->threshold)
+    state.limit = constFloat(b, typeOf(state.max), -INFINITY);
   Totals totals = endSoftmax(b, rule, foldKeys(b, &a, state));
   MlirValue isLive = isPresent(problem->qLens) ? a.item.rows.isLive : NO_VALUE;
   totals.isEmpty = findEmptyRows(b, rule->guards, totals.sum, isLive);

@@ -31,7 +31,7 @@ MlirValue expOf(Builder *b, MlirValue x) { return exp2Of(b, scaleBy(b, x, LOG2_E
 Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasKeys) {
   MlirType rowType = tileType(f32Type(b), mlirShapedTypeGetDimSize(outType, 0), 1);
   Builder guard = guardBuilder(b);
-  Softmax state;
+  Softmax state = {0};
   state.max = guards.finiteStart ? constFloat(&guard, rowType, -FLT_MAX)
                                  : constFloat(b, rowType, -INFINITY);
   state.sum = constZero(b, rowType);
@@ -42,6 +42,18 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
   }
   state.out = constZero(b, outType);
   return state;
+}
+
+Values packSoftmax(const Builder *b, Softmax state) {
+  return joinValues(b, VALUES(state.max, state.sum, state.out), VALUES(state.limit));
+}
+
+Softmax unpackSoftmax(Softmax like, const MlirValue *parts) {
+  MlirValue *fields[] = {&like.max, &like.sum, &like.out, &like.limit};
+  for (int i = 0; i < COUNT_OF(fields); i++)
+    if (isPresent(*fields[i]))
+      *fields[i] = *parts++;
+  return like;
 }
 
 /// What the fused forms subtract from `s * c`.
@@ -78,6 +90,17 @@ static MlirValue decay(Builder *b, const SoftmaxRule *rule, MlirValue oldMax, Ml
   return exp2Of(b, fall);
 }
 
+/// Beside a large maximum the threshold is lost in rounding, so every block reaches the limit.
+static MlirValue limitFor(Builder *b, const SoftmaxRule *rule, MlirValue max) {
+  MlirValue unscaled = scaleBy(b, max, rule->form == EXP_FUSED ? 1 / log2Scale(rule) : 1);
+  MlirValue limit =
+      addf(b, unscaled, constFloat(b, typeOf(max), rule->threshold / log2Scale(rule)));
+  if (rule->form == EXP_FUSED)
+    return limit;
+  MlirValue large = isLarge(b, rule, max);
+  return choose(b, large, constFloat(b, typeOf(max), -INFINITY), limit);
+}
+
 /// A block, ready for the exponent `scores * c - shift`. Only the auto form has a `shift`.
 typedef struct Centred {
   Softmax state;
@@ -89,7 +112,10 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
   MlirValue factor = decay(b, rule, old.max, max);
   Centred block = {.state.max = max, .scores = scores};
   block.state.sum = mulf(b, old.sum, factor);
-  block.state.out = mulf(b, old.out, factor);
+  if (isPresent(old.out))
+    block.state.out = mulf(b, old.out, factor);
+  if (rule->threshold)
+    block.state.limit = limitFor(b, rule, max);
   if (rule->form == EXP_AUTO) {
     MlirValue large = isLarge(b, rule, max);
     MlirValue zero = constZero(b, typeOf(max));
@@ -104,19 +130,9 @@ static MlirValue raisedMax(Builder *b, const SoftmaxRule *rule, MlirValue max, M
   return maxnumf(b, max, scaleBy(b, blockMax, rule->form == EXP_FUSED ? log2Scale(rule) : 1));
 }
 
-static MlirValue mustRescale(Builder *b, const SoftmaxRule *rule, MlirValue max,
-                             MlirValue blockMax) {
-  MlirValue unscaled = scaleBy(b, max, rule->form == EXP_FUSED ? 1 / log2Scale(rule) : 1);
-  MlirValue limit =
-      addf(b, unscaled, constFloat(b, typeOf(max), rule->threshold / log2Scale(rule)));
-  MlirValue hasGrown = cmpf(b, FLOAT_GT, blockMax, limit);
-  return rule->form == EXP_FUSED ? hasGrown : ori(b, hasGrown, isLarge(b, rule, max));
-}
-
 static Values changingValues(const Builder *b, Centred block) {
   MlirValue scores = isPresent(block.shift) ? block.scores : NO_VALUE;
-  return joinValues(b, VALUES(block.state.max, block.state.sum, block.state.out),
-                    VALUES(scores, block.shift));
+  return joinValues(b, packSoftmax(b, block.state), VALUES(scores, block.shift));
 }
 
 /// Rows that need no rescaling pass through the branch unchanged, so no row's bits depend on
@@ -127,18 +143,18 @@ static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, M
   if (rule->form == EXP_AUTO)
     block.shift = shiftFor(b, rule, old.max);
   Values unchanged = changingValues(b, block);
-  MlirValue must = mustRescale(b, rule, old.max, blockMax);
+  MlirValue must = cmpf(b, FLOAT_GE, blockMax, old.limit);
   Branch branch = beginIf(b, anyRow(b, must), typesOf(b, unchanged));
   Builder *then = &branch.then;
   MlirValue max = choose(then, must, raisedMax(then, rule, old.max, blockMax), old.max);
   yield(then, changingValues(b, rescale(then, rule, old, max, scores)));
   yield(&branch.otherwise, unchanged);
 
-  const MlirValue *results = resultsOf(b, branch.op).items;
-  block.state = (Softmax){results[0], results[1], results[2]};
+  Values results = resultsOf(b, branch.op);
+  block.state = unpackSoftmax(old, results.items);
   if (rule->form == EXP_AUTO) {
-    block.scores = results[3];
-    block.shift = results[4];
+    block.scores = results.items[results.count - 2];
+    block.shift = results.items[results.count - 1];
   }
   return block;
 }

@@ -22,9 +22,10 @@ typedef struct SoftmaxRule {
   Guards guards;
 } SoftmaxRule;
 
-/// What the key loops carry: two Mx1 tiles and the MxN output, none of them normalised.
+/// What the key loops carry: the MxN output and Mx1 tiles, none of them normalised.
 typedef struct Softmax {
   MlirValue max, sum, out;
+  MlirValue limit; ///< With lazy rescaling, the lowest score that calls for it.
 } Softmax;
 
 /// Sums over a row's keys of `exp(s - max)` and, once multiplied by `outFactor`, of that times v.
@@ -41,6 +42,9 @@ typedef struct Normalised {
 /// With no keys at all nothing is masked, so there is no guard: a sum that starts at 1 gives the
 /// output 0 / 1 and the LSE -inf + ln 1. `hasKeys` is an i1, or null for true.
 Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasKeys);
+/// The parts that are present, for a loop or a branch to carry; and a state like `like` from them.
+Values packSoftmax(const Builder *b, Softmax state);
+Softmax unpackSoftmax(Softmax like, const MlirValue *parts);
 /// Folds one block into the state. `values` may be null, to keep only the statistics.
 Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
                     MlirValue values);

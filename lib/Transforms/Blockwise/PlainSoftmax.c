@@ -39,12 +39,12 @@ static Block beginBlocks(Builder *b, const RowTile *tile, Values initial) {
 
 static Totals findTotals(Builder *b, const RowTile *tile, const SoftmaxRule *rule) {
   Softmax state = beginSoftmax(b, rule->guards, tileType(f32Type(b), tile->rows, 1), NO_VALUE);
-  Block block = beginBlocks(b, tile, VALUES(state.max, state.sum));
-  const MlirValue *carried = block.loop.carried.items;
-  Softmax next = softmaxStep(&block.loop.body, rule, (Softmax){carried[0], carried[1], state.out},
-                             block.scores, NO_VALUE);
-  carried = endFor(&block.loop, VALUES(next.max, next.sum)).items;
-  return endSoftmax(b, rule, (Softmax){carried[0], carried[1], state.out});
+  state.out = NO_VALUE;
+  Block block = beginBlocks(b, tile, packSoftmax(b, state));
+  state = unpackSoftmax(state, block.loop.carried.items);
+  state = softmaxStep(&block.loop.body, rule, state, block.scores, NO_VALUE);
+  state = unpackSoftmax(state, endFor(&block.loop, packSoftmax(b, state)).items);
+  return endSoftmax(b, rule, state);
 }
 
 static void storeProbabilities(Builder *b, const RowTile *tile, Totals totals, Guards guards) {

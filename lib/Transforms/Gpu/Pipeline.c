@@ -1,21 +1,13 @@
 #include "Transforms/Gpu/Pipeline.h"
 
-#include "Transforms/Blockwise/Tiles.h"
 #include "Transforms/Gpu/Elements.h"
 #include "Transforms/Gpu/Memory.h"
 #include "Transforms/Gpu/Panels.h"
-#include "Transforms/Gpu/Reductions.h"
 #include "Transforms/Gpu/SliceBuffers.h"
-
-/// The right operand of one of the loop's two products.
-typedef struct StreamOps {
-  MlirOperation contract;
-  MlirOperation load;
-  MlirOperation indexLoad; ///< What the load's address waits for, such as a block table; or null.
-} StreamOps;
+#include "Transforms/Gpu/Streams.h"
 
 typedef struct Stream {
-  StreamOps ops;
+  const StreamOps *ops; ///< In the pipeline's current loop.
   SliceLayout layout;
   bool isCopied; ///< Straight to LDS, one step ahead, and not through registers.
 } Stream;
@@ -29,96 +21,13 @@ typedef struct Step {
 
 struct Pipeline {
   Lowering *lowering;
-  MlirOperation loop;
+  KeyLoop loop;
   Stream streams[PRODUCT_COUNT];
   Step *steps;
   int stepCount;
   SliceBuffers *buffers;
+  Tile *scores; ///< Those of the coming iteration, if they are a block ahead.
 };
-
-static MlirValue blockOf(const Stream *stream) { return operandOf(stream->ops.contract, 1); }
-
-static MlirValue queriesOf(const Stream *streams) {
-  return operandOf(streams[SCORE_PRODUCT].ops.contract, 0);
-}
-
-static bool isIn(MlirOperation loop, MlirValue value) {
-  return definingBlock(value).ptr == bodyOf(loop, 0).ptr;
-}
-
-/// The first load of a tile with this many columns that `value` is computed from in the loop.
-static MlirOperation findLoad(MlirOperation loop, MlirValue value, int columns) {
-  MlirOperation op = definingOp(value);
-  if (!op.ptr || !isIn(loop, value) || rowsOf(value) == 1)
-    return NO_OP;
-  if (isOp(op, "attn.load_tile") && columnsOf(value) == columns)
-    return op;
-  MlirOperation load = NO_OP;
-  for (int i = 0; i < operandCount(op) && !load.ptr && !isOp(op, "vector.contract"); i++)
-    load = findLoad(loop, operandOf(op, i), columns);
-  return load;
-}
-
-static bool isStore(MlirOperation op) { return isOp(op, "attn.store_tile"); }
-
-/// Returns how many products the loop has, after refusing any that cannot be pipelined.
-static int findStreams(Lowering *lowering, MlirOperation loop, Stream *streams) {
-  int count = 0;
-  FOR_EACH_OP(op, bodyOf(loop, 0)) {
-    if (!isOp(op, "vector.contract"))
-      continue;
-    if (count == PRODUCT_COUNT || (int)roleOf(op) != count) {
-      refuse(lowering, op, "is out of place: a key loop has a product with k, then one with v");
-      return 0;
-    }
-    Stream *stream = &streams[count++];
-    stream->ops.contract = op;
-    stream->ops.load = findLoad(loop, blockOf(stream), columnsOf(blockOf(stream)));
-    if (!stream->ops.load.ptr || !hasMasks(stream->ops.load)) {
-      refuse(lowering, op, "needs its right operand from a masked attn.load_tile in the same loop");
-      return 0;
-    }
-    stream->ops.indexLoad = findLoad(loop, resultOf(stream->ops.load, 0), 1);
-  }
-  if (count == 1 || (count && collectOps(lowering->arena, loop, isStore).count))
-    refuse(lowering, loop,
-           "must have both products and no store, since its loads are issued early");
-  else if (count && usesWarpgroups(&lowering->schedule) && isIn(loop, queriesOf(streams)))
-    refuse(lowering, loop, "must not compute its queries, unless matrix-size is 16");
-  return count;
-}
-
-/// Whether two loops compute a value from their induction variables in the same way.
-static bool areAlike(MlirOperation loop, MlirValue value, MlirOperation otherLoop,
-                     MlirValue other) {
-  if (!isIn(loop, value) || !isIn(otherLoop, other))
-    return isSame(value, other);
-  MlirOperation op = definingOp(value);
-  MlirOperation otherOp = definingOp(other);
-  if (!op.ptr || !otherOp.ptr)
-    return !op.ptr && !otherOp.ptr && mlirBlockArgumentGetArgNumber(value) == 0 &&
-           mlirBlockArgumentGetArgNumber(other) == 0;
-  if (!haveSameNameAndAttributes(op, otherOp) || operandCount(op) != operandCount(otherOp) ||
-      !mlirTypeEqual(typeOf(value), typeOf(other)) || mlirOperationGetNumRegions(op) > 0)
-    return false;
-  for (int i = 0; i < operandCount(op); i++)
-    if (!areAlike(loop, operandOf(op, i), otherLoop, operandOf(otherOp, i)))
-      return false;
-  return true;
-}
-
-static bool continues(const Pipeline *previous, MlirOperation loop, const Stream *streams) {
-  if (!previous || !hasAttribute(loop, CONTINUES_ATTRIBUTE) ||
-      !isSame(operandOf(previous->loop, 1), operandOf(loop, 0)) ||
-      !isSame(operandOf(previous->loop, 2), operandOf(loop, 2)))
-    return false;
-  if (previous->lowering->queryBuffer && !isSame(queriesOf(previous->streams), queriesOf(streams)))
-    return false;
-  for (int role = 0; role < PRODUCT_COUNT; role++)
-    if (!areAlike(previous->loop, blockOf(&previous->streams[role]), loop, blockOf(&streams[role])))
-      return false;
-  return true;
-}
 
 /// A point in the stream: `position` steps after the start of the iteration with this `index`.
 typedef struct Moment {
@@ -126,11 +35,14 @@ typedef struct Moment {
   Frame *frame; ///< Where code goes: the loop's body, or before the loop.
   MlirValue index;
   int position;
+  bool isRunIn; ///< In the iteration before the first, which has early scores and no v.
 } Moment;
 
 /// Evaluates the loop's body as of a later iteration.
-static Frame *lookAhead(const Moment *now, int iterations) {
-  MlirOperation loop = now->pipeline->loop;
+static Frame *lookAhead(const Moment *now, ProductRole role, int iterations) {
+  bool isAhead = role == SCORE_PRODUCT && now->pipeline->lowering->schedule.overlap == OVERLAP_BOTH;
+  iterations += isAhead - now->isRunIn;
+  MlirOperation loop = now->pipeline->loop.op;
   Frame *outer = now->frame->source.ptr == bodyOf(loop, 0).ptr ? now->frame->parent : now->frame;
   Frame *frame = newFrame(outer, bodyOf(loop, 0), now->frame->b);
   Builder *b = &frame->b;
@@ -141,8 +53,8 @@ static Frame *lookAhead(const Moment *now, int iterations) {
 
 static void fetchIndices(const Moment *now, Step *step, int iterations) {
   const Stream *stream = &now->pipeline->streams[step->role];
-  if (stream->ops.indexLoad.ptr)
-    step->indices = fetchEarly(lookAhead(now, iterations), stream->ops.indexLoad,
+  if (stream->ops->indexLoad.ptr)
+    step->indices = fetchEarly(lookAhead(now, step->role, iterations), stream->ops->indexLoad,
                                stream->layout.keys, dealAxis(1, 1, 0), 0);
 }
 
@@ -165,13 +77,13 @@ static void fetchSlice(const Moment *now, int position, MlirValue base) {
   Pipeline *pipeline = now->pipeline;
   Step *step = stepAt(pipeline, position);
   const Stream *stream = streamAt(pipeline, position);
-  Frame *frame = lookAhead(now, position / pipeline->stepCount);
-  if (stream->ops.indexLoad.ptr)
-    useFetched(frame, stream->ops.indexLoad, step->indices);
+  Frame *frame = lookAhead(now, step->role, position / pipeline->stepCount);
+  if (stream->ops->indexLoad.ptr)
+    useFetched(frame, stream->ops->indexLoad, step->indices);
   if (stream->isCopied)
-    copySlice(frame, &stream->layout, base, blockOf(stream), step->slice);
+    copySlice(frame, &stream->layout, base, stream->ops->block, step->slice);
   else
-    step->data = fetchEarly(frame, stream->ops.load, stream->layout.keys, stream->layout.features,
+    step->data = fetchEarly(frame, stream->ops->load, stream->layout.keys, stream->layout.features,
                             step->slice * stream->layout.width);
   fetchIndices(now, step, position / pipeline->stepCount + 1);
 }
@@ -185,10 +97,15 @@ static void stageSlice(const Moment *now, int position) {
     fetchSlice(now, position, base);
   if (stream->isCopied)
     return;
-  Frame *frame = lookAhead(now, position / pipeline->stepCount);
-  useFetched(frame, stream->ops.load, step->data);
+  Frame *frame = lookAhead(now, step->role, position / pipeline->stepCount);
+  useFetched(frame, stream->ops->load, step->data);
   step->data = (Fetched){0};
-  writeSlice(frame, &stream->layout, base, blockOf(stream), step->slice);
+  writeSlice(frame, &stream->layout, base, stream->ops->block, step->slice);
+}
+
+static bool hasSlice(const Moment *now, int position) {
+  return position >= 0 && !(now->isRunIn && position < now->pipeline->stepCount &&
+                            stepAt(now->pipeline, position)->role == VALUE_PRODUCT);
 }
 
 /// The memory traffic of one step. Before the loop, positions are negative.
@@ -196,10 +113,10 @@ static void advanceStream(void *moment) {
   const Moment *now = moment;
   const Pipeline *pipeline = now->pipeline;
   int next = now->position + pipeline->buffers->lead;
-  if (next >= 0)
+  if (hasSlice(now, next))
     stageSlice(now, next);
   for (int ahead = 1; ahead <= pipeline->stepCount; ahead++)
-    if (next + ahead >= 0 && prefetchAt(pipeline, next + ahead) == ahead)
+    if (hasSlice(now, next + ahead) && prefetchAt(pipeline, next + ahead) == ahead)
       fetchSlice(now, next + ahead, NO_VALUE);
   pipeline->lowering->instructions->pinLoads(&now->frame->b);
 }
@@ -210,7 +127,7 @@ static void advanceTwice(void *moment) {
     advanceStream(&now);
 }
 
-static Pipeline *createPipeline(Frame *outer, MlirOperation loop, const Stream *streams) {
+static Pipeline *createPipeline(Frame *outer, KeyLoop loop) {
   Lowering *lowering = outer->lowering;
   const int *slices = lowering->schedule.slices;
   Pipeline *pipeline = ARENA_NEW(lowering->arena, Pipeline, 1);
@@ -218,45 +135,16 @@ static Pipeline *createPipeline(Frame *outer, MlirOperation loop, const Stream *
   pipeline->steps = ARENA_NEW(lowering->arena, Step, slices[SCORE_PRODUCT] + slices[VALUE_PRODUCT]);
   for (ProductRole role = SCORE_PRODUCT; role < PRODUCT_COUNT; role++) {
     Stream *stream = &pipeline->streams[role];
-    *stream = streams[role];
-    stream->layout = layOutSlice(lowering, role, elementTypeOf(blockOf(stream)),
-                                 bytesOf(elementTypeOf(resultOf(stream->ops.load, 0))));
-    stream->isCopied = canCopySlice(outer, &stream->layout, blockOf(stream));
+    stream->ops = &pipeline->loop.streams[role];
+    stream->layout = layOutSlice(lowering, role, elementTypeOf(stream->ops->block),
+                                 bytesOf(elementTypeOf(resultOf(stream->ops->load, 0))));
+    stream->isCopied = canCopySlice(outer, &stream->layout, stream->ops->block);
     for (int slice = 0; slice < slices[role]; slice++)
       pipeline->steps[pipeline->stepCount++] = (Step){.role = role, .slice = slice};
   }
   pipeline->buffers = beginSliceBuffers(lowering);
   for (int position = 0; position < 2 * pipeline->stepCount; position++)
     bufferAt(pipeline->buffers, position)->takesCopies |= streamAt(pipeline, position)->isCopied;
-  return pipeline;
-}
-
-Pipeline *pipelineFor(Frame *outer, MlirOperation loop, Pipeline *previous) {
-  Lowering *lowering = outer->lowering;
-  Stream streams[PRODUCT_COUNT] = {0};
-  if (findStreams(lowering, loop, streams) == 0 || lowering->hasFailed)
-    return NULL;
-  if (continues(previous, loop, streams)) {
-    previous->loop = loop;
-    for (int role = 0; role < PRODUCT_COUNT; role++)
-      previous->streams[role].ops = streams[role].ops;
-    return previous;
-  }
-  endPingPong(outer);
-  Pipeline *pipeline = createPipeline(outer, loop, streams);
-  Moment now = {pipeline, outer, scalarOf(outer, operandOf(loop, 0)), 0};
-  for (int i = 0; i < pipeline->stepCount; i++)
-    fetchIndices(&now, &pipeline->steps[i], 0);
-  // A staggered loop needs only its first k to start, and stays one step further ahead.
-  bool isStaggered = lowering->schedule.isStaggered;
-  for (now.position = -pipeline->stepCount - pipeline->buffers->lead; now.position < -isStaggered;
-       now.position++)
-    advanceStream(&now);
-  if (usesWarpgroups(&lowering->schedule))
-    stageQueries(outer, queriesOf(streams));
-  beginPingPong(outer);
-  if (isStaggered)
-    advanceTwice(&now);
   return pipeline;
 }
 
@@ -270,6 +158,8 @@ Values pipelineState(const Pipeline *pipeline) {
     state = joinValues(b, state, (Values){step->data.words, step->data.count});
     state = joinValues(b, state, (Values){step->indices.words, step->indices.count});
   }
+  if (pipeline->scores)
+    state = joinValues(b, state, (Values){pipeline->scores->packs, packCount(pipeline->scores)});
   return joinValues(b, state, VALUES(pipeline->buffers->parity));
 }
 
@@ -283,6 +173,8 @@ void setPipelineState(Pipeline *pipeline, Values state) {
       for (int word = 0; word < parts[part]->count; word++)
         parts[part]->words[word] = *next++;
   }
+  for (int i = 0; pipeline->scores && i < packCount(pipeline->scores); i++)
+    pipeline->scores->packs[i] = *next++;
   if (isPresent(pipeline->buffers->parity))
     pipeline->buffers->parity = *next;
 }
@@ -333,27 +225,111 @@ static void changePhase(Frame *body) {
   body->lowering->instructions->fence(&body->b);
 }
 
+static void runSteps(Moment *now, Product *product) {
+  const Pipeline *pipeline = now->pipeline;
+  // The first product goes before all else: the softmax waits for it.
+  setPriority(now->frame, product->role == SCORE_PRODUCT ? 2 : 1);
+  for (now->position = 0; now->position < pipeline->stepCount; now->position++)
+    if (stepAt(pipeline, now->position)->role == product->role)
+      (pipeline->lowering->schedule.isStaggered ? runStaggeredStep : runStep)(now, product);
+  setPriority(now->frame, 0);
+}
+
+static void endIteration(const Moment *now) {
+  SliceBuffers *buffers = now->pipeline->buffers;
+  if (isPresent(buffers->parity))
+    buffers->parity = xorBy(&now->frame->b, buffers->parity, 1);
+}
+
+static void computeNextScores(Moment *now, Task beside) {
+  Product product = beginProduct(now->frame, now->pipeline->loop.streams[SCORE_PRODUCT].contract);
+  product.beside = beside;
+  runSteps(now, &product);
+  now->pipeline->scores = product.accumulator;
+}
+
+/// Has the queries in flight together with the first k, so that the kernel waits for memory once.
+static void loadQueries(const Moment *now) {
+  const Lowering *lowering = now->pipeline->lowering;
+  if (lowering->tile.hasDependentScores || usesWarpgroups(&lowering->schedule))
+    return;
+  Product product = beginProduct(now->frame, now->pipeline->loop.streams[SCORE_PRODUCT].contract);
+  prepareRowOperands(&product);
+  lowering->instructions->pinLoads(&now->frame->b);
+}
+
+static void fillPipeline(Frame *outer, Pipeline *pipeline) {
+  const Schedule *schedule = &pipeline->lowering->schedule;
+  Moment now = {pipeline, outer, scalarOf(outer, operandOf(pipeline->loop.op, 0)),
+                .isRunIn = schedule->overlap == OVERLAP_BOTH};
+  for (int i = 0; i < pipeline->stepCount; i++)
+    fetchIndices(&now, &pipeline->steps[i], !hasSlice(&now, i));
+  // A staggered loop needs only its first k to start, and stays one step further ahead.
+  int lead = pipeline->buffers->lead;
+  for (now.position = -pipeline->stepCount - lead; now.position < -schedule->isStaggered;
+       now.position++) {
+    if (now.position == -lead)
+      loadQueries(&now);
+    advanceStream(&now);
+  }
+  if (usesWarpgroups(schedule))
+    stageQueries(outer, pipeline->loop.queries);
+  beginPingPong(outer);
+  if (schedule->isStaggered)
+    advanceTwice(&now);
+  if (!now.isRunIn)
+    return;
+  computeNextScores(&now, (Task){0});
+  for (now.position = schedule->slices[SCORE_PRODUCT]; now.position < pipeline->stepCount;
+       now.position++)
+    advanceStream(&now);
+  endIteration(&now);
+}
+
+Pipeline *pipelineFor(Frame *outer, MlirOperation op, Pipeline *previous) {
+  KeyLoop loop;
+  if (!readKeyLoop(outer->lowering, op, &loop))
+    return NULL;
+  if (previous && continues(outer->lowering, &previous->loop, &loop)) {
+    previous->loop = loop;
+    return previous;
+  }
+  endPingPong(outer);
+  Pipeline *pipeline = createPipeline(outer, loop);
+  fillPipeline(outer, pipeline);
+  return pipeline;
+}
+
+/// What stands between the two products.
+static void scheduleSoftmax(Moment *now, Product *values) {
+  const Schedule *schedule = &now->pipeline->lowering->schedule;
+  if (schedule->overlap == OVERLAP_BOTH) {
+    prepareExponents(values);
+    computeNextScores(now, (Task){prepareRowOperands, values});
+    values->beside = (Task){lowerPostponed, values};
+  } else if (schedule->overlap == OVERLAP_NONE) {
+    prepareRowOperands(values);
+    lowerPostponed(values);
+  }
+  if (schedule->isPingPong)
+    changePhase(now->frame);
+}
+
 void lowerProduct(Frame *body, Pipeline *pipeline, MlirOperation contract,
                   MlirOperation postponed) {
-  bool isPingPong = pipeline->lowering->schedule.isPingPong;
+  if (pipeline->scores && roleOf(contract) == SCORE_PRODUCT) {
+    bindTile(body, resultOf(contract, 0), pipeline->scores);
+    return;
+  }
+  Moment now = {pipeline, body, .index = scalarOf(body, mlirBlockGetArgument(body->source, 0))};
   Product product = beginProduct(body, contract);
   product.postponed = postponed;
-  if (isPingPong && product.role == VALUE_PRODUCT) {
-    prepareRowOperands(&product);
-    if (postponed.ptr)
-      lowerReduction(body, postponed);
-    changePhase(body);
-  }
-  // The first product goes before all else: the softmax waits for it, and it needs no other port.
-  setPriority(body, product.role == SCORE_PRODUCT ? 2 : 1);
-  Moment now = {pipeline, body, scalarOf(body, mlirBlockGetArgument(body->source, 0)), 0};
-  for (; now.position < pipeline->stepCount; now.position++)
-    if (stepAt(pipeline, now.position)->role == product.role)
-      (pipeline->lowering->schedule.isStaggered ? runStaggeredStep : runStep)(&now, &product);
-  setPriority(body, 0);
-  if (isPingPong && product.role == SCORE_PRODUCT)
+  if (product.role == VALUE_PRODUCT)
+    scheduleSoftmax(&now, &product);
+  runSteps(&now, &product);
+  if (product.role == VALUE_PRODUCT)
+    endIteration(&now);
+  else if (pipeline->lowering->schedule.isPingPong)
     changePhase(body);
   endProduct(&product);
-  if (product.role == VALUE_PRODUCT && isPresent(pipeline->buffers->parity))
-    pipeline->buffers->parity = xorBy(&body->b, pipeline->buffers->parity, 1);
 }

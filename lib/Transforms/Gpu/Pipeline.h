@@ -3,6 +3,9 @@
 // The blocks of K and V form one stream of slices, which pass through two LDS buffers in turn. In
 // each step the workgroup multiplies one slice, writes the next to the other buffer, and starts
 // loading a later one into registers. The stream runs on from one key loop into the next.
+//
+// With `OVERLAP_BOTH`, K is a block ahead: an iteration gets its scores from the one before, and
+// computes the next one's just before its product with V. A run-in computes the first scores.
 #ifndef ATTN_TRANSFORMS_GPU_PIPELINE_H
 #define ATTN_TRANSFORMS_GPU_PIPELINE_H
 

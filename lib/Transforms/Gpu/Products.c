@@ -83,9 +83,30 @@ const MlirValue *rowOperandsAt(Product *product, int first) {
   return operands;
 }
 
-void prepareRowOperands(Product *product) {
+void prepareRowOperands(void *state) {
+  Product *product = state;
   for (int first = 0; first < product->layout->depth.count; first += product->chunk)
     rowOperandsAt(product, first);
+}
+
+void lowerPostponed(void *state) {
+  Product *product = state;
+  if (product->postponed.ptr)
+    lowerReduction(product->frame, product->postponed);
+}
+
+void prepareExponents(Product *product) {
+  MlirValue weights = operandOf(product->op, 0);
+  if (isDefinedBy(weights, "arith.truncf"))
+    weights = operandOf(definingOp(weights), 0);
+  if (!isDefinedBy(weights, "math.exp2"))
+    return;
+  Axis rows = product->accumulator->rows;
+  Axis keys = product->frame->lowering->layout.products[SCORE_PRODUCT].columns;
+  for (int row = 0; row < rows.count; row++)
+    for (int key = 0; key < keys.count; key++)
+      elementAt(product->frame, operandOf(definingOp(weights), 0),
+                (Point){coordinateAt(rows, row), coordinateAt(keys, key)});
 }
 
 /// A slice is multiplied in units: a chunk of the depth times one instruction's columns. Units that
@@ -141,6 +162,7 @@ static void fillGaps(Work *work) {
   frame->lowering->instructions->fence(&frame->b);
   fillGap(&work->staging);
   fillGap(&work->arithmetic);
+  fillGap(&work->product->besideFiller);
 }
 
 static void multiplyUnit(Work *work, int unit) {
@@ -204,13 +226,12 @@ static void prepareNext(void *state) {
   Product *product = work->product;
   if (work->nextDepth < product->layout->depth.count)
     rowOperandsAt(product, work->nextDepth);
-  else if (product->postponed.ptr)
-    lowerReduction(product->frame, product->postponed);
+  else
+    lowerPostponed(product);
 }
 
 void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
                    Task staging) {
-  enum { REGISTERS_IN_FLIGHT = 16 };
   Frame *frame = product->frame;
   if (usesWarpgroups(&frame->lowering->schedule)) {
     multiplyPanels(product, layout, base, staging);
@@ -218,11 +239,17 @@ void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirV
   }
   Work work = planWork(product, slice, layout, base);
   int unitBytes = work.chunk * work.operandsPerUnit * layout->swizzle.elementBytes;
-  int lead = (int)maxOf(4 * REGISTERS_IN_FLIGHT / unitBytes, 1);
+  // Where other waves do all the hiding, fewer reads in flight leave room for one more of them.
+  const Schedule *schedule = &frame->lowering->schedule;
+  int registersInFlight = schedule->overlap == OVERLAP_NONE && !schedule->isPingPong ? 12 : 16;
+  int lead = (int)maxOf(4 * registersInFlight / unitBytes, 1);
   int gaps = gapsPerUnit(&work);
   // Staging starts once the first reads are served, and ends well before the next barrier.
-  int stagingUnit = work.unitCount / 8;
+  int stagingUnit = work.unitCount / 4;
   int stagingGaps = (int)maxOf(work.unitCount * gaps / 2, 1);
+  int slices = schedule->slices[product->role];
+  if (slice == 0)
+    product->besideFiller = setAside(frame, product->beside, slices * work.unitCount * gaps);
   for (int unit = 0, read = 0; unit < work.unitCount; unit++) {
     while (read < work.unitCount && read < unit + lead)
       readUnit(&work, read++);

@@ -17,6 +17,8 @@ typedef struct Product {
   const ProductLayout *layout;
   Tile *accumulator;
   MlirOperation postponed; ///< A reduction to do beside the last matrix instructions, or null.
+  Task beside;             ///< Other work to deal out over all of the product's slices.
+  Filler besideFiller;
 
   int chunk;              ///< The depth that is read from LDS at a time.
   MlirValue *rowOperands; ///< By chunk and row, once computed.
@@ -25,8 +27,12 @@ typedef struct Product {
 Product beginProduct(Frame *frame, MlirOperation contract);
 /// The left operand of each of the thread's rows, for one chunk of the depth from `first`.
 const MlirValue *rowOperandsAt(Product *product, int first);
-/// Computes the left operand now. Otherwise each part is computed just before it is multiplied.
-void prepareRowOperands(Product *product);
+/// Two tasks on a product. What they have not done is done just before it is needed.
+void prepareRowOperands(void *state);
+void lowerPostponed(void *state);
+/// If the left operand is an exponential, computes its argument. The scores are then dead, and the
+/// next block's can take their registers.
+void prepareExponents(Product *product);
 /// `staging` is done while the matrix core is busy.
 void multiplySlice(Product *product, int slice, const SliceLayout *layout, MlirValue base,
                    Task staging);

@@ -4,8 +4,6 @@
 #include "Transforms/Gpu/Lds.h"
 #include "Transforms/Gpu/Products.h"
 
-#include <math.h>
-
 enum { EXCHANGE_PACK = 4, FLOAT_BYTES = 4 };
 
 static unsigned laneBits(const Lowering *lowering) {
@@ -230,13 +228,16 @@ void lowerReduction(Frame *frame, MlirOperation reduction) {
   tile->partialBits = threadBitsOf(columns.spread);
   tile->isMaximum = !isRowSum(b, reduction);
   double known = 0;
-  bool isNeutral = matchFloat(initial, &known) && known == (tile->isMaximum ? -INFINITY : 0);
+  bool startsAtZero = matchFloat(initial, &known) && known == 0;
   for (int row = 0; row < tile->rows.count; row++) {
     Point point = pointOfPack(tile, row);
     MlirValue total = NO_VALUE;
-    if (!isNeutral)
-      total = tile->isMaximum ? elementAt(frame, initial, point)
-                              : computeShare(frame, initial, point, tile->partialBits);
+    // Even -inf is kept: with it the chain is all of three-way maxima, and LLVM quiets no NaN
+    // first.
+    if (tile->isMaximum)
+      total = elementAt(frame, initial, point);
+    else if (!startsAtZero)
+      total = computeShare(frame, initial, point, tile->partialBits);
     for (int column = 0; column < columns.count; column++) {
       point.column = coordinateAt(columns, column);
       MlirValue element = elementAt(frame, source, point);
@@ -250,22 +251,17 @@ void lowerReduction(Frame *frame, MlirOperation reduction) {
 }
 
 /// A condition that holds in some lane of a row just if `condition` holds for that row. A maximum
-/// is above a limit if any lane's share of it is.
+/// reaches a limit if any lane's share of it does.
 static MlirValue holdsInLane(Frame *frame, MlirValue condition, Point point) {
-  Builder *b = &frame->b;
   MlirOperation op = definingOp(condition);
-  if (isOp(op, "arith.ori")) {
-    MlirValue left = holdsInLane(frame, operandOf(op, 0), point);
-    return ori(b, left, holdsInLane(frame, operandOf(op, 1), point));
-  }
   if (isOp(op, "arith.cmpf") &&
-      mlirIntegerAttrGetValueInt(attributeOf(op, "predicate")) == FLOAT_GT) {
+      mlirIntegerAttrGetValueInt(attributeOf(op, "predicate")) == FLOAT_GE) {
     Point own = point;
     MlirValue maximum = stripReshapes(operandOf(op, 0), &own);
     const Tile *tile = boundTile(frame, maximum);
     if (tile && tile->isMaximum && !tile->completed) {
       MlirValue share = shareAt(frame, tile, locate(frame, maximum, tile, own));
-      return cmpf(b, FLOAT_GT, share, elementAt(frame, operandOf(op, 1), point));
+      return cmpf(&frame->b, FLOAT_GE, share, elementAt(frame, operandOf(op, 1), point));
     }
   }
   return elementAt(frame, condition, point);

@@ -37,6 +37,12 @@ static bool isWideLoad(MlirOperation op) {
   return isOp(op, "attn.load_tile") && columnsOf(resultOf(op, 0)) > 1;
 }
 
+static bool takesOnlyKeysFromLoop(MlirOperation product) {
+  double addend = 1;
+  return definingBlock(operandOf(product, 0)).ptr != mlirOperationGetBlock(product).ptr &&
+         matchFloat(operandOf(product, 2), &addend) && addend == 0;
+}
+
 static void planProducts(Lowering *lowering, Ops products) {
   TileShape *tile = &lowering->tile;
 
@@ -52,6 +58,7 @@ static void planProducts(Lowering *lowering, Ops products) {
     }
     MlirOperation loop = mlirOperationGetParentOperation(op);
     tile->loadsPerScore |= collectOps(lowering->arena, loop, isWideLoad).count > PRODUCT_COUNT;
+    tile->hasDependentScores |= roleOf(op) == SCORE_PRODUCT && !takesOnlyKeysFromLoop(op);
     agree(lowering, op, "rows", &tile->rows, rowsOf(operandOf(op, 0)));
     agree(lowering, op, "keys", &tile->keys, rowsOf(right));
     agree(lowering, op, "features", &tile->widths[roleOf(op)], columnsOf(right));

@@ -7,10 +7,10 @@
 // Only the rare branch subtracts from the scores.
 // AUTO-LABEL: func @bare
 // AUTO: %[[RARE:.*]] = attn.any
-// AUTO: %[[BLOCK:.*]]:5 = scf.if %[[RARE]]
+// AUTO: %[[BLOCK:.*]]:6 = scf.if %[[RARE]]
 // AUTO: arith.subf {{.*}} : vector<64x32xf32>
 // AUTO: } else {
-// AUTO: %[[EXPONENT:.*]] = math.fma %[[BLOCK]]#3,
+// AUTO: %[[EXPONENT:.*]] = math.fma %[[BLOCK]]#4,
 // AUTO-NEXT: math.exp2 %[[EXPONENT]]
 
 // EXACT-LABEL: func @bare
