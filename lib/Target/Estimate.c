@@ -51,6 +51,12 @@ static Demand demandOf(const Candidate *c) {
                   .cache = blockBytes / CACHE_BYTES_PER_CYCLE};
 }
 
+/// Whether page numbers, and the addresses that follow from them, would not fit as well.
+static bool mayOverflow(const Candidate *c, int registers) {
+  static const int gatherRegisters[] = {[GATHER_BY_WAVE] = 8, [GATHER_BY_LANE] = 24};
+  return registers + gatherRegisters[c->tile.gather] > VECTOR_REGISTERS;
+}
+
 static int residentWorkgroups(const Candidate *c) {
   return (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
                     c->chip->simdRegisters / c->registers * SIMDS / waveCount(&c->schedule));
@@ -72,7 +78,7 @@ Overlap chooseOverlap(Candidate c) {
   if (residentWaves(&c) >= 3)
     return demand.vector > 1.5 * demand.matrix ? OVERLAP_NONE : OVERLAP_VALUES;
   c.schedule.overlap = OVERLAP_BOTH;
-  bool fits = estimateRegisters(&c) <= VECTOR_REGISTERS;
+  bool fits = !mayOverflow(&c, estimateRegisters(&c));
   return fits && canRunScoresAhead(&c) ? OVERLAP_BOTH : OVERLAP_VALUES;
 }
 
@@ -100,7 +106,7 @@ void estimateCycles(Candidate *c) {
   if (s->overlap == OVERLAP_NONE && resident >= 3)
     overlap *= 2;
   s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
-  if (c->registers > VECTOR_REGISTERS)
+  if (mayOverflow(c, c->registers))
     s->cycles *= 1.5;
   if (exchanges(s))
     s->cycles *= 1.15;

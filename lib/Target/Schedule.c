@@ -64,17 +64,23 @@ static bool chooseSlices(Candidate *c, ProductRole role) {
                                      c->threads, c->tile.keys, width);
 }
 
+/// Where memory is the limit, a whole block is kept in flight if it is small.
+static int choosePrefetch(const Candidate *c, int steps) {
+  enum { BLOCK_REGISTERS = 32 };
+  if (!isBoundByMemory(c->tile))
+    return 1;
+  bool isSmall = sliceBytes(c, SCORE_PRODUCT) * steps <= c->threads * BLOCK_REGISTERS * 4;
+  return isSmall ? steps : 1 + (steps > PRODUCT_COUNT);
+}
+
 static bool fitsChip(Candidate *c) {
   Schedule *s = &c->schedule;
   const Chip *chip = c->chip;
   int steps = s->slices[SCORE_PRODUCT] + s->slices[VALUE_PRODUCT];
-  // With few rows a step is over long before a load is, so a whole block is kept in flight.
-  bool isBoundByMemory =
-      c->tile.rows <= 32 && sliceBytes(c, SCORE_PRODUCT) * steps <= c->threads * 32 * 4;
+  int prefetch = choosePrefetch(c, steps);
   for (int role = 0; role < PRODUCT_COUNT; role++)
     if (s->prefetch[role] == OPTION_AUTO)
-      s->prefetch[role] =
-          isBoundByMemory ? steps : 1 + (steps > PRODUCT_COUNT && c->tile.rows <= 32);
+      s->prefetch[role] = prefetch;
   int deepest = (int)maxOf(s->prefetch[SCORE_PRODUCT], s->prefetch[VALUE_PRODUCT]);
   if (deepest > steps)
     return fail(c->why, "a prefetch of %d steps is longer than a block, which takes %d", deepest,

@@ -8,6 +8,10 @@
 /// The first product contracts over the head and gives scores; the second contracts over keys.
 typedef enum ProductRole { SCORE_PRODUCT, VALUE_PRODUCT, PRODUCT_COUNT } ProductRole;
 
+enum { WAVE_KEYS = 16 };
+/// Whether keys are found through a table, and if so, whether WAVE_KEYS of them share an entry.
+typedef enum Gather { GATHER_NONE, GATHER_BY_WAVE, GATHER_BY_LANE } Gather;
+
 typedef struct TileShape {
   int rows, keys;
   int widths[PRODUCT_COUNT]; ///< Of the blocks of k and v.
@@ -15,7 +19,11 @@ typedef struct TileShape {
   bool loadsPerScore; ///< A bias, a mask or a table: that takes registers beside the scores.
   /// The product with k takes more than k from its loop, so it cannot run a block ahead.
   bool hasDependentScores;
+  Gather gather; ///< It ranks schedules, but rules none out.
 } TileShape;
+
+/// With so few rows, a block is multiplied long before the next one has arrived.
+static inline bool isBoundByMemory(TileShape tile) { return tile.rows <= 32; }
 
 typedef struct Schedule {
   const MatrixOp *op;

@@ -72,13 +72,23 @@ static double blockCycles(const Chip *chip, TileShape tile, const Options *optio
   return cycles;
 }
 
+/// Blocks that start at a window's edge, or at `kv_starts`, may start anywhere in a page.
+static Gather gatherOf(const Problem *problem) {
+  if (!isPresent(problem->blockTable))
+    return GATHER_NONE;
+  bool isAligned = problem->pageSize >= WAVE_KEYS &&
+                   problem->pageSize == powerOfTwoCeil(problem->pageSize) &&
+                   reachLeft(problem) < 0 && !isPresent(problem->kvStarts);
+  return isAligned ? GATHER_BY_WAVE : GATHER_BY_LANE;
+}
+
 static TileShape padTile(const Problem *problem, Operand operand, int rows, int keys, int padding) {
   return (TileShape){.rows = rows,
                      .keys = keys,
                      .widths = {(int)roundUp(maxOf(problem->dHead, 1), padding),
                                 (int)roundUp(problem->dValue, padding)},
                      .operand = operand,
-
+                     .gather = gatherOf(problem),
                      .loadsPerScore = isPresent(problem->bias) || isPresent(problem->mask) ||
                                       problem->score.ptr};
 }

@@ -46,6 +46,18 @@ static unsigned featureBitsOf(int threadBits, int featureBits, int keyBits, int 
   return bits;
 }
 
+/// Gives each wave keys that follow one another, if their number allows it.
+static Axis dealByWaves(const Lowering *lowering, int run, unsigned threadBits) {
+  unsigned laneBits = threadBits & ((unsigned)lowering->chip->waveSize - 1);
+  int weight = lowering->tile.keys >> __builtin_popcount(threadBits & ~laneBits);
+  if (weight != powerOfTwoCeil(weight))
+    return dealAxis(lowering->tile.keys, run, threadBits);
+  Axis keys = dealAxis(weight, run, laneBits);
+  for (unsigned bits = threadBits & ~laneBits; bits; bits &= bits - 1, weight *= 2)
+    keys.spread = withWeight(keys.spread, __builtin_ctz(bits), weight);
+  return keys;
+}
+
 static int shareOut(Lowering *lowering, SliceLayout *layout, LdsPattern read, int keyRun,
                     int featureRun, int leadingBits) {
   int keys = lowering->tile.keys;
@@ -54,7 +66,10 @@ static int shareOut(Lowering *lowering, SliceLayout *layout, LdsPattern read, in
   int keyBits = log2Ceil(powerOfTwoFactor(keys / keyRun, lowering->threads));
   unsigned features = featureBitsOf(threadBits, featureBits, keyBits, leadingBits);
   layout->features = dealAxis(layout->width, featureRun, features);
-  layout->keys = dealAxis(keys, keyRun, (unsigned)(lowering->threads - 1) & ~features);
+  unsigned others = (unsigned)(lowering->threads - 1) & ~features;
+  // A wave then needs few page numbers. That takes more LDS addresses, and so more registers.
+  bool isByWaves = lowering->tile.gather == GATHER_BY_WAVE && isBoundByMemory(lowering->tile);
+  layout->keys = isByWaves ? dealByWaves(lowering, keyRun, others) : dealAxis(keys, keyRun, others);
   LdsPattern write = {layout->keys.spread, layout->features.spread, writeLength(layout)};
   if (layout->form == BY_FEATURES)
     write = (LdsPattern){write.place, write.line, write.length};

@@ -43,6 +43,19 @@ static bool takesOnlyKeysFromLoop(MlirOperation product) {
          matchFloat(operandOf(product, 2), &addend) && addend == 0;
 }
 
+static bool isColumnLoad(MlirOperation op) {
+  return isOp(op, "attn.load_tile") && columnsOf(resultOf(op, 0)) == 1 &&
+         rowsOf(resultOf(op, 0)) > 1;
+}
+
+static Gather gatherOf(Arena *arena, MlirOperation loop) {
+  Ops loads = collectOps(arena, loop, isColumnLoad);
+  for (int i = 0; i < loads.count; i++)
+    if (firstEqualRow(resultOf(loads.items[i], 0), (Coordinate){.offset = WAVE_KEYS - 1}).offset)
+      return GATHER_BY_LANE;
+  return loads.count ? GATHER_BY_WAVE : GATHER_NONE;
+}
+
 static void planProducts(Lowering *lowering, Ops products) {
   TileShape *tile = &lowering->tile;
 
@@ -58,6 +71,7 @@ static void planProducts(Lowering *lowering, Ops products) {
     }
     MlirOperation loop = mlirOperationGetParentOperation(op);
     tile->loadsPerScore |= collectOps(lowering->arena, loop, isWideLoad).count > PRODUCT_COUNT;
+    tile->gather = (Gather)maxOf(tile->gather, gatherOf(lowering->arena, loop));
     tile->hasDependentScores |= roleOf(op) == SCORE_PRODUCT && !takesOnlyKeysFromLoop(op);
     agree(lowering, op, "rows", &tile->rows, rowsOf(operandOf(op, 0)));
     agree(lowering, op, "keys", &tile->keys, rowsOf(right));
