@@ -147,13 +147,7 @@ bool chooseTiling(const Problem *problem, const Chip *chip, const Options *optio
 }
 
 int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling) {
-  enum {
-    WORKGROUPS_PER_UNIT = 2,
-    ASSUMED_BATCH = 4,
-    MAX_AUTOMATIC_SPLITS = 128,
-    COMBINE_TILE = 32,
-    KEYS_PER_ROW = 4
-  };
+  enum { WORKGROUPS_PER_UNIT = 2, ASSUMED_BATCH = 4, MAX_AUTOMATIC_SPLITS = 128, KEYS_PER_ROW = 4 };
   int64_t rows = rowsPerHead(problem);
   int64_t keys = keysPerTile(problem, tiling->rows);
   int64_t positions = rows / (problem->nHead / problem->nKvHead);
@@ -164,8 +158,5 @@ int chooseSplits(const Problem *problem, const Chip *chip, const Tiling *tiling)
       (double)batch * (double)problem->nKvHead * (double)ceilDiv(rows, tiling->rows);
   int64_t splits = (int64_t)(WORKGROUPS_PER_UNIT * chip->units / workgroups);
   splits = minOf(splits, minOf(keys / tiling->minSplitKeys, MAX_AUTOMATIC_SPLITS));
-  // The combine takes this many splits at a time, and each round waits for memory.
-  if (splits > COMBINE_TILE)
-    splits = splits / (COMBINE_TILE / 2) * (COMBINE_TILE / 2);
   return (int)maxOf(splits, 1);
 }

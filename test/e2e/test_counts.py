@@ -7,6 +7,7 @@ import pytest
 from harness import generate, succeed
 
 PREFILL = "n_ctx_q=128 n_ctx_kv=2048 d_head=128"
+SERVING = "batch_size=dynamic n_head=32 n_kv_head=8 n_ctx=dynamic d_head=128"
 
 
 def stats(tmp_path, chip, settings, options=""):
@@ -47,6 +48,8 @@ def test_valu_instructions_for_each_score(tmp_path, chip, element, wave_size, mo
     [
         "n_ctx=4096 d_head=64 causal",
         "n_ctx=4096 d_head=128 causal window_left=1023 kv_lens align=top_left",
+        f"{SERVING} layout=thd page_size=16 causal align=bottom_right",
+        f"{SERVING} n_ctx_q=1 page_size=48",
         "batch_size=32 n_head=32 n_ctx=512 d_head=1024",
     ],
 )
@@ -54,7 +57,10 @@ def test_no_spills(chip, settings):
     counts = [
         line.split() for line in assembly(chip, settings).splitlines() if "spill_count" in line
     ]
-    assert counts == [[".sgpr_spill_count:", "0"], [".vgpr_spill_count:", "0"]]
+    assert {tuple(count) for count in counts} == {
+        (".sgpr_spill_count:", "0"),
+        (".vgpr_spill_count:", "0"),
+    }
 
 
 @pytest.mark.parametrize("chip", ["gfx942", "gfx950"])

@@ -23,6 +23,8 @@ PROBLEMS = {
     "split_window": f"n_ctx_q=1 n_ctx_kv=900 kv_lens window_left=99 split_kv=16 {CAUSAL}",
     "automatic_split": "n_head=4 n_kv_head=1 n_ctx_q=1 n_ctx_kv=4096",
     "packed": f"layout=thd batch_size=6 n_head=2 n_kv_head=1 n_ctx_q=150 n_ctx_kv=300 {CAUSAL}",
+    "splits_over_lanes": "n_head=2 n_ctx_q=1 n_ctx_kv=1500 d_head=40 kv_lens sinks split_kv=37",
+    "splits_in_two_tiles": "n_ctx_q=2 n_ctx_kv=5000 d_head=16 split_kv=130",
     "packed_bounded": "layout=thd batch_size=4 n_ctx=200 max_n_ctx_q=33 split_kv=2 sinks",
     "f32": "type=f32 n_ctx=70 d_head=48 causal",
     "f32_output": "type=bf16 out_type=f32 n_ctx=70",

@@ -4,14 +4,13 @@
 
 #include <math.h>
 
-enum { MAX_TILE_SPLITS = 32, MIN_TILE_FEATURES = 64, MAX_TILE_FEATURES = 256 };
-
 typedef struct Combiner {
   const Combination *combination;
   Guards guards;
   Place place;              ///< Features past the last one repeat it.
   int64_t features, splits; ///< The tile's shape.
   MlirValue splitCount;
+  bool isOneTile; ///< One pass then finds the maximum too, and waits for memory once.
 } Combiner;
 
 typedef struct Splits {
@@ -36,7 +35,7 @@ static Splits beginSplits(Builder *b, const Combiner *c, Values initial) {
 
 static MlirValue loadStatistic(Builder *b, const Combiner *c, MlirValue memref, Place place) {
   MlirValue row = loadTile(b, memref, indicesOf(b, c->combination->lseDims, place), NO_VALUES);
-  return broadcastTo(b, row, tileType(f32Type(b), c->features, c->splits));
+  return broadcastTo(b, row, tileType(f32Type(b), 1, c->splits));
 }
 
 static MlirValue findMaximum(Builder *b, const Combiner *c, MlirValue initial) {
@@ -55,15 +54,19 @@ static MlirValue addTerms(Builder *b, MlirValue total, MlirValue terms, MlirValu
 
 static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
   const Combination *combination = c->combination;
-  Splits splits = beginSplits(b, c, VALUES(state.sum, state.out));
+  Splits splits = beginSplits(b, c, packSoftmax(b, state));
   Builder *body = &splits.loop.body;
   MlirValue outs = loadTile(body, combination->outs,
                             indicesOf(body, combination->outDims, splits.place), NO_VALUES);
   MlirValue maxima = loadStatistic(body, c, combination->maxima, splits.place);
-  MlirValue weights = expOf(body, subf(body, maxima, state.max));
-  MlirValue sums = weights;
+  MlirValue sums = NO_VALUE;
   if (isPresent(combination->sums))
-    sums = mulf(body, weights, loadStatistic(body, c, combination->sums, splits.place));
+    sums = loadStatistic(body, c, combination->sums, splits.place);
+  state = unpackSoftmax(state, splits.loop.carried.items);
+  if (c->isOneTile)
+    state.max = maxnumf(body, state.max, rowMax(body, maxima, -INFINITY));
+  MlirValue weights = expOf(body, subf(body, maxima, state.max));
+  sums = isPresent(sums) ? mulf(body, weights, sums) : weights;
   outs = castFloat(body, outs, f32Type(b));
   if (c->guards.emptyRowSelect) {
     Builder guard = *body;
@@ -71,11 +74,9 @@ static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
     MlirValue isEmpty = cmpf(&guard, FLOAT_EQ, maxima, constF32(&guard, -INFINITY));
     outs = unlessEmpty(body, isEmpty, 0, outs);
   }
-  MlirValue sum = addTerms(body, splits.loop.carried.items[0], sums, splits.exists);
-  MlirValue out =
-      addTerms(body, splits.loop.carried.items[1], mulf(body, outs, weights), splits.exists);
-  const MlirValue *totals = endFor(&splits.loop, VALUES(sum, out)).items;
-  return (Softmax){.max = state.max, .sum = totals[0], .out = totals[1]};
+  state.sum = addTerms(body, state.sum, sums, splits.exists);
+  state.out = addTerms(body, state.out, mulf(body, outs, weights), splits.exists);
+  return unpackSoftmax(state, endFor(&splits.loop, packSoftmax(b, state)).items);
 }
 
 static void storeCombined(Builder *b, const Combiner *c, Softmax state, MlirValue feature) {
@@ -92,18 +93,31 @@ static void storeCombined(Builder *b, const Combiner *c, Softmax state, MlirValu
   MlirValue exists = cmpi(b, INT_EQ, feature, c->place.feature);
   storeTile(b, result.out, out, indicesOf(b, combination->outDims, c->place), VALUES(exists));
   if (combination->outputCount > 1)
-    storeTile(b, result.lse, combination->outputs[1], indicesOf(b, combination->lseDims, c->place),
+    storeTile(b, broadcastTo(b, result.lse, typeOf(state.out)), combination->outputs[1],
+              indicesOf(b, combination->lseDims, c->place),
               VALUES(cmpi(b, INT_EQ, feature, constI32(b, 0))));
+}
+
+/// Many splits come with few rows to fill the chip. Tiles are then narrow, and lanes share splits.
+static void chooseTile(Combiner *c, int64_t dValue, int64_t splitCount) {
+  enum { FEW_SPLITS = 32, MOST_SPLITS = 64, SHARING_LANES = 8 };
+  enum { NARROW = 32, WIDE = 64, WIDEST = 256 };
+  if (splitCount == DYNAMIC || splitCount <= FEW_SPLITS) {
+    c->features = minOf(maxOf(powerOfTwoCeil(dValue), WIDE), WIDEST);
+    c->splits = splitCount == DYNAMIC ? FEW_SPLITS : maxOf(splitCount, 2);
+  } else {
+    c->features = NARROW;
+    c->splits = roundUp(ceilDiv(splitCount, ceilDiv(splitCount, MOST_SPLITS)), SHARING_LANES);
+  }
+  c->isOneTile = splitCount != DYNAMIC && splitCount <= c->splits;
 }
 
 MlirOperation emitCombineKernel(Builder *host, const Combination *combination, Guards guards) {
   Dimensions dims = combination->outDims;
   MlirValue outs = combination->outs;
   int64_t dValue = dimOf(combination->outputs[0], dims.feature);
-  int64_t splitCount = dimOf(outs, 0) == DYNAMIC ? MAX_TILE_SPLITS : dimOf(outs, 0);
   Combiner c = {.combination = combination, .guards = guards};
-  c.features = minOf(maxOf(powerOfTwoCeil(dValue), MIN_TILE_FEATURES), MAX_TILE_FEATURES);
-  c.splits = maxOf(ceilDiv(splitCount, maxOf(ceilDiv(splitCount, MAX_TILE_SPLITS), 1)), 2);
+  chooseTile(&c, dValue, dimOf(outs, 0));
 
   const int rowDims[] = {dims.batch, dims.head, dims.position};
   MlirValue counts[4];
@@ -122,9 +136,11 @@ MlirOperation emitCombineKernel(Builder *host, const Combination *combination, G
   if (isPresent(combination->hasKeys))
     c.splitCount = choose(b, combination->hasKeys, c.splitCount, constI32(b, 0));
 
-  Softmax state =
-      beginSoftmax(b, guards, tileType(f32Type(b), c.features, 1), combination->hasKeys);
-  state.max = findMaximum(b, &c, state.max);
+  // All features share the statistics.
+  Softmax state = beginSoftmax(b, guards, tileType(f32Type(b), 1, 1), combination->hasKeys);
+  state.out = constZero(b, tileType(f32Type(b), c.features, 1));
+  if (!c.isOneTile)
+    state.max = findMaximum(b, &c, state.max);
   storeCombined(b, &c, addSplits(b, &c, state), feature);
   return kernel.op;
 }

@@ -20,6 +20,15 @@ static MlirValue matrixOperand(Builder *b, const MatrixOp *op, MlirValue pack) {
   return pack;
 }
 
+/// No instruction at all, but LLVM must take it to have effects.
+static void emptyAssembly(Builder *b, const char *constraints, Values operands) {
+  buildOp(b, (OpSpec){.name = "llvm.inline_asm",
+                      .operands = operands,
+                      .attributes = ATTRIBUTES({"asm_string", stringAttribute(b, "")},
+                                               {"constraints", stringAttribute(b, constraints)},
+                                               {"has_side_effects", unitAttribute(b)})});
+}
+
 static void multiply(Builder *b, Multiplication m) {
   MlirValue columns = matrixOperand(b, m.op, m.columnOperand);
   MlirValue rows = matrixOperand(b, m.op, m.rowOperands[0]);
@@ -29,6 +38,9 @@ static void multiply(Builder *b, Multiplication m) {
     operands = joinValues(b, operands, VALUES(noBroadcast, noBroadcast, noBroadcast));
   }
   m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
+  // LLVM 22 sinks RDNA 3's WMMAs past the branch of a masked load, with their operands kept live.
+  if (m.op->shape->groupsShareDepth)
+    emptyAssembly(b, "v", VALUES(m.accumulators[0]));
 }
 
 /// The barrier's fence implies the wait. But at the head of a loop LLVM 22 may drop an implied wait
@@ -111,13 +123,7 @@ static void setPriority(Builder *b, int priority) {
                       .attributes = ATTRIBUTES({"priority", intAttribute(b, 16, priority)})});
 }
 
-/// No instruction at all, but LLVM must take it to write memory.
-static void pinLoads(Builder *b) {
-  buildOp(b, (OpSpec){.name = "llvm.inline_asm",
-                      .attributes = ATTRIBUTES({"asm_string", stringAttribute(b, "")},
-                                               {"constraints", stringAttribute(b, "~{memory}")},
-                                               {"has_side_effects", unitAttribute(b)})});
-}
+static void pinLoads(Builder *b) { emptyAssembly(b, "~{memory}", NO_VALUES); }
 
 static MlirValue boundedBuffer(Builder *b, const Chip *chip, MlirValue base, MlirValue bytes) {
   enum {

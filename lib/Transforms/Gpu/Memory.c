@@ -232,17 +232,6 @@ static MlirValue loadThroughBuffer(const Access *a, Point point, MlirType words)
   return lowering->instructions->loadFromBuffer(b, buffer, offset, constant, words);
 }
 
-/// Scalar loads take no vector register, but the next wait for LDS waits for them too. Where memory
-/// is the limit a key loop has too little to hide that behind.
-static bool suitsScalarCache(const Access *a, Point point) {
-  Lowering *lowering = a->frame->lowering;
-  if (bufferOf(lowering, a->memref)->isWritten)
-    return false;
-  bool isExposed = lowering->chip->vendor == VENDOR_AMD && lowering->schedule.op &&
-                   isBoundByMemory(lowering->tile);
-  return rowsOf(a->tile) == 1 || (isWaveUniform(lowering, a->tile, point.row) && !isExposed);
-}
-
 static MlirValue loadThroughPointer(const Access *a, Point point, MlirType words, int run) {
   Builder *b = &a->frame->b;
   MlirValue address = addressAt(a, point);
@@ -251,7 +240,9 @@ static MlirValue loadThroughPointer(const Access *a, Point point, MlirType words
   if (isPresent(mask))
     branch = beginIf(b, mask, TYPES(words));
   MlirValue loaded = loadFrom(&branch.then, address, words, alignmentOfRun(a, run));
-  if (suitsScalarCache(a, point))
+  // That lets a load which all threads share go through the scalar cache.
+  if ((rowsOf(a->tile) == 1 || isWaveUniform(a->frame->lowering, a->tile, point.row)) &&
+      !bufferOf(a->frame->lowering, a->memref)->isWritten)
     setAttribute(definingOp(loaded), "invariant", unitAttribute(b));
   if (!isPresent(mask))
     return loaded;

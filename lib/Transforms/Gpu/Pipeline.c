@@ -16,7 +16,8 @@ typedef struct Step {
   ProductRole role;
   int slice;
   Fetched data;
-  Fetched indices; ///< For the next fetch: one iteration further ahead than the data.
+  Fetched indices;      ///< For the next fetch: one iteration further ahead than the data.
+  Fetched laterIndices; ///< For the fetch after that, from the start of the step that has the next.
 } Step;
 
 struct Pipeline {
@@ -51,11 +52,12 @@ static Frame *lookAhead(const Moment *now, ProductRole role, int iterations) {
   return frame;
 }
 
-static void fetchIndices(const Moment *now, Step *step, int iterations) {
+static Fetched fetchIndices(const Moment *now, const Step *step, int iterations) {
   const Stream *stream = &now->pipeline->streams[step->role];
-  if (stream->ops->indexLoad.ptr)
-    step->indices = fetchEarly(lookAhead(now, step->role, iterations), stream->ops->indexLoad,
-                               stream->layout.keys, dealAxis(1, 1, 0), 0);
+  if (!stream->ops->indexLoad.ptr)
+    return (Fetched){0};
+  return fetchEarly(lookAhead(now, step->role, iterations), stream->ops->indexLoad,
+                    stream->layout.keys, dealAxis(1, 1, 0), 0);
 }
 
 static Step *stepAt(const Pipeline *pipeline, int position) {
@@ -85,7 +87,10 @@ static void fetchSlice(const Moment *now, int position, MlirValue base) {
   else
     step->data = fetchEarly(frame, stream->ops->load, stream->layout.keys, stream->layout.features,
                             step->slice * stream->layout.width);
-  fetchIndices(now, step, position / pipeline->stepCount + 1);
+  step->indices = step->laterIndices.count
+                      ? step->laterIndices
+                      : fetchIndices(now, step, position / pipeline->stepCount + 1);
+  step->laterIndices = (Fetched){0};
 }
 
 static void stageSlice(const Moment *now, int position) {
@@ -119,6 +124,17 @@ static void advanceStream(void *moment) {
     if (hasSlice(now, next + ahead) && prefetchAt(pipeline, next + ahead) == ahead)
       fetchSlice(now, next + ahead, NO_VALUE);
   pipeline->lowering->instructions->pinLoads(&now->frame->b);
+}
+
+/// A wait for LDS waits for scalar loads too. At the start of a step, one is due anyway.
+static void fetchLaterIndices(const Moment *now) {
+  const Pipeline *pipeline = now->pipeline;
+  int next = now->position + pipeline->buffers->lead;
+  for (int position = next; position <= next + pipeline->stepCount; position++) {
+    Step *step = stepAt(pipeline, position);
+    if (hasSlice(now, position) && prefetchAt(pipeline, position) == position - next)
+      step->laterIndices = fetchIndices(now, step, position / pipeline->stepCount + 1);
+  }
 }
 
 static void advanceTwice(void *moment) {
@@ -188,6 +204,8 @@ static void runStep(Moment *now, Product *product) {
   bool isEarly = !isLate && streamAt(pipeline, next)->isCopied &&
                  !usesWarpgroups(&pipeline->lowering->schedule);
   MlirValue base = beginReadingSlice(now->frame, buffers, now->position);
+  if (pipeline->lowering->tile.gather == GATHER_BY_WAVE)
+    fetchLaterIndices(now);
   if (isEarly)
     advanceStream(now);
   multiplySlice(product, stepAt(pipeline, now->position)->slice,
@@ -263,7 +281,7 @@ static void fillPipeline(Frame *outer, Pipeline *pipeline) {
   Moment now = {pipeline, outer, scalarOf(outer, operandOf(pipeline->loop.op, 0)),
                 .isRunIn = schedule->overlap == OVERLAP_BOTH};
   for (int i = 0; i < pipeline->stepCount; i++)
-    fetchIndices(&now, &pipeline->steps[i], !hasSlice(&now, i));
+    pipeline->steps[i].indices = fetchIndices(&now, &pipeline->steps[i], !hasSlice(&now, i));
   // A staggered loop needs only its first k to start, and stays one step further ahead.
   int lead = pipeline->buffers->lead;
   for (now.position = -pipeline->stepCount - lead; now.position < -schedule->isStaggered;

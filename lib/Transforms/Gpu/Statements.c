@@ -110,10 +110,13 @@ static void lowerBranch(Frame *frame, MlirOperation op) {
 /// together. LLVM would issue each just before its use.
 static void loadAtOnce(Frame *frame, MlirOperation load) {
   MlirValue tile = resultOf(load, 0);
-  if (rowsOf(tile) != frame->lowering->tile.rows || rowsOf(tile) == 1)
+  if (rowsOf(tile) != frame->lowering->tile.rows && rowsOf(tile) != 1)
     return;
   int packLength = 1;
-  fetchEarly(frame, load, rowAxisOf(frame, tile), columnAxisOf(frame, tile, &packLength), 0);
+  Axis columns = columnAxisOf(frame, tile, &packLength);
+  if (rowsOf(tile) == 1 && !columns.spread)
+    return;
+  fetchEarly(frame, load, rowAxisOf(frame, tile), columns, 0);
   frame->lowering->instructions->fence(&frame->b);
 }
 

@@ -90,10 +90,32 @@ static void planProducts(Lowering *lowering, Ops products) {
   lowering->layout = layOutWorkgroup(lowering->chip, &lowering->schedule, *tile);
 }
 
-/// How many neighbouring columns a store writes to neighbouring addresses; 1 if it has no such.
-static int contiguousColumns(MlirOperation store) {
-  MlirValue lastIndex = operandOf(store, 1 + rankOf(operandOf(store, 1)));
-  return rankOf(operandOf(store, 1)) ? columnsOf(lastIndex) : 1;
+/// The most neighbouring columns that a store writes to neighbouring addresses.
+static int storedColumns(const Lowering *lowering) {
+  Ops stores = collectOps(lowering->arena, lowering->forall, isStore);
+  int columns = 1;
+  for (int i = 0; i < stores.count; i++) {
+    int rank = rankOf(operandOf(stores.items[i], 1));
+    if (rank > 0)
+      columns = (int)maxOf(columns, columnsOf(operandOf(stores.items[i], 1 + rank)));
+  }
+  return columns;
+}
+
+/// Rows that are too long for one thread are shared by the lanes of a wave, which keeps a few lanes
+/// along the rows, since memory runs that way.
+static void shareLongRows(Lowering *lowering) {
+  enum { MOST_COLUMNS = 32, ROW_LANES = 8 };
+  Ops loads = collectOps(lowering->arena, lowering->forall, isWideLoad);
+  int columns = loads.count ? columnsOf(resultOf(loads.items[0], 0)) : 1;
+  if (columns <= MOST_COLUMNS || lowering->tile.rows % ROW_LANES != 0)
+    return;
+  lowering->threads = lowering->chip->waveSize;
+  int lanes = (int)powerOfTwoFactor(columns, lowering->threads / ROW_LANES);
+  lowering->tile.keys = columns;
+  lowering->layout.rows = dealAxis(lowering->tile.rows, 1, ROW_LANES - 1);
+  lowering->layout.products[SCORE_PRODUCT].columns =
+      dealAxis(columns, 1, (unsigned)(lanes - 1) * ROW_LANES);
 }
 
 /// With no product to dictate a layout, each thread takes whole rows. But where memory runs along
@@ -101,11 +123,9 @@ static int contiguousColumns(MlirOperation store) {
 static void planRows(Lowering *lowering) {
   enum { MAX_THREADS = 256, LANE_COLUMNS = 8 };
   Ops stores = collectOps(lowering->arena, lowering->forall, isStore);
-  int rows = 1, columns = 1;
-  for (int i = 0; i < stores.count; i++) {
+  int rows = 1, columns = storedColumns(lowering);
+  for (int i = 0; i < stores.count; i++)
     rows = (int)maxOf(rows, rowsOf(operandOf(stores.items[i], 0)));
-    columns = (int)maxOf(columns, contiguousColumns(stores.items[i]));
-  }
   int waveSize = lowering->chip->waveSize;
   int lanes = (int)maxOf(powerOfTwoFactor(columns, waveSize * LANE_COLUMNS) / LANE_COLUMNS, 1);
   int rowThreads = (int)powerOfTwoFactor(rows, MAX_THREADS / lanes);
@@ -117,6 +137,8 @@ static void planRows(Lowering *lowering) {
     lowering->tile.keys = columns;
     lowering->layout.products[SCORE_PRODUCT].columns =
         dealLongRuns(columns, LANE_COLUMNS, (unsigned)lanes - 1);
+  } else {
+    shareLongRows(lowering);
   }
 }
 
@@ -138,16 +160,19 @@ static const char *unusedName(Arena *arena, MlirBlock block, const char *stem) {
 }
 
 /// The function's name and the kernel's job, as an identifier that any assembler takes.
+static const char *kindOf(const Lowering *lowering) {
+  if (lowering->schedule.op)
+    return "attention";
+  return storedColumns(lowering) > 1 ? "softmax" : "combine";
+}
+
 static const char *kernelName(const Lowering *lowering) {
   enum { LONGEST = 200 };
   MlirOperation function = enclosingOp(lowering->forall, "func.func");
   MlirStringRef own =
       function.ptr ? mlirStringAttrGetValue(attributeOf(function, "sym_name")) : stringRef("attn");
-  char *name =
-      arenaFormat(lowering->arena, "%.*s_%s", (int)minOf((int64_t)own.length, LONGEST), own.data,
-                  lowering->schedule.op ? "attention"
-                  : lowering->tile.keys ? "softmax"
-                                        : "combine");
+  char *name = arenaFormat(lowering->arena, "%.*s_%s", (int)minOf((int64_t)own.length, LONGEST),
+                           own.data, kindOf(lowering));
   for (char *c = name; *c; c++)
     if (!isascii(*c) || !(c == name ? isalpha(*c) : isalnum(*c)))
       *c = '_';
