@@ -93,7 +93,7 @@ static const MatrixOp hopperOps[] = {
   .vendor = VENDOR_AMD, .waveSize = 32, .ldsArrays = 2, .hasCountedBarriers = true, .chiplets = 1, \
   .simdRegisters = 1536, .waveRegisters = 256, .ldsBytes = KIB(64), .unitLdsBytes = KIB(128),      \
   .ldsReadBanks = 32, .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,     \
-  .hasRowExchange = true
+  .hasRowExchange = true, .hasDualIssue = true
 
 // A unit is a streaming multiprocessor. Static shared memory ends at 48 KiB, except on sm_90.
 #define NVIDIA                                                                                     \
@@ -118,9 +118,9 @@ const Chip chips[] = {
      .fp8 = OPERAND_FP8, .roundsPairs = true,
      .tileRows = 256, .tileKeys = 64},
     {.name = "gfx1100", RDNA, .units = 48, .matrixOps = rdna3Ops,
-     .tileRows = 256, .tileKeys = 64},
+     .tileRows = 128, .tileKeys = 64},
     {.name = "gfx1201", RDNA, .units = 32, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8,
-     .tileRows = 256, .tileKeys = 64},
+     .tileRows = 128, .tileKeys = 64},
     {.name = "sm_80", NVIDIA, .units = 108, .matrixOps = tensorCoreOps,
      .ldsBytes = KIB(48), .unitLdsBytes = KIB(160),
      .tileRows = 128, .tileKeys = 64},

@@ -74,7 +74,7 @@ typedef struct Chip {
   int waveRegisters;   ///< The most that one wave can have.
   int ldsBytes;        ///< The most that one workgroup can have.
   int unitLdsBytes;
-  int ldsArrays; ///< In a unit, each with banks of its own.
+  int ldsArrays; ///< In a unit, each with banks and a vector cache of its own.
   int ldsReadBanks, ldsWriteBanks;
   int wideReadLanes[4];      ///< The LdsPhase of a 16-byte read, if its lanes are not consecutive.
   const MatrixOp *matrixOps; ///< Ends with a null name.
@@ -83,6 +83,7 @@ typedef struct Chip {
   bool roundsPairs;                ///< One instruction rounds two f32 to f16, or to bf16.
   bool hasRowExchange, hasBufferLoads, hasUnalignedAccess;
   bool hasAsyncCopies, overlapsMatrixAndVector;
+  bool hasDualIssue;          ///< Two simple vector instructions can issue as one.
   bool flushesHalfSubnormals; ///< Its 16-bit matrix instructions take subnormal operands as 0.
   bool truncatesSums;         ///< Its matrix instructions round each addition towards zero.
   bool mayExceedRegisters;    ///< With FMAs, a tile that would be refused spills instead.

@@ -48,7 +48,7 @@ static Demand demandOf(const Candidate *c) {
   return (Demand){.matrix = instructions * s->op->cycles / SIMDS,
                   .vector = vector / SIMDS,
                   .lds = (reads + 2 * blockBytes + exchanged) / ldsBytesPerCycle,
-                  .cache = blockBytes / CACHE_BYTES_PER_CYCLE};
+                  .cache = blockBytes / CACHE_BYTES_PER_CYCLE / chip->ldsArrays};
 }
 
 /// Whether page numbers, and the addresses that follow from them, would not fit as well.
@@ -102,7 +102,10 @@ void estimateCycles(Candidate *c) {
   if (sliceBytes(c, VALUE_PRODUCT) < 32 * c->threads && c->chip->waveSize == 64 &&
       !readsTransposed(c->chip, c->tile.operand))
     serial += 4 * BARRIER_CYCLES;
-  double overlap = (resident >= 3 ? 2.2 : resident) * (workgroups > 1 ? 2 : 1);
+  // A third wave adds little behind the same barriers, or where two already fill both ports.
+  bool isSaturated = resident >= 3 && (workgroups == 1 || c->chip->overlapsMatrixAndVector);
+  double overlap = isSaturated ? 2.2 : resident;
+  overlap *= workgroups > 1 ? 2 : 1;
   if (s->overlap == OVERLAP_NONE && resident >= 3)
     overlap *= 2;
   s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;

@@ -8,7 +8,7 @@
 enum {
   MAX_THREADS = 1024,
   MAX_WAVES = 16,
-  SLICE_BYTES = KIB(16),
+  SLICE_BYTES = KIB(16), ///< Or a fifth of a large LDS.
   SLICE_REGISTERS = 16,
   EXCHANGE_BYTES = KIB(16),
 };
@@ -48,7 +48,8 @@ static bool tileDivides(Candidate *c) {
 static bool chooseSlices(Candidate *c, ProductRole role) {
   Schedule *s = &c->schedule;
   int width = c->tile.widths[role];
-  int64_t limit = minOf(SLICE_BYTES, (int64_t)c->threads * SLICE_REGISTERS * 4);
+  int64_t limit = maxOf(SLICE_BYTES, c->chip->ldsBytes / 5);
+  limit = minOf(limit, (int64_t)c->threads * SLICE_REGISTERS * 4);
   // Beside the exchange buffer, a second small workgroup must still fit.
   if (exchanges(s) && waveCount(s) <= SIMDS)
     limit = minOf(limit, c->chip->unitLdsBytes / 8);

@@ -51,6 +51,10 @@ static void barrier(Builder *b) {
   buildOp(b, (OpSpec){.name = "amdgpu.lds_barrier"});
 }
 
+static MlirValue fromLane(Builder *b, MlirValue word, MlirValue source) {
+  return build(b, "rocdl.ds_bpermute", typeOf(word), VALUES(shiftLeft(b, source, 2), word));
+}
+
 static MlirValue exchange(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask) {
   if (chip->hasRowExchange && mask == 16) {
     MlirValue lowLanes = constI32(b, 0x76543210);
@@ -60,8 +64,7 @@ static MlirValue exchange(Builder *b, const Chip *chip, MlirValue word, MlirValu
     return buildWith(b, "rocdl.permlanex16", typeOf(word), VALUES(word, word, lowLanes, highLanes),
                      ATTRIBUTES({"fi", no}, {"boundControl", mlirBoolAttrGet(b->context, true)}));
   }
-  MlirValue address = shiftLeft(b, xorBy(b, lane, mask), 2);
-  return build(b, "rocdl.ds_bpermute", typeOf(word), VALUES(address, word));
+  return fromLane(b, word, xorBy(b, lane, mask));
 }
 
 static MlirValue firstLane(Builder *b, MlirValue word) {
@@ -155,6 +158,7 @@ const Instructions amdInstructions = {
     .multiply = multiply,
     .barrier = barrier,
     .exchange = exchange,
+    .fromLane = fromLane,
     .firstLane = firstLane,
     .anyLane = anyLane,
     .exp2 = hardwareExp2,

@@ -41,6 +41,8 @@ typedef struct Instructions {
   void (*barrier)(Builder *b);
   /// The i32 that the lane `lane ^ mask` has.
   MlirValue (*exchange)(Builder *b, const Chip *chip, MlirValue word, MlirValue lane, int mask);
+  /// The i32 that the lane `source` has, for no vector instruction. Null where that takes one.
+  MlirValue (*fromLane)(Builder *b, MlirValue word, MlirValue source);
   /// An i32 as the wave's first lane has it, which the compiler then knows to be uniform.
   MlirValue (*firstLane)(Builder *b, MlirValue word);
   MlirValue (*anyLane)(Builder *b, const Chip *chip, MlirValue condition);

@@ -47,25 +47,36 @@ void endProduct(Product *product) {
   bindTile(product->frame, resultOf(product->op, 0), product->accumulator);
 }
 
+/// Sets `low` and `high` to the word as each half of the wave has it.
+static void shareWord(Frame *frame, MlirValue word, MlirValue *low, MlirValue *high) {
+  Lowering *lowering = frame->lowering;
+  const Instructions *instructions = lowering->instructions;
+  Builder *b = &frame->b;
+  int half = (int)lowering->layout.groupBits;
+  MlirValue lane = andBy(b, lowering->thread, lowering->chip->waveSize - 1);
+  if (instructions->fromLane) {
+    lane = andBy(b, lane, ~half);
+    *low = instructions->fromLane(b, word, lane);
+    *high = instructions->fromLane(b, word, addBy(b, lane, half));
+    return;
+  }
+  MlirValue isLow = isFirstThread(lowering, lowering->layout.groupBits);
+  MlirValue other = instructions->exchange(b, lowering->chip, word, lane, half);
+  *low = choose(b, isLow, word, other);
+  *high = choose(b, isLow, other, word);
+}
+
 /// Where both halves of a wave must supply all the keys, each gets the other's weights.
 static MlirValue gatherFromGroups(const Product *product, Coordinate row, int first, int count) {
   Frame *frame = product->frame;
-  Lowering *lowering = frame->lowering;
   Builder *b = &frame->b;
-  Axis held = lowering->layout.products[SCORE_PRODUCT].columns;
+  Axis held = frame->lowering->layout.products[SCORE_PRODUCT].columns;
   MlirValue own = packAlong(frame, operandOf(product->op, 0), row, held, first / 2, count / 2);
   MlirValue words = asWords(b, own);
-  MlirValue isLow = isFirstThread(lowering, lowering->layout.groupBits);
-  MlirValue lane = andBy(b, lowering->thread, lowering->chip->waveSize - 1);
   int wordCount = packLength(words);
   MlirValue all[MAX_PACK];
-  for (int i = 0; i < wordCount; i++) {
-    MlirValue word = unpack(b, words, i);
-    MlirValue other = lowering->instructions->exchange(b, lowering->chip, word, lane,
-                                                       (int)lowering->layout.groupBits);
-    all[i] = choose(b, isLow, word, other);
-    all[wordCount + i] = choose(b, isLow, other, word);
-  }
+  for (int i = 0; i < wordCount; i++)
+    shareWord(frame, unpack(b, words, i), &all[i], &all[wordCount + i]);
   return reinterpret(b, packOf(b, all, 2 * wordCount), packType(elementTypeOf(own), count));
 }
 

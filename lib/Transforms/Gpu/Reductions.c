@@ -10,7 +10,10 @@ static unsigned laneBits(const Lowering *lowering) {
   return (unsigned)lowering->chip->waveSize - 1;
 }
 
+/// `x` may be null.
 static MlirValue join(Builder *b, bool isMaximum, MlirValue x, MlirValue y) {
+  if (!isPresent(x))
+    return y;
   return isMaximum ? maxnumf(b, x, y) : addf(b, x, y);
 }
 
@@ -227,6 +230,7 @@ void lowerReduction(Frame *frame, MlirOperation reduction) {
   Tile *tile = newTile(frame->lowering, rowAxisOf(frame, source), dealAxis(1, 1, 0), 1);
   tile->partialBits = threadBitsOf(columns.spread);
   tile->isMaximum = !isRowSum(b, reduction);
+  int chains = !tile->isMaximum && frame->lowering->chip->hasDualIssue ? 2 : 1;
   double known = 0;
   bool startsAtZero = matchFloat(initial, &known) && known == 0;
   for (int row = 0; row < tile->rows.count; row++) {
@@ -238,12 +242,13 @@ void lowerReduction(Frame *frame, MlirOperation reduction) {
       total = elementAt(frame, initial, point);
     else if (!startsAtZero)
       total = computeShare(frame, initial, point, tile->partialBits);
+    MlirValue totals[2] = {total};
     for (int column = 0; column < columns.count; column++) {
       point.column = coordinateAt(columns, column);
-      MlirValue element = elementAt(frame, source, point);
-      total = isPresent(total) ? join(b, tile->isMaximum, total, element) : element;
+      MlirValue *chain = &totals[column % chains];
+      *chain = join(b, tile->isMaximum, *chain, elementAt(frame, source, point));
     }
-    tile->packs[row] = total;
+    tile->packs[row] = join(b, tile->isMaximum, totals[1], totals[0]);
   }
   if (tile->isMaximum)
     completeAcrossWaves(frame, tile);
