@@ -143,6 +143,7 @@ MlirValue muli(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, MUL, 
 MlirValue divui(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, DIV, x, y); }
 MlirValue remui(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, REM, x, y); }
 MlirValue minsi(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, MIN, x, y); }
+MlirValue minui(Builder *b, MlirValue x, MlirValue y) { return binary(b, "arith.minui", x, y); }
 MlirValue maxsi(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, MAX, x, y); }
 MlirValue andi(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, AND, x, y); }
 MlirValue ori(Builder *b, MlirValue x, MlirValue y) { return integerOp(b, OR, x, y); }

@@ -33,6 +33,7 @@ MlirValue muli(Builder *b, MlirValue x, MlirValue y);
 MlirValue divui(Builder *b, MlirValue x, MlirValue y);
 MlirValue remui(Builder *b, MlirValue x, MlirValue y);
 MlirValue minsi(Builder *b, MlirValue x, MlirValue y);
+MlirValue minui(Builder *b, MlirValue x, MlirValue y);
 MlirValue maxsi(Builder *b, MlirValue x, MlirValue y);
 MlirValue andi(Builder *b, MlirValue x, MlirValue y);
 MlirValue ori(Builder *b, MlirValue x, MlirValue y);

@@ -58,28 +58,40 @@ static bool mayOverflow(const Candidate *c, int registers) {
 }
 
 static int residentWorkgroups(const Candidate *c) {
-  return (int)minOf(c->chip->unitLdsBytes / c->ldsBytes,
-                    c->chip->simdRegisters / c->registers * SIMDS / waveCount(&c->schedule));
+  // LLVM takes these to read all the partial scores at once, if it may.
+  enum { EXCHANGE_REGISTERS = 28 };
+  int registers = c->registers + (c->schedule.dimWaves > 4 ? EXCHANGE_REGISTERS : 0);
+  int waves = waveCount(&c->schedule);
+  int fitting = c->chip->simdRegisters / registers * SIMDS / waves;
+  return (int)minOf(c->chip->unitLdsBytes / c->ldsBytes, maxOf(fitting, 1));
 }
 
 static double residentWaves(const Candidate *c) {
   return (double)residentWorkgroups(c) * waveCount(&c->schedule) / SIMDS;
 }
 
+/// Whether the vector port is about the busiest resource. Only a wave of 64 is slow enough on it.
+static bool isBoundBySoftmax(const Candidate *c, Demand demand) {
+  return c->chip->waveSize == 64 && !exchanges(&c->schedule) &&
+         demand.vector >= fmax(0.9 * demand.matrix, fmax(demand.lds, demand.cache));
+}
+
+/// With fewer keys, the waits at the start of each product outweigh what a better overlap gains.
+static bool hasLongPhases(const Candidate *c) { return c->tile.keys >= 64; }
+
 /// A wave issues in order, so while it waits for the matrix core its softmax waits too. That costs
 /// little until the softmax takes about as long as the products.
 Overlap chooseOverlap(Candidate c) {
   Demand demand = demandOf(&c);
-  if (c.chip->waveSize != 64 || exchanges(&c.schedule) ||
-      demand.vector < fmax(0.9 * demand.matrix, fmax(demand.lds, demand.cache)))
+  if (!isBoundBySoftmax(&c, demand))
     return OVERLAP_VALUES;
   c.registers = estimateRegisters(&c);
-  // With enough waves, some multiply while the others keep the vector port busy.
+  // With enough waves and long phases, some multiply while the others keep the vector port busy.
   if (residentWaves(&c) >= 3)
-    return demand.vector > 1.5 * demand.matrix ? OVERLAP_NONE : OVERLAP_VALUES;
+    return hasLongPhases(&c) && demand.vector > 1.5 * demand.matrix ? OVERLAP_NONE : OVERLAP_VALUES;
   c.schedule.overlap = OVERLAP_BOTH;
   bool fits = !mayOverflow(&c, estimateRegisters(&c));
-  return fits && canRunScoresAhead(&c) ? OVERLAP_BOTH : OVERLAP_VALUES;
+  return fits && canRunScoresAhead(&c) && !c.tile.loadsPerScore ? OVERLAP_BOTH : OVERLAP_VALUES;
 }
 
 /// The busiest resource sets the pace. The others hide behind it as far as there are other waves
@@ -106,7 +118,8 @@ void estimateCycles(Candidate *c) {
   bool isSaturated = resident >= 3 && (workgroups == 1 || c->chip->overlapsMatrixAndVector);
   double overlap = isSaturated ? 2.2 : resident;
   overlap *= workgroups > 1 ? 2 : 1;
-  if (s->overlap == OVERLAP_NONE && resident >= 3)
+  if (isBoundBySoftmax(c, demand) && hasLongPhases(c) &&
+      (s->overlap == OVERLAP_BOTH || resident >= 3))
     overlap *= 2;
   s->cycles = resident < 1 ? serial / resident : bound + (serial - bound) / overlap;
   if (mayOverflow(c, c->registers))

@@ -9,7 +9,8 @@
 typedef enum ProductRole { SCORE_PRODUCT, VALUE_PRODUCT, PRODUCT_COUNT } ProductRole;
 
 enum { WAVE_KEYS = 16 };
-/// Whether keys are found through a table, and if so, whether WAVE_KEYS of them share an entry.
+/// Whether keys are found through a table. By wave, WAVE_KEYS of them share an entry, and a key's
+/// place in its page takes no division.
 typedef enum Gather { GATHER_NONE, GATHER_BY_WAVE, GATHER_BY_LANE } Gather;
 
 typedef struct TileShape {

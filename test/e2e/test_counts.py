@@ -49,14 +49,17 @@ def test_valu_instructions_for_each_score(tmp_path, chip, element, wave_size, mo
         "n_ctx=4096 d_head=64 causal",
         "n_ctx=4096 d_head=128 causal window_left=1023 kv_lens align=top_left",
         f"{SERVING} layout=thd page_size=16 causal align=bottom_right",
+        "n_ctx=4096 d_head=128 page_size=16 causal align=bottom_right",
+        "n_ctx=4096 d_head=128 page_size=48 causal align=bottom_right",
         f"{SERVING} n_ctx_q=1 page_size=48",
         "batch_size=32 n_head=32 n_ctx=512 d_head=1024",
     ],
 )
-def test_no_spills(chip, settings):
-    counts = [
-        line.split() for line in assembly(chip, settings).splitlines() if "spill_count" in line
-    ]
+def test_no_spills_and_no_loop_over_lanes(chip, settings):
+    """LLVM loops over the lanes of a load whose descriptor has strayed into vector registers."""
+    code = assembly(chip, settings)
+    assert "Parent Loop" not in code
+    counts = [line.split() for line in code.splitlines() if "spill_count" in line]
     assert {tuple(count) for count in counts} == {
         (".sgpr_spill_count:", "0"),
         (".vgpr_spill_count:", "0"),

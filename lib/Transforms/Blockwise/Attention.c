@@ -53,7 +53,8 @@ static Place keyPlace(Builder *b, const Attention *a, MlirValue keys) {
   MlirValue entry = minsi(b, divBy(b, keys, problem->pageSize), sequence->lastEntry);
   MlirValue page =
       loadTile(b, problem->blockTable, VALUES(sequence->batch, entry), VALUES(sequence->hasTable));
-  place.batch = clampi(b, page, constI32(b, 0), sequence->lastPage);
+  // Unsigned, so that one scalar instruction catches negative pages too.
+  place.batch = minui(b, page, sequence->lastPage);
   place.position = remBy(b, keys, problem->pageSize);
   return place;
 }

@@ -14,19 +14,22 @@ MlirValue rampStart(Frame *frame, const Ramp *ramp) {
   return start;
 }
 
-/// `column + start < limit` as `offset < limit - start - spread`: one compare with a constant for
-/// each score, and no register to hold each column's number.
-static MlirValue compareColumns(Frame *frame, MlirOperation op, Point point) {
+/// Compares `start + spread + offset` with a limit in one vector instruction, and with no register
+/// to hold that sum: all but one term move to the limit's side.
+static MlirValue compareRamp(Frame *frame, MlirOperation op, Point point) {
   Ramp ramp;
   IntPredicate predicate = predicateOf(op);
-  if (predicate < INT_LT || predicate > INT_GE || !matchRamp(operandOf(op, 0), &ramp) ||
-      ramp.isAlongRows)
+  if (predicate < INT_LT || predicate > INT_GE || !matchRamp(operandOf(op, 0), &ramp))
     return NO_VALUE;
   Builder *b = &frame->b;
   MlirValue limit = elementAt(frame, operandOf(op, 1), point);
   MlirValue room = subi(b, limit, rampStart(frame, &ramp));
-  room = subi(b, room, spreadValue(frame->lowering, point.column.spread));
-  return cmpi(b, predicate, constI32(b, point.column.offset), room);
+  Coordinate at = ramp.isAlongRows ? point.row : point.column;
+  MlirValue spread = spreadValue(frame->lowering, at.spread);
+  // Rows share their limit, which stays scalar. Columns have one for each row.
+  if (ramp.isAlongRows)
+    return cmpi(b, predicate, spread, addBy(b, room, -at.offset));
+  return cmpi(b, predicate, constI32(b, at.offset), subi(b, room, spread));
 }
 
 static MlirValue constantElement(Frame *frame, MlirOperation op, MlirType type) {
@@ -94,7 +97,7 @@ static MlirValue computeElement(Frame *frame, MlirValue value, Point point) {
     return anyRowHolds(frame, operandOf(op, 0));
   if (!isElementwise(op))
     return NO_VALUE;
-  MlirValue compared = isOp(op, "arith.cmpi") ? compareColumns(frame, op, point) : NO_VALUE;
+  MlirValue compared = isOp(op, "arith.cmpi") ? compareRamp(frame, op, point) : NO_VALUE;
   if (isPresent(compared))
     return compared;
   return elementwiseAt(frame, op, (int)mlirOpResultGetResultNumber(value), point);

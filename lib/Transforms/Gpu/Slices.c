@@ -46,7 +46,8 @@ static unsigned featureBitsOf(int threadBits, int featureBits, int keyBits, int 
   return bits;
 }
 
-/// Gives each wave keys that follow one another, if their number allows it.
+/// Gives each wave keys that follow one another, if their number allows it, so that it needs few
+/// page numbers. That takes a few more registers for LDS addresses.
 static Axis dealByWaves(const Lowering *lowering, int run, unsigned threadBits) {
   unsigned laneBits = threadBits & ((unsigned)lowering->chip->waveSize - 1);
   int weight = lowering->tile.keys >> __builtin_popcount(threadBits & ~laneBits);
@@ -67,9 +68,8 @@ static int shareOut(Lowering *lowering, SliceLayout *layout, LdsPattern read, in
   unsigned features = featureBitsOf(threadBits, featureBits, keyBits, leadingBits);
   layout->features = dealAxis(layout->width, featureRun, features);
   unsigned others = (unsigned)(lowering->threads - 1) & ~features;
-  // A wave then needs few page numbers. That takes more LDS addresses, and so more registers.
-  bool isByWaves = lowering->tile.gather == GATHER_BY_WAVE && isBoundByMemory(lowering->tile);
-  layout->keys = isByWaves ? dealByWaves(lowering, keyRun, others) : dealAxis(keys, keyRun, others);
+  layout->keys = lowering->tile.gather == GATHER_BY_WAVE ? dealByWaves(lowering, keyRun, others)
+                                                         : dealAxis(keys, keyRun, others);
   LdsPattern write = {layout->keys.spread, layout->features.spread, writeLength(layout)};
   if (layout->form == BY_FEATURES)
     write = (LdsPattern){write.place, write.line, write.length};

@@ -48,12 +48,20 @@ static bool isColumnLoad(MlirOperation op) {
          rowsOf(resultOf(op, 0)) > 1;
 }
 
+static bool needsDivision(MlirOperation op) {
+  int64_t divisor = 0;
+  return isOp(op, "arith.remui") && matchInteger(operandOf(op, 1), &divisor) &&
+         divisor != powerOfTwoCeil(divisor);
+}
+
 static Gather gatherOf(Arena *arena, MlirOperation loop) {
   Ops loads = collectOps(arena, loop, isColumnLoad);
   for (int i = 0; i < loads.count; i++)
     if (firstEqualRow(resultOf(loads.items[i], 0), (Coordinate){.offset = WAVE_KEYS - 1}).offset)
       return GATHER_BY_LANE;
-  return loads.count ? GATHER_BY_WAVE : GATHER_NONE;
+  if (loads.count == 0)
+    return GATHER_NONE;
+  return collectOps(arena, loop, needsDivision).count ? GATHER_BY_LANE : GATHER_BY_WAVE;
 }
 
 static void planProducts(Lowering *lowering, Ops products) {
