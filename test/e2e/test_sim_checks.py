@@ -248,6 +248,16 @@ def test_the_smallest_fault_is_reported(chip, body, report, tmp_path):
     assert re.search(PLACE + report, message), message
 
 
+def test_a_load_may_overwrite_an_accumulator_at_once(tmp_path):
+    body = (
+        f"{MFMA}; global_load_dword v32, v1, s[0:1]; s_waitcnt vmcnt(0);"
+        " global_store_dword v1, v32, s[2:3]"
+    )
+    kernel = small_kernel(body, "gfx942", tmp_path / "test.hsaco")
+    data = np.arange(64, dtype=np.uint32)
+    np.testing.assert_array_equal(launch(kernel, data, 64, 64), data)
+
+
 def test_checks_can_be_turned_off(tmp_path):
     body = "global_load_dword v2, v1, s[0:1]; global_store_dword v1, v2, s[2:3]"
     kernel, data = (

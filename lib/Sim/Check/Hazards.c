@@ -87,11 +87,14 @@ static int execWait(const Isa *isa, const Operation *reader) {
   return isMatrix(reader->instruction) || (forwards(isa) && (reader->hazards & laneAccess)) ? 4 : 0;
 }
 
-/// Before overwriting what `reader` reads late: an accumulator, or the data of a wide store.
+/// Before overwriting what `reader` reads late: an accumulator, or the data of a wide store. LLVM
+/// also holds loads back, but the ISA guides ask it of vector arithmetic alone.
 static int lateReadWait(const Isa *isa, const Operation *reader, const Operation *writer) {
+  if (!isValu(writer->instruction))
+    return 0;
   if (isMatrix(reader->instruction))
     return isF32Pipeline(isa, reader) ? 0 : reader->matrix.passes - 1;
-  return isValu(writer->instruction) ? 1 + forwards(isa) : 0;
+  return 1 + forwards(isa);
 }
 
 /// RDNA tracks the halves of a register apart.
