@@ -56,14 +56,12 @@ Softmax unpackSoftmax(Softmax like, const MlirValue *parts) {
   return like;
 }
 
-/// What the fused forms add to `s * c`. It is kept negated, since an FMA that negates nothing has a
-/// shorter encoding, which some chips issue in pairs.
+/// What the fused forms subtract from `s * c`.
 static MlirValue shiftFor(Builder *b, const SoftmaxRule *rule, MlirValue max) {
-  double factor = rule->form == EXP_FUSED ? -1 : -log2Scale(rule);
   if (lift(rule) == 0)
-    return scaleBy(b, max, factor);
-  MlirValue minusC = constFloat(b, typeOf(max), factor);
-  return mulAdd(b, max, minusC, constFloat(b, typeOf(max), lift(rule)));
+    return scaleBy(b, max, rule->form == EXP_FUSED ? 1 : log2Scale(rule));
+  MlirValue c = constFloat(b, typeOf(max), rule->form == EXP_FUSED ? 1 : log2Scale(rule));
+  return mulAdd(b, max, c, constFloat(b, typeOf(max), -lift(rule)));
 }
 
 static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
@@ -75,7 +73,7 @@ static MlirValue isLarge(Builder *b, const SoftmaxRule *rule, MlirValue max) {
 /// In the auto form weights are 2^slack too large: the lift, and the shift's rounding error.
 static MlirValue slack(Builder *b, const SoftmaxRule *rule, MlirValue max) {
   MlirValue c = constFloat(b, typeOf(max), log2Scale(rule));
-  MlirValue excess = mulAdd(b, max, c, shiftFor(b, rule, max));
+  MlirValue excess = mulAdd(b, max, c, negf(b, shiftFor(b, rule, max)));
   MlirValue lifted = constFloat(b, typeOf(max), lift(rule));
   return choose(b, isLarge(b, rule, max), lifted, excess);
 }
@@ -103,7 +101,7 @@ static MlirValue limitFor(Builder *b, const SoftmaxRule *rule, MlirValue max) {
   return choose(b, large, constFloat(b, typeOf(max), -INFINITY), limit);
 }
 
-/// A block, ready for the exponent `scores * c + shift`. Only the auto form has a `shift`.
+/// A block, ready for the exponent `scores * c - shift`. Only the auto form has a `shift`.
 typedef struct Centred {
   Softmax state;
   MlirValue scores, shift;
@@ -122,7 +120,7 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
     MlirValue large = isLarge(b, rule, max);
     MlirValue zero = constZero(b, typeOf(max));
     block.scores = subf(b, scores, choose(b, large, max, zero));
-    MlirValue unshifted = constFloat(b, typeOf(max), lift(rule));
+    MlirValue unshifted = constFloat(b, typeOf(max), -lift(rule));
     block.shift = choose(b, large, unshifted, shiftFor(b, rule, max));
   }
   return block;
@@ -164,8 +162,9 @@ static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, M
 static MlirValue exponent(Builder *b, const SoftmaxRule *rule, Centred block) {
   MlirValue c = constFloat(b, typeOf(block.scores), log2Scale(rule));
   if (rule->form != EXP_EXACT)
-    return mulAdd(b, block.scores, c,
-                  rule->form == EXP_AUTO ? block.shift : shiftFor(b, rule, block.state.max));
+    return mulAdd(
+        b, block.scores, c,
+        negf(b, rule->form == EXP_AUTO ? block.shift : shiftFor(b, rule, block.state.max)));
   MlirValue centred = subf(b, block.scores, block.state.max);
   return lift(rule) > 0 ? mulAdd(b, centred, c, constF32(b, lift(rule))) : mulf(b, centred, c);
 }
