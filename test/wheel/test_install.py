@@ -101,6 +101,16 @@ def test_the_wheel_needs_only_the_c_and_cpp_runtimes(from_wheel, wheel):
             assert path.resolve().is_relative_to(package) or re.match(SYSTEM_LIBRARIES, path.name)
 
 
+def test_the_wheel_has_the_licence_of_what_it_bundles(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    bundled = [Path(name).name for name in names if re.search(r"\.so\.\d|/ld\.lld$", name)]
+    bundled = [name for name in bundled if not name.startswith("libAttn")]
+    assert "ld.lld" in bundled
+    if not Path("/usr/share/doc/lld-22").exists():
+        pytest.skip("only Debian's packages say where their licences are")
+    assert [name for name in bundled if f"attn_mlir/licenses/{name}.txt" not in names] == []
+
+
 def test_the_wheel_links_with_its_own_lld(from_wheel):
     (linker,) = from_wheel.glob("lib/*/site-packages/attn_mlir/libexec/attn/ld.lld")
     saved = linker.rename(linker.with_name("saved"))
