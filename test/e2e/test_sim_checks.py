@@ -152,6 +152,12 @@ NEEDED = [
     ),
     (
         "gfx942",
+        "global_load_dword v2, v1, s[0:1]; .rept 62{+1}; global_load_dword v3, v1, s[0:1]; .endr;"
+        " v_mov_b32 v4, v2",
+        "missing wait: v2",
+    ),
+    (
+        "gfx942",
         f"{MFMA}; s_nop 9; {{s_nop 0}}; v_mov_b32 v2, v31",
         "missing wait state: v31 is read 10 .* needs 11",
     ),

@@ -129,6 +129,7 @@ def test_k_and_v_stay_in_step_at_any_prefetch_depth(runner, buffers, k_depth, v_
     [
         ("n_ctx=300 causal window_left=130", "tile-keys=32"),
         ("n_ctx=300 causal window_left=130", "tile-keys=32 lds-buffers=2 k-prefetch=2"),
+        ("n_ctx=100 kv_lens", "tile-keys=32 lds-buffers=2"),
         (
             "n_ctx=200 causal page_size=48 align=bottom_right",
             "tile-keys=32 k-prefetch=0 v-prefetch=2",

@@ -45,7 +45,7 @@ static inline uint8_t ldsBytesMoved(const Instruction *instruction) {
 
 // Waits.c
 
-enum { MAX_IN_FLIGHT = 64, QUEUE_SIZE = 2 * MAX_IN_FLIGHT };
+enum { MAX_IN_FLIGHT = 63, QUEUE_SIZE = 128 };
 
 typedef struct InFlight {
   const Operation *operation;

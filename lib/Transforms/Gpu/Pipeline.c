@@ -297,6 +297,8 @@ static void fillPipeline(Frame *outer, Pipeline *pipeline) {
     advanceTwice(&now);
   if (!now.isRunIn)
     return;
+  // A product sets its frame's work aside, which must not happen to what is hoisted out of it.
+  now.frame = newFrame(outer, bodyOf(pipeline->loop.op, 0), outer->b);
   computeNextScores(&now, (Task){0});
   for (now.position = schedule->slices[SCORE_PRODUCT]; now.position < pipeline->stepCount;
        now.position++)

@@ -236,8 +236,7 @@ void lowerReduction(Frame *frame, MlirOperation reduction) {
   for (int row = 0; row < tile->rows.count; row++) {
     Point point = pointOfPack(tile, row);
     MlirValue total = NO_VALUE;
-    // Even -inf is kept: with it the chain is all of three-way maxima, and LLVM quiets no NaN
-    // first.
+    // Even -inf is kept: the chain is then all three-way maxima, which need no NaN quieted.
     if (tile->isMaximum)
       total = elementAt(frame, initial, point);
     else if (!startsAtZero)
