@@ -205,14 +205,18 @@ static void drawTuning(Draw *draw, const char *device) {
     return;
   bool isAmd = strncmp(device, "sim:", strlen("sim:")) == 0;
   if (isAmd && draw->dHead <= 64 && draw->dValue <= 64 && chance(draw, 40)) {
+    bool loadsPerScore = strstr(draw->settings, "mask=") || strstr(draw->settings, "bias=") ||
+                         strstr(draw->settings, "score=");
+    const char *oddTile = loadsPerScore ? "matrix-size=16 tile-rows=48 tile-keys=16"
+                                        : "matrix-size=16 tile-rows=48 tile-keys=48";
     // These exclude one another, so they are drawn as sets that every chip can run.
     ADD(draw, options, " %s",
         PICK_WORD(draw, "ping-pong=true tile-rows=64 tile-keys=32",
                   "ping-pong=true tile-rows=128 tile-keys=16", "key-waves=2 tile-keys=64",
                   "key-waves=4 tile-rows=16", "dim-waves=2",
-                  "dim-waves=2 key-waves=2 lds-buffers=2 tile-keys=32",
-                  "matrix-size=16 tile-rows=48 tile-keys=48", "waves=1 tile-rows=16",
-                  "longest-first=false", "overlap=both key-waves=2 tile-keys=64"));
+                  "dim-waves=2 key-waves=2 lds-buffers=2 tile-keys=32", oddTile,
+                  "waves=1 tile-rows=16", "longest-first=false",
+                  "overlap=both key-waves=2 tile-keys=64"));
     return;
   }
   if (draw->dHead <= 128 && draw->dValue <= 128) {
