@@ -276,6 +276,15 @@ def test_sampling_finds_the_trips_of_workgroups_that_it_does_not_execute(micro):
     assert whole["global_bytes_read"] == 256 * whole["matrix_instructions"]
 
 
+def test_sampling_follows_a_long_branch(micro):
+    body = (
+        f"s_add_u32 s6, s2, 1;1:;{ADD}s_cmp_eq_u32 s6, 1;s_cbranch_scc1 3f;s_sub_u32 s6, s6, 1;"
+        "s_getpc_b64 s[8:9];2:;s_add_u32 s8, s8, 1b-2b;s_addc_u32 s9, s9, -1;s_setpc_b64 s[8:9];3:"
+    )
+    (loop,) = micro.stats("gfx942", body, "--sample", grid=10)["launches"][0]["loops"]
+    assert loop["iterations"] == 10 * 11 // 2
+
+
 def test_sampling_refuses_a_loop_that_ends_on_computed_data(micro):
     body = loop_of("v_mov_b32 v1, 0;ds_read_b32 v4, v1;v_readfirstlane_b32 s6, v4")
     message = refusal("attn-sim", *micro.command("gfx942", body), "--sample")

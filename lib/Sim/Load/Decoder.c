@@ -209,12 +209,35 @@ static size_t decodeAt(Decoder *decoder, LLVMDisasmContextRef disassembler, uint
   return instruction->bytes;
 }
 
+/// Past 128 KiB a branch is s_getpc, a 64-bit add and s_setpc. Analyses take it for a direct one.
+static void resolveLongBranch(AttnSimModule *module, int index) {
+  enum { LONGEST_SEQUENCE = 8 };
+  Instruction *jump = &module->instructions[index];
+  const Operand *offset = NULL;
+  for (int i = index - 1; i >= 0 && i > index - LONGEST_SEQUENCE; i--) {
+    const Instruction *earlier = &module->instructions[i];
+    if (!earlier->writeCount || earlier->writes[0].first != jump->reads[0].first)
+      continue;
+    if (strcmp(earlier->mnemonic, "s_getpc_b64") == 0 && offset && offset->count == 0) {
+      int64_t address = (int64_t)earlier->address + 4 + (int32_t)offset->constant;
+      jump->target = instructionAt(module, address);
+      jump->mnemonic = "s_branch";
+    }
+    if (offset || (strcmp(earlier->mnemonic, "s_add_u32") != 0 &&
+                   strcmp(earlier->mnemonic, "s_add_co_u32") != 0))
+      return;
+    offset = &module->operations[i].scalar.sources[1];
+  }
+}
+
 /// A direct branch leaves a target of 0, and its offset in words in `immediate`.
 static void resolveBranches(AttnSimModule *module) {
   for (int i = 0; i < module->instructionCount; i++) {
     Instruction *branch = &module->instructions[i];
     if (branch->target == 0)
       branch->target = instructionAt(module, branch->address + 4 + 4 * (int64_t)branch->immediate);
+    else if (branch->kind == CLASS_BRANCH && strcmp(branch->mnemonic, "s_setpc_b64") == 0)
+      resolveLongBranch(module, i);
   }
 }
 
