@@ -32,14 +32,14 @@ def simulate(launch: Launch, *flags: object) -> None:
 
 
 def _sample(launch: Launch, *flags: object) -> str | None:
-    """A peer that reads LDS before a wait covers its copy is still timed, since leaving out its
-    fastest kernel would flatter attn. Returns what the simulator reported."""
+    """A peer that lacks a wait for a copy to LDS, or a wait state, is still timed, since leaving
+    out its fastest kernel would flatter attn. Returns what the simulator reported."""
     try:
         simulate(launch, *flags)
     except Failed as failure:
         if "cannot sample" in str(failure):
             raise Refused("cannot sample") from failure
-        if "missing wait: lane" not in str(failure):
+        if "missing wait: lane" not in str(failure) and "missing wait state" not in str(failure):
             raise
         simulate(launch, *flags, "--no-checks")
         return str(failure)
