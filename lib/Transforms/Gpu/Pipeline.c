@@ -7,7 +7,6 @@
 #include "Transforms/Gpu/Streams.h"
 
 typedef struct Stream {
-  const StreamOps *ops; ///< In the pipeline's current loop.
   SliceLayout layout;
   bool isCopied; ///< Straight to LDS, one step ahead, and not through registers.
 } Stream;
@@ -54,10 +53,11 @@ static Frame *lookAhead(const Moment *now, ProductRole role, int iterations) {
 
 static Fetched fetchIndices(const Moment *now, const Step *step, int iterations) {
   const Stream *stream = &now->pipeline->streams[step->role];
-  if (!stream->ops->indexLoad.ptr)
+  const StreamOps *ops = &now->pipeline->loop.streams[step->role];
+  if (!ops->indexLoad.ptr)
     return (Fetched){0};
-  return fetchEarly(lookAhead(now, step->role, iterations), stream->ops->indexLoad,
-                    stream->layout.keys, dealAxis(1, 1, 0), 0);
+  return fetchEarly(lookAhead(now, step->role, iterations), ops->indexLoad, stream->layout.keys,
+                    dealAxis(1, 1, 0), 0);
 }
 
 static Step *stepAt(const Pipeline *pipeline, int position) {
@@ -79,13 +79,14 @@ static void fetchSlice(const Moment *now, int position, MlirValue base) {
   Pipeline *pipeline = now->pipeline;
   Step *step = stepAt(pipeline, position);
   const Stream *stream = streamAt(pipeline, position);
+  const StreamOps *ops = &pipeline->loop.streams[step->role];
   Frame *frame = lookAhead(now, step->role, position / pipeline->stepCount);
-  if (stream->ops->indexLoad.ptr)
-    useFetched(frame, stream->ops->indexLoad, step->indices);
+  if (ops->indexLoad.ptr)
+    useFetched(frame, ops->indexLoad, step->indices);
   if (stream->isCopied)
-    copySlice(frame, &stream->layout, base, stream->ops->block, step->slice);
+    copySlice(frame, &stream->layout, base, ops->block, step->slice);
   else
-    step->data = fetchEarly(frame, stream->ops->load, stream->layout.keys, stream->layout.features,
+    step->data = fetchEarly(frame, ops->load, stream->layout.keys, stream->layout.features,
                             step->slice * stream->layout.width);
   step->indices = step->laterIndices.count
                       ? step->laterIndices
@@ -97,15 +98,16 @@ static void stageSlice(const Moment *now, int position) {
   Pipeline *pipeline = now->pipeline;
   Step *step = stepAt(pipeline, position);
   const Stream *stream = streamAt(pipeline, position);
+  const StreamOps *ops = &pipeline->loop.streams[step->role];
   MlirValue base = beginWritingSlice(now->frame, pipeline->buffers, position);
   if (prefetchAt(pipeline, position) == 0)
     fetchSlice(now, position, base);
   if (stream->isCopied)
     return;
   Frame *frame = lookAhead(now, step->role, position / pipeline->stepCount);
-  useFetched(frame, stream->ops->load, step->data);
+  useFetched(frame, ops->load, step->data);
   step->data = (Fetched){0};
-  writeSlice(frame, &stream->layout, base, stream->ops->block, step->slice);
+  writeSlice(frame, &stream->layout, base, ops->block, step->slice);
 }
 
 static bool hasSlice(const Moment *now, int position) {
@@ -151,10 +153,10 @@ static Pipeline *createPipeline(Frame *outer, KeyLoop loop) {
   pipeline->steps = ARENA_NEW(lowering->arena, Step, slices[SCORE_PRODUCT] + slices[VALUE_PRODUCT]);
   for (ProductRole role = SCORE_PRODUCT; role < PRODUCT_COUNT; role++) {
     Stream *stream = &pipeline->streams[role];
-    stream->ops = &pipeline->loop.streams[role];
-    stream->layout = layOutSlice(lowering, role, elementTypeOf(stream->ops->block),
-                                 bytesOf(elementTypeOf(resultOf(stream->ops->load, 0))));
-    stream->isCopied = canCopySlice(outer, &stream->layout, stream->ops->block);
+    const StreamOps *ops = &loop.streams[role];
+    stream->layout = layOutSlice(lowering, role, elementTypeOf(ops->block),
+                                 bytesOf(elementTypeOf(resultOf(ops->load, 0))));
+    stream->isCopied = canCopySlice(outer, &stream->layout, ops->block);
     for (int slice = 0; slice < slices[role]; slice++)
       pipeline->steps[pipeline->stepCount++] = (Step){.role = role, .slice = slice};
   }
