@@ -39,6 +39,8 @@ def _sample(launch: Launch, *flags: object) -> str | None:
     except Failed as failure:
         if "cannot sample" in str(failure):
             raise Refused("cannot sample") from failure
+        if "runaway loop" in str(failure):
+            raise Refused("too long to simulate") from failure
         if "missing wait: lane" not in str(failure) and "missing wait state" not in str(failure):
             raise
         simulate(launch, *flags, "--no-checks")

@@ -109,9 +109,12 @@ def ranking(shape: Shape, element: str, chip: str) -> list[Config]:
 
 def best(inputs: Inputs, chip: str) -> Json:
     results: list[Json] = []
+    refusal = Refused("cannot compile")
     for config in _finalists(ranking(inputs.shape, inputs.element, chip)):
-        with contextlib.suppress(Refused):
+        try:
             results.append(_measure(inputs, chip, config) | {"config": asdict(config)})
+        except Refused as error:
+            refusal = error
     if not results:
-        raise Refused("cannot compile")
+        raise refusal
     return min(results, key=lambda stats: stats["modelled_cycles"])
