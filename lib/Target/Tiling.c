@@ -41,8 +41,9 @@ static int minSplitKeys(const Problem *problem, const Chip *chip, TileShape tile
   Schedule schedule;
   if (!chip || !planSchedule(chip, tile, options, &schedule, NULL))
     return FEWEST;
+  int copies = schedule.keyWaves * (schedule.op->shape->groupsShareDepth ? 2 : 1);
   int64_t rowBytes =
-      problem->dHead * bytesOf(elementTypeOf(problem->q)) * schedule.keyWaves + problem->dValue * 4;
+      problem->dHead * bytesOf(elementTypeOf(problem->q)) * copies + problem->dValue * 4;
   int64_t keyBytes = (problem->dHead + problem->dValue) * bytesOf(elementTypeOf(problem->k));
   int64_t keys = SHARE * minOf(tile.rows, rowsPerHead(problem)) * rowBytes / keyBytes;
   return (int)roundUp(minOf(maxOf(keys, FEWEST), MOST), tile.keys);

@@ -1,8 +1,9 @@
 """Mistakes that fast attention kernels have shipped with, or that their arithmetic invites."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from harness import counting, normal
+from harness import CHIPS, counting, normal
 
 
 def inputs(rows=40, keys=200, d_head=64):
@@ -165,3 +166,13 @@ def test_many_weights_that_are_subnormal_in_f16_still_add_up(runner, options):
     q[..., 0], k[:, :, 0, 0], v[:, :, 0] = 8, 10, 0
     out, _ = runner.attend(q, k, v, split_kv=1, options=options)
     np.testing.assert_allclose(out, 1000 / (1000 + np.exp(10)), rtol=2e-3)
+
+
+@pytest.mark.always(*CHIPS)
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+def test_every_code_of_an_fp8_cache_is_widened_exactly(runner, element):
+    codes = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn)
+    v = codes.astype(np.float32).reshape(1, 1, 1, 256)
+    q = np.zeros((1, 1, 1, 64))
+    out, _ = runner.attend(q, q, v, type=element, kv_type="f8E4M3FN", out_type="f32")
+    np.testing.assert_array_equal(out, v)

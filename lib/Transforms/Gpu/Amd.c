@@ -98,13 +98,9 @@ static MlirValue cutOffToF16(Builder *b, MlirValue low, MlirValue high) {
 
 static MlirValue widenFp8(Builder *b, MlirValue word) {
   MlirValue pairs[2];
-  for (int half = 0; half < 2; half++) {
-    MlirValue floats = buildWith(b, "rocdl.cvt.pk.f32.fp8", vectorType(f32Type(b), 2), VALUES(word),
-                                 ATTRIBUTES({"wordSel", mlirBoolAttrGet(b->context, half)}));
-    MlirValue low = unpack(b, floats, 0);
-    // Rounding towards zero is exact here.
-    pairs[half] = cutOffToF16(b, low, unpack(b, floats, 1));
-  }
+  for (int half = 0; half < 2; half++)
+    pairs[half] = buildWith(b, "rocdl.cvt.pk.f32.fp8", vectorType(f32Type(b), 2), VALUES(word),
+                            ATTRIBUTES({"wordSel", mlirBoolAttrGet(b->context, half)}));
   return joinPacks(b, pairs, 2);
 }
 

@@ -20,16 +20,21 @@ static MlirValue decodeFp8(Builder *b, MlirValue bytes, Operand format) {
   return scaleBy(b, bitcast(b, bits, half), 128);
 }
 
-static MlirValue widenFp8(Frame *frame, MlirValue bytes, Operand format) {
-  const Lowering *lowering = frame->lowering;
+/// The same for a word of f8E4M3FN, on two halves at a time: LLVM would take vectors of bytes
+/// apart.
+static MlirValue decodeWord(Frame *frame, MlirValue word) {
+  static const unsigned toHighBytes[] = {0x1404, 0x3424};
   Builder *b = &frame->b;
-  int words = packLength(bytes) / FP8_PER_WORD;
-  if (format != lowering->chip->fp8 || words == 0)
-    return decodeFp8(b, bytes, format);
-  MlirValue halves[MAX_PACK];
-  for (int i = 0; i < words; i++)
-    halves[i] = lowering->instructions->widenFp8(b, unpack(b, asWords(b, bytes), i));
-  return joinPacks(b, halves, words);
+  MlirValue pairs[2];
+  for (int i = 0; i < 2; i++) {
+    MlirValue high =
+        frame->lowering->instructions->pickBytes(b, word, constI32(b, 0), toHighBytes[i]);
+    MlirValue magnitude = andBy(b, shiftRight(b, high, 1), 0x3f803f80);
+    MlirValue bits = ori(b, magnitude, andBy(b, high, (int32_t)0x80008000));
+    bits = ori(b, bits, andBy(b, addBy(b, magnitude, 0x00800080), 0x40004000));
+    pairs[i] = scaleBy(b, reinterpret(b, bits, packType(mlirF16TypeGet(b->context), 2)), 256);
+  }
+  return joinPacks(b, pairs, 2);
 }
 
 static MlirValue narrowToFp8(Frame *frame, MlirValue floats) {
@@ -66,17 +71,36 @@ static MlirValue cutOff(Frame *frame, MlirValue floats, MlirType type) {
                    count);
 }
 
+/// Every wider type holds every fp8 value, so there is nothing to round.
+static MlirValue convertExactly(Frame *frame, MlirValue pack, MlirType to) {
+  if (bitsOf(to) != 16 || mlirTypeEqual(elementTypeOf(pack), to))
+    return castFloat(&frame->b, pack, to);
+  return cutOff(frame, castFloat(&frame->b, pack, f32Type(&frame->b)), to);
+}
+
+static MlirValue widenFp8(Frame *frame, MlirValue bytes, Operand format, MlirType to) {
+  const Lowering *lowering = frame->lowering;
+  Builder *b = &frame->b;
+  int words = packLength(bytes) / FP8_PER_WORD;
+  bool isNative = format == lowering->chip->fp8;
+  if (words == 0 || (!isNative && format != OPERAND_FP8))
+    return convertExactly(frame, decodeFp8(b, bytes, format), to);
+  MlirValue parts[MAX_PACK];
+  for (int i = 0; i < words; i++) {
+    MlirValue word = unpack(b, asWords(b, bytes), i);
+    parts[i] = isNative ? lowering->instructions->widenFp8(b, word) : decodeWord(frame, word);
+    parts[i] = convertExactly(frame, parts[i], to);
+  }
+  return joinPacks(b, parts, words);
+}
+
 MlirValue convertFloats(Frame *frame, MlirOperation cast, MlirValue pack) {
   Lowering *lowering = frame->lowering;
   Builder *b = &frame->b;
   MlirType from = elementTypeOf(operandOf(cast, 0));
   MlirType to = elementTypeOf(resultOf(cast, 0));
-  if (isFp8(from) && operandOfType(from) != OPERAND_NONE) {
-    MlirValue halves = widenFp8(frame, pack, operandOfType(from));
-    // bf16 holds every fp8 value, so there is nothing to round.
-    return mlirTypeIsABF16(to) ? cutOff(frame, castFloat(b, halves, f32Type(b)), to)
-                               : castFloat(b, halves, to);
-  }
+  if (isFp8(from) && operandOfType(from) != OPERAND_NONE)
+    return widenFp8(frame, pack, operandOfType(from), to);
   if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
       lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
     return narrowToFp8(frame, castFloat(b, pack, f32Type(b)));

@@ -51,7 +51,7 @@ typedef struct Instructions {
   MlirValue (*log2)(Builder *b, MlirValue x);
   /// Two f32 to a pack of two f16, towards zero.
   MlirValue (*cutOffToF16)(Builder *b, MlirValue low, MlirValue high);
-  /// Four f32 to one word of the chip's fp8, and back to two words of f16.
+  /// Four f32 to one word of the chip's fp8, and back to whichever of f16 and f32 it converts to.
   MlirValue (*narrowToFp8)(Builder *b, const MlirValue *floats);
   MlirValue (*widenFp8)(Builder *b, MlirValue word);
   /// Four of the eight bytes of two words. Each digit of `choice`, from the lowest, picks one.
