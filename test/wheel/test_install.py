@@ -104,7 +104,7 @@ def test_the_wheel_needs_only_the_c_and_cpp_runtimes(from_wheel, wheel):
 def test_the_wheel_has_the_licence_of_what_it_bundles(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     bundled = [Path(name).name for name in names if re.search(r"\.so\.\d|/ld\.lld$", name)]
-    bundled = [name for name in bundled if not name.startswith("libAttn")]
+    bundled = [name for name in bundled if not re.match(r"libAttn|.*\.txt$", name)]
     assert "ld.lld" in bundled
     if not Path("/usr/share/doc/lld-22").exists():
         pytest.skip("only Debian's packages say where their licences are")
