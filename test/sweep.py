@@ -36,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cases", type=parse_cases, default="0-999", help="K, or FIRST-LAST")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives other problems")
     parser.add_argument("--backward", action="store_true", help="problems of the backward")
+    parser.add_argument("--append", action="store_true", help="problems of append_kv")
     parser.add_argument("--devices", help="such as cpu,sim:gfx942; the cases take turns on them")
     parser.add_argument("--under", default="", help="a command that runs attn-run, as a checker")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases at a time")
@@ -53,6 +54,8 @@ def run_case(case: int, arguments: argparse.Namespace) -> Outcome:
     generate = [str(tools / "attn-gen"), "--case", str(case), "--seed", str(arguments.seed)]
     if arguments.backward:
         generate += ["--backward"]
+    if arguments.append:
+        generate += ["--append_kv"]
     if arguments.devices:
         devices = arguments.devices.split(",")
         generate += ["--device", devices[case % len(devices)]]
@@ -64,7 +67,7 @@ def run_case(case: int, arguments: argparse.Namespace) -> Outcome:
         out = Path(directory, "out.npy")
         try:
             done = subprocess.run(
-                [*run, "--output", str(out)],
+                run if arguments.append else [*run, "--output", str(out)],
                 input=mlir,
                 capture_output=True,
                 text=True,
@@ -76,7 +79,7 @@ def run_case(case: int, arguments: argparse.Namespace) -> Outcome:
         if done.returncode != 0:
             output = "\n".join((done.stdout + done.stderr).splitlines()[:8])
             return Outcome(command, f"exit status {done.returncode}\n{output}")
-        return Outcome(command, None, has_empty_row(out))
+        return Outcome(command, None, not arguments.append and has_empty_row(out))
 
 
 def main() -> int:

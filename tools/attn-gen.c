@@ -13,7 +13,8 @@
 
 static const char shapeHelp[] =
     "\nA SHAPE is scalar, or sizes joined by x. A size is a number, ?, or b, h, q or k for the\n"
-    "problem's own: --mask bx1xqxk. Without one the operand has its full shape.\n";
+    "problem's own: --mask bx1xqxk. Without one the operand has its full shape. A scale's\n"
+    "may also be tokens, for a factor for each token and head.\n";
 
 typedef struct GivenSetting {
   const char *name, *value;
@@ -55,12 +56,18 @@ static bool applyPreset(const char *name, Description *description, AttnError *e
   return false;
 }
 
-static bool asksForBackward(const Request *request) {
-  bool isBackward = false;
+static bool asksFor(const Request *request, const char *name) {
+  bool isOn = false;
   for (const GivenSetting *setting = request->settings; setting; setting = setting->next)
-    if (strcmp(setting->name, "backward") == 0)
-      isBackward = strcmp(setting->value, "true") == 0;
-  return isBackward;
+    if (strcmp(setting->name, name) == 0)
+      isOn = strcmp(setting->value, "true") == 0;
+  return isOn;
+}
+
+static SweptOp sweptOp(const Request *request) {
+  if (asksFor(request, "append_kv") || asksFor(request, "append-kv"))
+    return SWEEP_APPEND;
+  return asksFor(request, "backward") ? SWEEP_BACKWARD : SWEEP_FORWARD;
 }
 
 static bool applyCase(Arena *arena, const Request *request, Description *description,
@@ -72,7 +79,7 @@ static bool applyCase(Arena *arena, const Request *request, Description *descrip
   const char *device = request->device;
   if (device && (!*device || device[strspn(device, "abcdefghijklmnopqrstuvwxyz0123456789_:+-")]))
     return fail(error, "'%s' is not the name of a device", device);
-  SweepCase drawn = drawSweepCase(arena, seed, number, asksForBackward(request), device);
+  SweepCase drawn = drawSweepCase(arena, seed, number, sweptOp(request), device);
   *comment = arenaFormat(arena, "// settings: %s\n// attn-run: --device %s %s\n", drawn.settings,
                          drawn.device, drawn.runFlags);
   return parseDescription(description, drawn.settings, error);

@@ -28,6 +28,11 @@ def Attn_Layout : I32EnumAttr<"Layout", "order of the dimensions", [
   let cppNamespace = "::attn";
 }
 
+def Attn_KvLayout : I32EnumAttr<"KvLayout", "order of a cache's elements", [
+    I32EnumAttrCase<"vectorized", 1>]> {
+  let cppNamespace = "::attn";
+}
+
 def Attn_Align : I32EnumAttr<"Align", "corner that the diagonal passes through", [
     I32EnumAttrCase<"top_left", 0>, I32EnumAttrCase<"bottom_right", 1>]> {
   let cppNamespace = "::attn";
@@ -107,7 +112,8 @@ class Attn_AttentionBase<string mnemonic, dag moreArguments, list<string> moreCl
     OptionalAttr<I64Attr>:$max_n_ctx_q, OptionalAttr<I64Attr>:$split_kv,
     OptionalAttr<F32Attr>:$dropout,
     OptionalAttr<I64Attr>:$block_rows, OptionalAttr<I64Attr>:$block_keys,
-    OptionalAttr<I64Attr>:$v_first, OptionalAttr<I64Attr>:$v_count), moreArguments);
+    OptionalAttr<I64Attr>:$v_first, OptionalAttr<I64Attr>:$v_count,
+    OptionalAttr<Attn_KvLayout>:$kv_layout), moreArguments);
   // There is at most one `visible`. An op without it has one region, as it had when it was stored.
   let regions = (region MaxSizedRegion<1>:$score, VariadicRegion<SizedRegion<1>>:$visible);
   let hasVerifier = 0;
@@ -140,7 +146,7 @@ class Attn_AttentionBase<string mnemonic, dag moreArguments, list<string> moreCl
        "`block_size` `(` $block_rows `,` $block_keys `)`",
        "`v_slice` `(` $v_first `,` $v_count `)`", "`causal` $causal"]
     # !foreach(name, ["align", "window_left", "window_right", "scale", "softcap", "max_n_ctx_q",
-                      "split_kv", "dropout"], AttributeClause<name>.format)
+                      "split_kv", "dropout", "kv_layout"], AttributeClause<name>.format)
     # moreClauses # [OperandClause<"outs">.format];
 
   // The regions and `outs` are read on either side of the types.
@@ -248,6 +254,31 @@ def Attn_SoftmaxOp : Attn_ArrayOp<"softmax"> {
     $scores (`,` $values^)? (`outs` `(` $outs^ `:` type($outs) `)`)?
     attr-dict `:` type($scores) (`,` type($values)^)?
     `` custom<OutsAfterTypes>(ref($outs), ref(type($outs))) (`->` type($results)^)?
+  }];
+}
+
+def Attn_AppendKvOp : Attn_ArrayOp<"append_kv"> {
+  let summary = "writes new keys and values into a cache";
+  let description = [{
+    ```mlir
+    attn.append_kv %k, %v slots(%slots : memref<?xi64>) layout(thd)
+        outs(%k_cache, %v_cache : !cache, !cache) : memref<?x8x128xf16>, memref<?x8x128xf16>
+    ```
+
+    A slot is `page * page_size + offset`, and a negative one is skipped. Scales that follow the
+    caches in `outs` are computed, one for each token and head.
+  }];
+  let arguments = (ins
+    AnyMemRef:$k, Optional<AnyMemRef>:$v, AnyMemRef:$slots,
+    Optional<AnyMemRef>:$k_scale, Optional<AnyMemRef>:$v_scale, Variadic<AnyMemRef>:$outs,
+    OptionalAttr<Attn_Layout>:$layout, OptionalAttr<Attn_KvLayout>:$kv_layout);
+  let results = (outs);
+  let assemblyFormat = [{
+    $k (`,` $v^)? `slots` `(` $slots `:` type($slots) `)`
+    oilist(`layout` `(` $layout `)` | `kv_layout` `(` $kv_layout `)`
+           | `k_scale` `(` $k_scale `:` type($k_scale) `)`
+           | `v_scale` `(` $v_scale `:` type($v_scale) `)` | `outs` `(` $outs `:` type($outs) `)`)
+    attr-dict `:` type($k) (`,` type($v)^)? `` custom<OutsAfterTypes>(ref($outs), ref(type($outs)))
   }];
 }
 

@@ -21,6 +21,7 @@ typedef enum AttnType {
   ATTN_U16,
   ATTN_U32,
   ATTN_U64,
+  ATTN_F8E5M2,
   ATTN_TYPE_COUNT
 } AttnType;
 

@@ -1,6 +1,7 @@
 target_sources(AttnCompiler PRIVATE
-  Bufferize.c BuildOps.c Combiner.c Derivatives.c Kernel.c Problem.c Product.c Strides.c Verify.c
-  VerifyAttention.c VerifyCombine.c VerifyScheduled.c VerifyScore.c VerifySoftmax.c VerifyTiles.c)
+  Bufferize.c BuildOps.c Cache.c Combiner.c Derivatives.c Kernel.c Problem.c Product.c Strides.c
+  Verify.c VerifyAppend.c VerifyAttention.c VerifyCombine.c VerifyScheduled.c VerifyScore.c
+  VerifySoftmax.c VerifyTiles.c)
 
 # The generator reads the table too, and links no LLVM.
 add_library(AttnClauses STATIC Clauses.c)

@@ -75,6 +75,10 @@ const char *elementsText(unsigned elements) {
     return "f32";
   case ELEMENTS_FLOAT:
     return "f16, bf16 or f32";
+  case ELEMENTS_I32 | ELEMENTS_I64:
+    return "i32 or i64";
+  case ELEMENTS_CACHE:
+    return "f16, bf16, f32, f8E4M3FN, f8E4M3FNUZ, f8E5M2 or i8";
   default:
     return "f16, bf16, f32, f8E4M3FN or f8E4M3FNUZ";
   }

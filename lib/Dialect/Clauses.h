@@ -44,7 +44,10 @@ typedef enum ElementSet {
   ELEMENTS_I64 = 1 << 5,
   ELEMENTS_INDEX = 1 << 6, ///< A scalar, where all others are arrays.
   ELEMENTS_I8 = 1 << 7,
+  ELEMENTS_E5M2 = 1 << 8,
   ELEMENTS_FLOAT = ELEMENTS_HALF | ELEMENTS_F32,
+  ELEMENTS_QUERY = ELEMENTS_FLOAT | ELEMENTS_FP8 | ELEMENTS_I8,
+  ELEMENTS_CACHE = ELEMENTS_QUERY | ELEMENTS_E5M2,
 } ElementSet;
 
 /// What a dimension counts.

@@ -1,5 +1,6 @@
 #include "Dialect/Problem.h"
 
+#include "Dialect/Cache.h"
 #include "Ir/Ir.h"
 #include "Support/Numbers.h"
 
@@ -18,8 +19,10 @@ bool isCombine(MlirOperation op) { return isOp(op, "attn.combine"); }
 
 bool isPlainSoftmax(MlirOperation op) { return isOp(op, "attn.softmax"); }
 
+bool isAppend(MlirOperation op) { return isOp(op, "attn.append_kv"); }
+
 bool isAttentionOp(MlirOperation op) {
-  return isAttention(op) || isCombine(op) || isPlainSoftmax(op);
+  return isAttention(op) || isCombine(op) || isPlainSoftmax(op) || isAppend(op);
 }
 
 double defaultScale(int64_t dHead) { return (float)(1 / sqrt((double)dHead)); }
@@ -59,7 +62,7 @@ static double floatOr(MlirOperation op, const char *name, double absent) {
   return attribute.ptr ? mlirFloatAttrGetValueDouble(attribute) : absent;
 }
 
-static Dimensions dimensionsOf(TensorLayout layout, int rank) {
+Dimensions dimensionsOf(TensorLayout layout, int rank) {
   if (rank == 4)
     return layout == LAYOUT_BHSD ? (Dimensions){0, 1, 2, 3} : (Dimensions){0, 2, 1, 3};
   return layout == LAYOUT_THD ? (Dimensions){-1, 1, 0, 2} : (Dimensions){0, -1, 1, 2};
@@ -272,6 +275,38 @@ PlainSoftmax readPlainSoftmax(MlirOperation op) {
   return softmax;
 }
 
+/// With a list of slots the new rows are packed, whatever the cache's layout.
+static Dimensions newRowDimensions(const Append *append) {
+  int rank = rankOf(append->parts[0].rows);
+  if (rankOf(append->slots) > 1)
+    return dimensionsOf(append->layout, rank);
+  return rank > 2 ? dimensionsOf(LAYOUT_THD, rank) : (Dimensions){-1, -1, 0, 1};
+}
+
+Append readAppend(MlirOperation op) {
+  Append a = {.op = op,
+              .parts = {{"k"}, {"v"}},
+              .layout = (TensorLayout)integerOr(op, "layout", LAYOUT_BHSD)};
+  OperandReader reader = {.op = op};
+  a.parts[0].rows = nextOptional(&reader);
+  a.parts[1].rows = nextOptional(&reader);
+  a.slots = nextOptional(&reader);
+  a.parts[0].scale = nextOptional(&reader);
+  a.parts[1].scale = nextOptional(&reader);
+  a.outputCount = readOutputs(&reader, a.outputs);
+  a.partCount = 1 + isPresent(a.parts[1].rows);
+  a.computesScales = a.outputCount > a.partCount;
+  for (int i = 0; i < a.partCount; i++) {
+    a.parts[i].cache = a.outputs[i];
+    a.parts[i].cacheDims = cacheDimensions(a.layout, a.outputs[i], i == 1);
+    if (a.computesScales)
+      a.parts[i].scale = a.outputs[a.partCount + i];
+  }
+  a.rowDims = newRowDimensions(&a);
+  a.slotDims = (Dimensions){rankOf(a.slots) - 2, -1, rankOf(a.slots) - 1, -1};
+  return a;
+}
+
 MlirValue outputSizeSource(const PlainSoftmax *softmax, int dimension) {
   bool isFeature = isPresent(softmax->values) && dimension == rankOf(softmax->scores) - 1;
   return isFeature ? softmax->values : softmax->scores;
@@ -307,7 +342,7 @@ static Problem softmaxAsAttention(const PlainSoftmax *softmax) {
 
 bool hasProducts(MlirOperation op) {
   return isPlainSoftmax(op) ? isPresent(readPlainSoftmax(op).values)
-                            : !isCombine(op) && !isBlockMap(op);
+                            : isAttention(op) && !isBlockMap(op);
 }
 
 Problem problemOf(MlirOperation op) {

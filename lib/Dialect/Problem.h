@@ -80,8 +80,9 @@ typedef struct Problem {
   int outputCount;
 
   TensorLayout layout;
-  Dimensions queryDims; ///< Of q and out.
-  Dimensions keyDims;   ///< Of k and v.
+  bool isVectorized;             ///< `kv_layout(vectorized)`.
+  Dimensions queryDims;          ///< Of q and out.
+  Dimensions keyDims, valueDims; ///< They differ only in a vectorized cache.
   Dimensions lseDims;
 
   /// With `thd`, `nCtxQ` and `nCtxKv` count all tokens. With a block table, `nCtxKv` is
@@ -130,18 +131,44 @@ typedef struct PlainSoftmax {
   MlirValue output;
 } PlainSoftmax;
 
+/// The new keys of an `attn.append_kv`, or its new values, and where they go.
+typedef struct Appended {
+  const char *name;             ///< "k" or "v".
+  MlirValue rows, cache, scale; ///< `scale` may be null.
+  Dimensions cacheDims;
+} Appended;
+
+/// `attn.append_kv`, which is always on memrefs.
+typedef struct Append {
+  MlirOperation op;
+  Appended parts[2];
+  int partCount; ///< 1 for a cache that has k alone.
+  MlirValue slots;
+  bool computesScales;  ///< The parts' scales are outputs.
+  MlirValue outputs[4]; ///< The caches, and then any such scales.
+  int outputCount;
+  TensorLayout layout;
+  Dimensions rowDims, slotDims;
+} Append;
+
 bool isAttention(MlirOperation op); ///< Whole, partial or backward.
 bool isAttentionBackward(MlirOperation op);
 bool isBlockMap(MlirOperation op);
 bool isCombine(MlirOperation op);
 bool isPlainSoftmax(MlirOperation op);
-/// Any of the three.
+bool isAppend(MlirOperation op);
+/// Any of these.
 bool isAttentionOp(MlirOperation op);
 
 /// These read ops that have passed verification.
 Problem readProblem(MlirOperation op);
 Combination readCombination(MlirOperation op);
 PlainSoftmax readPlainSoftmax(MlirOperation op);
+/// The verifier may call this one once it has counted the outputs.
+Append readAppend(MlirOperation op);
+
+/// Of q, out, or a plain k or v.
+Dimensions dimensionsOf(TensorLayout layout, int rank);
 
 /// The operand that has the same size as the output in this dimension.
 MlirValue outputSizeSource(const PlainSoftmax *softmax, int dimension);

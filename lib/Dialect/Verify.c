@@ -1,5 +1,6 @@
 #include "Dialect/Verify.h"
 
+#include "Dialect/Cache.h"
 #include "Dialect/Strides.h"
 #include "Glue/Glue.h"
 #include "Options/Options.h"
@@ -18,6 +19,7 @@ bool isElementIn(MlirType type, unsigned elements) {
          ((elements & ELEMENTS_I64) && isSignless(type, 64)) ||
          ((elements & ELEMENTS_HALF) && (mlirTypeIsAF16(type) || mlirTypeIsABF16(type))) ||
          ((elements & ELEMENTS_F32) && mlirTypeIsAF32(type)) ||
+         ((elements & ELEMENTS_E5M2) && mlirTypeIsAFloat8E5M2(type)) ||
          ((elements & ELEMENTS_FP8) &&
           (mlirTypeIsAFloat8E4M3FN(type) || mlirTypeIsAFloat8E4M3FNUZ(type)));
 }
@@ -153,6 +155,47 @@ Shape arrange(Size *split, Dimensions dims, Size *batch, Size *head, Size *posit
   return shape;
 }
 
+bool verifyVectorized(const Verifier *v, const char *name, MlirValue cache, bool holdsValues) {
+  static const char *const shapes[] = {"[pages, n_kv_head, d_head / x, page_size, x]",
+                                       "[pages, n_kv_head, page_size / x, d_value, x]"};
+  if (rankOf(cache) != VECTORIZED_RANK)
+    return opError(v->op, "%s has rank %d, expected %d: with kv_layout(vectorized) it is %s", name,
+                   rankOf(cache), VECTORIZED_RANK, shapes[holdsValues]);
+  int x = VECTOR_BYTES / bytesOf(elementTypeOf(cache));
+  if (dimOf(cache, VECTORIZED_RANK - 1) != x)
+    return opError(v->op, "%s is %s, where x must be %d, for %d bytes, and not %s", name,
+                   shapes[holdsValues], x, VECTOR_BYTES,
+                   sizeText(v, dimOf(cache, VECTORIZED_RANK - 1)));
+  for (int d = 1; d < VECTORIZED_RANK - 1; d++)
+    if (!verifyStaticRange(v,
+                           (Size){arenaFormat(v->arena, "dimension %d", d), name, dimOf(cache, d)},
+                           1, MAX_LENGTH))
+      return false;
+  return true;
+}
+
+bool verifyCacheShape(const Verifier *v, const char *name, MlirValue cache, Shape shape) {
+  if (!isVectorized(cache))
+    return verifyShape(v, name, cache, shape);
+  for (int i = 0, rank = compact(&shape); i < rank; i++)
+    if (!agree(v, name, cacheSize(cache, i), shape.sizes[i], ""))
+      return false;
+  return true;
+}
+
+bool verifyFactors(const Verifier *v, const char *name, MlirValue factors, Shape perHead,
+                   Shape perToken) {
+  if (isPresent(factors) && rankOf(factors) > TOKEN_FACTOR_RANK)
+    return opError(v->op, "%s has rank %d, expected at most 2, for [%s], or 3, for [%s]", name,
+                   rankOf(factors), shapeText(v, perHead), shapeText(v, perToken));
+  if (!isPerToken(factors))
+    return verifyBroadcast(v, name, factors, perHead);
+  Size one = {"a leading dimension", "its tensor", 1};
+  for (int rank = compact(&perToken); rank < TOKEN_FACTOR_RANK; rank++)
+    perToken = (Shape){{&one, perToken.sizes[0], perToken.sizes[1]}};
+  return verifyBroadcast(v, name, factors, perToken);
+}
+
 bool verifyAttnOp(MlirOperation op) {
   Arena arena = {0};
   Verifier v = {op, &arena};
@@ -160,6 +203,8 @@ bool verifyAttnOp(MlirOperation op) {
   bool isValid = applyOpOptions(op, &options);
   if (isAttention(op))
     isValid = isValid && verifyAttention(&v);
+  else if (isAppend(op))
+    isValid = isValid && verifyAppend(&v);
   else if (isPlainSoftmax(op))
     isValid = isValid && verifyPlainSoftmax(&v);
   else

@@ -49,6 +49,15 @@ bool verifyForm(const Verifier *v, int least, int most, const char *expected);
 /// Puts `batch`, `head`, `position` and `feature` where `dims` says, behind `split`.
 Shape arrange(Size *split, Dimensions dims, Size *batch, Size *head, Size *position, Size *feature);
 
+/// The rank and the static sizes that `kv_layout(vectorized)` asks for.
+bool verifyVectorized(const Verifier *v, const char *name, MlirValue cache, bool holdsValues);
+/// `verifyShape`, for a cache that may be vectorized.
+bool verifyCacheShape(const Verifier *v, const char *name, MlirValue cache, Shape shape);
+/// Factors broadcast to `perToken` if they have rank 3, and otherwise to `perHead`.
+bool verifyFactors(const Verifier *v, const char *name, MlirValue factors, Shape perHead,
+                   Shape perToken);
+
+bool verifyAppend(const Verifier *v);
 bool verifyAttention(const Verifier *v);
 bool verifyScore(const Verifier *v, MlirBlock score);
 bool verifyVisible(const Verifier *v, MlirBlock visible);

@@ -56,6 +56,8 @@ static bool verifyMapClauses(const Verifier *v, const Problem *p) {
 static bool verifyClauses(const Verifier *v, const Problem *p) {
   if (p->isBlockMap && !verifyMapClauses(v, p))
     return false;
+  if (hasAttribute(v->op, "kv_layout"))
+    return opError(v->op, "cannot read a vectorized cache yet");
   if (mlirOperationGetNumRegions(v->op) > 2)
     return opError(v->op, "has more than one visible region");
   if (hasAttribute(v->op, "block_rows") && !isPresent(mapOf(p)))

@@ -31,6 +31,11 @@ int readOutputs(MlirOperation op, MlirValue outputs[MAX_OUTPUTS]) {
     outputs[0] = readPlainSoftmax(op).output;
     return 1;
   }
+  if (isAppend(op)) {
+    Append append = readAppend(op);
+    memcpy(outputs, append.outputs, sizeof append.outputs);
+    return append.outputCount;
+  }
   if (isCombine(op)) {
     Combination combination = readCombination(op);
     memcpy(outputs, combination.outputs, sizeof combination.outputs);

@@ -1,6 +1,6 @@
 #include "Driver/ManifestArguments.h"
 
-#include "Dialect/Problem.h"
+#include "Dialect/Cache.h"
 #include "Ir/Diagnostics.h"
 
 #include <inttypes.h>
@@ -279,6 +279,64 @@ static void describeCombination(const Describer *d, const Combination *c) {
   unifyCombination(d, c);
 }
 
+/// A dimension of factors that has size 1 broadcasts.
+static Use factorsAt(MlirValue factors, int dimension) {
+  return at(factors, isPresent(factors) && dimension >= 0 && dimOf(factors, dimension) != 1
+                         ? dimension
+                         : -1);
+}
+
+static void unifyAppended(const Describer *d, const Append *a, const Appended *part) {
+  const Appended *k = &a->parts[0];
+  MlirValue scale = part->scale;
+  Dimensions rows = a->rowDims, cache = part->cacheDims;
+  int rank = isPresent(scale) ? rankOf(scale) : 0;
+  Dimensions perToken = {-1, -1, -1, -1}, perHead = perToken;
+  if (isPerToken(scale))
+    perToken = factorDimensions(a->layout, part->cache);
+  else
+    perHead = (Dimensions){rank - 2, rank - 1, -1, -1};
+  Use (*scaleAt)(MlirValue, int) = a->computesScales ? at : factorsAt;
+  // The vectorized sizes are static, so the verifier has compared them.
+  bool isPlain = !isVectorized(part->cache);
+
+  const Expression *heads = constantExpression(d->arena, cacheSize(k->rows, rows.head));
+  unify(d, "n_kv_head", heads, 0,
+        USES(at(part->rows, rows.head), at(part->cache, cache.head), scaleAt(scale, perToken.head),
+             scaleAt(scale, perHead.head)));
+  unify(d, part == k ? "d_head" : "d_value", NULL, MAX_HEAD_SIZE,
+        USES(at(part->rows, rows.feature), at(part->cache, isPlain ? cache.feature : -1)));
+  unify(d, "batch_size", rows.batch < 0 ? constantExpression(d->arena, 1) : NULL, MAX_LENGTH,
+        USES(at(a->slots, a->slotDims.batch), at(part->rows, rows.batch),
+             scaleAt(scale, perHead.batch)));
+  const Expression *tokens =
+      unify(d, "tokens", NULL, MAX_LENGTH,
+            USES(at(a->slots, a->slotDims.position), at(part->rows, rows.position)));
+  requireLength(d, binaryExpression(d->arena, OP_MUL, tokens, heads), "tokens times n_kv_head");
+  const Expression *pages = unify(d, "pages", NULL, INT32_MAX,
+                                  USES(at(k->cache, cache.batch), at(part->cache, cache.batch),
+                                       scaleAt(scale, perToken.batch)));
+  const Expression *slots = unify(d, "page_size", NULL, INT32_MAX,
+                                  USES(at(k->cache, k->cacheDims.position),
+                                       at(part->cache, isPlain ? cache.position : -1),
+                                       scaleAt(scale, perToken.position)));
+  if (pages)
+    slots = binaryExpression(d->arena, OP_MUL, pages, slots);
+  addRequirement(d->arena, d->function,
+                 binaryExpression(d->arena, OP_LE, slots, constantExpression(d->arena, INT32_MAX)),
+                 "a cache must have fewer than 2^31 slots");
+}
+
+static void describeAppend(const Describer *d, const Append *a) {
+  giveName(d, a->slots, "slots");
+  for (const Appended *part = a->parts; part < a->parts + a->partCount; part++) {
+    giveName(d, part->rows, part->name);
+    giveName(d, part->cache, arenaFormat(d->arena, "%s_cache", part->name));
+    giveName(d, part->scale, arenaFormat(d->arena, "%s_scale", part->name));
+    unifyAppended(d, a, part);
+  }
+}
+
 static void describeStrides(const Describer *d, const TensorType *type, Buffer *buffer) {
   setRowMajorStrides(d->arena, buffer);
   for (int i = 0; type->isStrided && i < type->rank; i++) {
@@ -337,6 +395,9 @@ bool describeSignature(Arena *arena, const Interface *piece, ManifestFunction *f
       track(&d, resultOf(op, r));
     if (isPlainSoftmax(op)) {
       describePlainSoftmax(&d, readPlainSoftmax(op));
+    } else if (isAppend(op)) {
+      Append append = readAppend(op);
+      describeAppend(&d, &append);
     } else if (isCombine(op)) {
       Combination combination = readCombination(op);
       describeCombination(&d, &combination);

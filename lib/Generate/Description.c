@@ -30,7 +30,7 @@ typedef struct SettingRow {
 #define INTEGER KIND_INTEGER, "N"
 #define REAL KIND_REAL, "X"
 #define SHAPE KIND_SHAPE, "SHAPE"
-#define INPUT_TYPE KIND_CHOICE, "f16|bf16|f32|f8E4M3FN|f8E4M3FNUZ"
+#define INPUT_TYPE KIND_CHOICE, "f16|bf16|f32|f8E4M3FN|f8E4M3FNUZ|f8E5M2|i8"
 #define WIDE_TYPE KIND_CHOICE, "f16|bf16|f32"
 
 static const SettingRow rows[SETTING_COUNT] = {
@@ -44,10 +44,11 @@ static const SettingRow rows[SETTING_COUNT] = {
     [SET_D_VALUE] = {"d_value", COUNT, "features of v (d_head)"},
     [SET_V_SLICE] = {"v_slice", INTEGER, "take no v: the values are k's features from this one on"},
     [SET_LAYOUT] = {"layout", KIND_CHOICE, "bhsd|bshd|thd", "order of the dimensions (bhsd)"},
+    [SET_KV_LAYOUT] = {"kv_layout", KIND_CHOICE, "vectorized", "of a paged cache (layout)"},
     [SET_RANK] = {"rank", KIND_CHOICE, "3|4", "3 drops the head dimension of bhsd"},
     [SET_TYPE] = {"type", INPUT_TYPE, "of q (f16)"},
     [SET_KV_TYPE] = {"kv_type", INPUT_TYPE, "of k and v (type)"},
-    [SET_OUT_TYPE] = {"out_type", WIDE_TYPE, "of the output (type; bf16 for fp8)"},
+    [SET_OUT_TYPE] = {"out_type", WIDE_TYPE, "of the output (type; bf16 for 8 bits)"},
     [SET_LSE] = {"lse", SWITCH, "also give the log-sum-exp"},
     [SET_SCALE] = {"scale", REAL, "factor of the scores (1/sqrt(d_head))"},
     [SET_SOFTCAP] = {"softcap", REAL, "cap of the scores"},
@@ -83,6 +84,9 @@ static const SettingRow rows[SETTING_COUNT] = {
     [SET_BLOCK_ROWS] = {"block_rows", INTEGER, "of a block of the map (128)"},
     [SET_BLOCK_KEYS] = {"block_keys", INTEGER, "of a block of the map (block_rows)"},
     [SET_BLOCK_MAP] = {"block_map", SHAPE, "take q, k and what hides scores, and give a block map"},
+    [SET_APPEND_KV] = {"append_kv", SWITCH, "write n_ctx_q tokens into a cache; d_value 0 is no v"},
+    [SET_SLOT_TYPE] = {"slot_type", KIND_CHOICE, "i32|i64", "of its slots (i32)"},
+    [SET_COMPUTE_SCALES] = {"compute_scales", SWITCH, "also write a scale for each token and head"},
     [SET_BACKWARD] = {"backward", SWITCH, "take out, lse and d_out, and give dq, dk and dv"},
     [SET_D_LSE] = {"d_lse", SWITCH, "also take the gradient of lse"},
     [SET_D_BIAS] = {"d_bias", SWITCH, "also give the gradient of the bias"},
@@ -187,9 +191,9 @@ static const char *objectionTo(const SettingRow *row, const char *value) {
   case KIND_CHOICE:
     return isOneOf(value, row->values) ? NULL : row->values;
   case KIND_SHAPE:
-    return isOneOf(value, "true|false|scalar") || isShape(value)
+    return isOneOf(value, "true|false|scalar|tokens") || isShape(value)
                ? NULL
-               : "true, false, scalar, or a shape such as bx1xqxk or 8x?x512";
+               : "true, false, scalar, tokens, or a shape such as bx1xqxk or 8x?x512";
   default:
     return NULL;
   }

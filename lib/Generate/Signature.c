@@ -1,6 +1,6 @@
 #include "Generate/Signature.h"
 
-#include "Dialect/Clauses.h"
+#include "Dialect/Cache.h"
 #include "Support/Error.h"
 #include "Support/Numbers.h"
 
@@ -137,6 +137,46 @@ static Shape rowsShape(const Deriver *deriver, int64_t batch, int64_t heads, int
   return shapeOf(batch, unlessRank3(deriver, heads), length, features);
 }
 
+/// Of a plain k or v.
+static Shape keyShape(const Deriver *deriver, int64_t features) {
+  const Sizes *s = &deriver->sizes;
+  return s->pageSize ? rowsShape(deriver, s->pages, s->kvHeads, s->pageSize, features)
+                     : rowsShape(deriver, deriver->isPacked ? ABSENT : s->batch, s->kvHeads,
+                                 s->keys, features);
+}
+
+static const char *cacheType(const Description *d) {
+  return textOr(d, SET_KV_TYPE, textOr(d, SET_TYPE, "f16"));
+}
+
+static int64_t vectorSize(const Description *d) {
+  ElementType type = ATTN_F16;
+  findElementType(cacheType(d), &type);
+  return VECTOR_BYTES / elementBytes(type);
+}
+
+static Shape cacheShape(const Deriver *deriver, ClauseId clause) {
+  const Sizes *s = &deriver->sizes;
+  if (!isSet(deriver->description, SET_KV_LAYOUT))
+    return keyShape(deriver, clause == CLAUSE_K ? s->dHead : s->dValue);
+  int64_t x = vectorSize(deriver->description);
+  return (Shape){VECTORIZED_RANK,
+                 {s->pages, s->kvHeads, (clause == CLAUSE_K ? s->dHead : s->pageSize) / x,
+                  clause == CLAUSE_K ? s->pageSize : s->dValue, x}};
+}
+
+/// A factor for each token and head of q, or of the cache.
+static Shape tokenFactorShape(const Deriver *deriver, ClauseId clause) {
+  const Sizes *s = &deriver->sizes;
+  Shape shape = keyShape(deriver, ABSENT);
+  if (clause == CLAUSE_Q_SCALE)
+    shape = rowsShape(deriver, deriver->isPacked ? ABSENT : s->batch, s->heads, s->queries, ABSENT);
+  else if (isSet(deriver->description, SET_KV_LAYOUT))
+    shape = shapeOf(s->pages, s->kvHeads, s->pageSize, ABSENT);
+  return shape.rank == TOKEN_FACTOR_RANK ? shape
+                                         : shapeOf(1, shape.sizes[0], shape.sizes[1], ABSENT);
+}
+
 /// In a shape's text, b, h, q and k stand for the problem's own sizes.
 static Shape readShape(const Sizes *s, const char *text, Shape full, int64_t heads) {
   static const char letters[] = "bhqk?";
@@ -205,8 +245,39 @@ static void addClauseOperands(const Deriver *deriver) {
       heads = counted.quantities[d] == N_KV_HEAD ? s->kvHeads : heads;
     }
     addClause(deriver, id,
-              id == CLAUSE_BLOCKS ? mapShape(deriver, request) : readShape(s, request, full, heads),
+              id == CLAUSE_BLOCKS              ? mapShape(deriver, request)
+              : strcmp(request, "tokens") == 0 ? tokenFactorShape(deriver, id)
+                                               : readShape(s, request, full, heads),
               elementFor(deriver, &operandClauses[id]));
+  }
+}
+
+static void deriveAppend(const Deriver *deriver) {
+  static const char *const caches[] = {[CLAUSE_K] = "k_cache", [CLAUSE_V] = "v_cache"};
+  const Description *d = deriver->description;
+  const Sizes *s = &deriver->sizes;
+  int64_t batch = deriver->isPacked ? ABSENT : s->batch;
+  ClauseId last = s->dValue ? CLAUSE_V : CLAUSE_K;
+  for (ClauseId id = CLAUSE_K; id <= last; ++id) {
+    Shape rows =
+        rowsShape(deriver, batch, s->kvHeads, s->queries, id == CLAUSE_K ? s->dHead : s->dValue);
+    addOperand(deriver, operandClauses[id].name, rows, textOr(d, SET_TYPE, "f16"), ROLE_QKV);
+    addOutput(deriver, caches[id], cacheShape(deriver, id), cacheType(d), ROLE_OUT);
+  }
+  deriver->signature->leadingCount = deriver->signature->operandCount;
+  addOperand(deriver, "slots", shapeOf(batch, s->queries, ABSENT, ABSENT),
+             textOr(d, SET_SLOT_TYPE, "i32"), ROLE_OTHER);
+  Shape perHead = shapeOf(batch, s->kvHeads, ABSENT, ABSENT);
+  for (ClauseId id = CLAUSE_K_SCALE; id <= CLAUSE_V_SCALE; ++id) {
+    const char *name = operandClauses[id].name, *request = textOfSetting(d, name);
+    Shape perToken = tokenFactorShape(deriver, id);
+    if (request)
+      addOperand(deriver, name,
+                 strcmp(request, "tokens") == 0 ? perToken
+                                                : readShape(s, request, perHead, s->kvHeads),
+                 "f32", ROLE_OTHER);
+    if (isSet(d, SET_COMPUTE_SCALES) && (id == CLAUSE_K_SCALE || last == CLAUSE_V))
+      addOutput(deriver, arenaFormat(deriver->arena, "%s_out", name), perToken, "f32", ROLE_OTHER);
   }
 }
 
@@ -232,6 +303,38 @@ static const char *tableType(const Deriver *deriver, Setting region) {
                      d->values[region + 1]);
 }
 
+static bool checkCacheSettings(const Deriver *deriver, AttnError *error) {
+  static const Setting ofAppend[] = {
+      SET_BATCH_SIZE,     SET_N_HEAD,  SET_N_KV_HEAD,   SET_N_CTX,     SET_N_CTX_Q,
+      SET_N_CTX_KV,       SET_D_HEAD,  SET_D_VALUE,     SET_LAYOUT,    SET_KV_LAYOUT,
+      SET_RANK,           SET_TYPE,    SET_KV_TYPE,     SET_PAGE_SIZE, SET_PAGES,
+      SET_MAX_PAGES,      SET_K_SCALE, SET_V_SCALE,     SET_APPEND_KV, SET_SLOT_TYPE,
+      SET_COMPUTE_SCALES, SET_MEMREFS, SET_ROW_PADDING, SET_OPTIONS,   SET_FUNCTION};
+  const Description *d = deriver->description;
+  const Sizes *s = &deriver->sizes;
+  bool isOfAppend[SETTING_COUNT] = {false};
+  for (int n = 0; n < COUNT_OF(ofAppend); ++n)
+    isOfAppend[ofAppend[n]] = true;
+  for (Setting setting = 0; setting < SETTING_COUNT; ++setting) {
+    if (isSet(d, SET_APPEND_KV) && isSet(d, setting) && !isOfAppend[setting])
+      return fail(error, "append_kv excludes %s", settingName(setting));
+    bool isShapeOfScores = setting == SET_MASK || setting == SET_BIAS || setting == SET_BLOCKS ||
+                           setting == SET_BLOCK_MAP;
+    if (isShapeOfScores && isSetTo(d, setting, "tokens"))
+      return fail(error, "tokens is a shape of q_scale, k_scale and v_scale, not of %s",
+                  settingName(setting));
+  }
+  if (!isSet(d, SET_KV_LAYOUT))
+    return true;
+  if (isSet(d, SET_ROW_PADDING) || isSet(d, SET_POSITION_STRIDE))
+    return fail(error, "kv_layout excludes row_padding and position_stride");
+  int64_t x = vectorSize(d);
+  return (s->dHead % x == 0 && (s->pageSize % x == 0 || s->dValue == 0)) ||
+         fail(error,
+              "a vectorized cache of %s needs multiples of %" PRId64 " for d_head and page_size",
+              cacheType(d), x);
+}
+
 /// The op's verifier cannot see a setting that would leave no trace in the text.
 static bool checkSettings(const Deriver *deriver, AttnError *error) {
   static const Setting needs[][2] = {{SET_PAGES, SET_PAGE_SIZE},
@@ -246,7 +349,10 @@ static bool checkSettings(const Deriver *deriver, AttnError *error) {
                                      {SET_D_OUT_TYPE, SET_BACKWARD},
                                      {SET_GRADIENT_TYPE, SET_BACKWARD},
                                      {SET_D_TABLE, SET_BACKWARD},
-                                     {SET_VISIBLE_TABLE, SET_VISIBLE}};
+                                     {SET_VISIBLE_TABLE, SET_VISIBLE},
+                                     {SET_KV_LAYOUT, SET_PAGE_SIZE},
+                                     {SET_SLOT_TYPE, SET_APPEND_KV},
+                                     {SET_COMPUTE_SCALES, SET_APPEND_KV}};
   const Description *d = deriver->description;
   for (int n = 0; n < COUNT_OF(needs); ++n)
     if (isSet(d, needs[n][0]) && !isSet(d, needs[n][1]))
@@ -263,31 +369,33 @@ static bool checkSettings(const Deriver *deriver, AttnError *error) {
   if (isSetTo(d, SET_RANK, "3") && !deriver->isPacked &&
       (deriver->sizes.heads != 1 || deriver->sizes.kvHeads != 1 || isSetTo(d, SET_LAYOUT, "bshd")))
     return fail(error, "rank 3 has no heads: it needs layout bhsd, and n_head and n_kv_head of 1");
-  return true;
+  return checkCacheSettings(deriver, error);
 }
 
 bool deriveSignature(Arena *arena, const Description *description, Signature *signature,
                      AttnError *error) {
-  *signature = (Signature){.onMemrefs = isSet(description, SET_MEMREFS) ||
-                                        isSet(description, SET_ROW_PADDING) ||
-                                        isSet(description, SET_POSITION_STRIDE)};
+  *signature = (Signature){
+      .onMemrefs = isSet(description, SET_MEMREFS) || isSet(description, SET_APPEND_KV) ||
+                   isSet(description, SET_ROW_PADDING) || isSet(description, SET_POSITION_STRIDE)};
   Deriver deriver = {arena, description, signature, readSizes(description),
                      isSetTo(description, SET_LAYOUT, "thd")};
   if (!checkSettings(&deriver, error))
     return false;
+  if (isSet(description, SET_APPEND_KV)) {
+    deriveAppend(&deriver);
+    return true;
+  }
   const Sizes *s = &deriver.sizes;
   const char *type = textOr(description, SET_TYPE, "f16");
-  const char *kvType = textOr(description, SET_KV_TYPE, type);
+  const char *kvType = cacheType(description);
   const char *outType = textOr(description, SET_OUT_TYPE, type[1] == '8' ? "bf16" : type);
   int64_t batch = deriver.isPacked ? ABSENT : s->batch;
-  int64_t outer = s->pageSize ? s->pages : batch, length = s->pageSize ? s->pageSize : s->keys;
 
   addClause(&deriver, CLAUSE_Q, rowsShape(&deriver, batch, s->heads, s->queries, s->dHead), type);
-  addClause(&deriver, CLAUSE_K, rowsShape(&deriver, outer, s->kvHeads, length, s->dHead), kvType);
+  addClause(&deriver, CLAUSE_K, cacheShape(&deriver, CLAUSE_K), kvType);
   bool isMap = isSet(description, SET_BLOCK_MAP);
   if (!isMap && !isSet(description, SET_V_SLICE))
-    addClause(&deriver, CLAUSE_V, rowsShape(&deriver, outer, s->kvHeads, length, s->dValue),
-              kvType);
+    addClause(&deriver, CLAUSE_V, cacheShape(&deriver, CLAUSE_V), kvType);
   signature->leadingCount = signature->operandCount;
   signature->dValue = s->dValue;
   Shape out = rowsShape(&deriver, batch, s->heads, s->queries, s->dValue);

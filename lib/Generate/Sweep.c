@@ -318,16 +318,71 @@ static const char *drawRunFlags(Draw *draw, const char *device) {
   return flags;
 }
 
-SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, bool isBackward,
+static const char *draw8BitType(Draw *draw) {
+  return PICK_WORD(draw, "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "i8");
+}
+
+static void drawAppendTypes(Draw *draw, bool isVectorized) {
+  const char *wide = PICK_WORD(draw, "f16", "bf16", "f32");
+  bool has8Bits = chance(draw, 60), isCopy = chance(draw, has8Bits ? 10 : 70);
+  const char *cache = has8Bits ? draw8BitType(draw) : PICK_WORD(draw, "f16", "bf16", "f32");
+  setWord(draw, "type", isCopy ? cache : wide);
+  setWord(draw, "kv_type", cache);
+  setWord(draw, "slot_type", PICK_WORD(draw, "i32", "i64"));
+  bool computesScales = has8Bits && !isCopy && chance(draw, 30);
+  turnOnIf(draw, computesScales, "compute_scales");
+  for (int n = 0; n < 1 + (draw->dValue > 0) && !isCopy && !computesScales; ++n)
+    if (chance(draw, 75))
+      setWord(draw, n ? "v_scale" : "k_scale", PICK_WORD(draw, "true", "scalar", "h", "tokens"));
+  if (chance(draw, 30))
+    setWord(draw, "memrefs", "strided");
+  else if (!isVectorized && chance(draw, 15))
+    setNumber(draw, "row_padding", PICK_NUMBER(draw, 1, 2, 4, 8, 64));
+}
+
+static const char *drawAppend(Draw *draw) {
+  turnOnIf(draw, true, "append_kv");
+  const char *layout = PICK_WORD(draw, "bhsd", "bhsd", "bshd", "thd", "thd", "");
+  setWord(draw, *layout ? "layout" : "rank", *layout ? layout : "3");
+  drawHeadSizes(draw);
+  bool isPaged = chance(draw, 75), isVectorized = isPaged && *layout && chance(draw, 30);
+  draw->dValue = chance(draw, 15) ? 0 : draw->dValue;
+  setNumber(draw, "n_kv_head", *layout ? PICK_NUMBER(draw, 1, 2, 3, 8) : 1);
+  setNumber(draw, "d_head", roundUp(draw->dHead, isVectorized ? 16 : 1));
+  setNumber(draw, "d_value", draw->dValue);
+  int dynamic = chance(draw, 50) ? 75 : 0;
+  setSize(draw, "batch_size", between(draw, 1, 3), chance(draw, dynamic));
+  setSize(draw, "n_ctx_q", chance(draw, 30) ? 1 : drawLength(draw, 64), chance(draw, dynamic));
+  if (isPaged) {
+    setNumber(draw, "page_size",
+              isVectorized ? PICK_NUMBER(draw, 16, 32, 48) : PICK_NUMBER(draw, 1, 5, 16, 64));
+    setSize(draw, "pages", between(draw, 1, 9), chance(draw, dynamic));
+  } else {
+    setSize(draw, "n_ctx_kv", drawLength(draw, 128), chance(draw, dynamic));
+  }
+  if (isVectorized)
+    setWord(draw, "kv_layout", "vectorized");
+  drawAppendTypes(draw, isVectorized);
+  return arenaFormat(draw->arena, "--verify --seed %" PRId64 "%s%s", between(draw, 0, 9999),
+                     *draw->sizes ? " --sizes " : "", draw->sizes);
+}
+
+SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, SweptOp op,
                         const char *device) {
   static const char *const devices[] = {"cpu",        "sim:gfx90a",  "sim:gfx942",
                                         "sim:gfx950", "sim:gfx1100", "sim:gfx1201"};
+  device = device ? device : devices[number % COUNT_OF(devices)];
+  bool isBackward = op == SWEEP_BACKWARD;
   Draw draw = {.arena = arena,
                .random = seedRandom(isBackward ? ~seed : seed, number),
                .isBackward = isBackward,
                .settings = "",
                .sizes = "",
                .options = ""};
+  if (op == SWEEP_APPEND) {
+    const char *flags = drawAppend(&draw);
+    return (SweepCase){draw.settings + 1, flags, device};
+  }
   draw.isPlain = chance(&draw, 15);
   drawShape(&draw);
   drawSizes(&draw);
@@ -338,8 +393,7 @@ SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, bool isBac
     drawGradients(&draw);
   drawTraining(&draw);
   drawBlocks(&draw);
-  SweepCase result = {.settings = draw.settings + 1,
-                      .device = device ? device : devices[number % COUNT_OF(devices)]};
+  SweepCase result = {.settings = draw.settings + 1, .device = device};
   result.runFlags = drawRunFlags(&draw, result.device);
   return result;
 }

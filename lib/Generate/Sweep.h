@@ -13,9 +13,11 @@ typedef struct SweepCase {
   const char *device;
 } SweepCase;
 
+typedef enum SweptOp { SWEEP_FORWARD, SWEEP_BACKWARD, SWEEP_APPEND } SweptOp;
+
 /// With a null `device` the cases take turns on the CPU and the simulated chips. The problem and
 /// its data do not depend on the device; the tuning options may.
-SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, bool isBackward,
+SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, SweptOp op,
                         const char *device);
 
 #endif

@@ -67,7 +67,8 @@ static const char *realText(Arena *arena, const char *given) {
 static void appendAttributes(AttnBytes *text, Arena *arena, const Description *description) {
   static const Setting order[] = {SET_LAYOUT,       SET_CAUSAL,  SET_ALIGN,   SET_WINDOW_LEFT,
                                   SET_WINDOW_RIGHT, SET_SCALE,   SET_SOFTCAP, SET_MAX_N_CTX_Q,
-                                  SET_SPLIT_KV,     SET_DROPOUT, SET_D_BIAS,  SET_D_SINKS};
+                                  SET_SPLIT_KV,     SET_DROPOUT, SET_D_BIAS,  SET_D_SINKS,
+                                  SET_KV_LAYOUT};
   const char *space = "\n      ";
   for (int n = 0; n < COUNT_OF(order); ++n) {
     Setting setting = order[n];
@@ -77,7 +78,7 @@ static void appendAttributes(AttnBytes *text, Arena *arena, const Description *d
     appendFormat(text, "%s%s", space, settingName(setting));
     if (setting == SET_SCALE || setting == SET_SOFTCAP || setting == SET_DROPOUT)
       appendFormat(text, "(%s)", realText(arena, value));
-    else if (setting == SET_LAYOUT || setting == SET_ALIGN)
+    else if (setting == SET_LAYOUT || setting == SET_KV_LAYOUT || setting == SET_ALIGN)
       appendFormat(text, "(%s)", value);
     else if (setting != SET_CAUSAL && setting != SET_D_BIAS && setting != SET_D_SINKS)
       appendFormat(text, "(%" PRId64 ")", numberOr(description, setting, 0));
@@ -93,6 +94,7 @@ static void appendOp(AttnBytes *text, Arena *arena, const Description *descripti
     appendText(text, " = ");
   }
   appendText(text, isSet(description, SET_BACKWARD)    ? "attn.attention_backward "
+                   : isSet(description, SET_APPEND_KV) ? "attn.append_kv "
                    : isSet(description, SET_BLOCK_MAP) ? "attn.block_map "
                                                        : "attn.attention ");
   appendList(text, s->operands, s->leadingCount, NAMES, ", ");

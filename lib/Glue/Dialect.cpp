@@ -188,9 +188,9 @@ struct Aliases : OpAsmDialectInterface {
 
 void attn::AttnDialect::initialize() {
   addOperations<AttentionOp, PartialAttentionOp, AttentionBackwardOp, BlockMapOp, CombineOp,
-                SoftmaxOp, YieldOp, LoadTileOp, StoreTileOp, AnyOp, AllocLdsOp, LdsStoreOp, MmaOp,
-                MmaWaitOp, PrefetchOp, MaterializeOp, AllReduceOp, ConvertLayoutOp, BarrierOp,
-                SetPriorityOp, SectionOp>();
+                SoftmaxOp, AppendKvOp, YieldOp, LoadTileOp, StoreTileOp, AnyOp, AllocLdsOp,
+                LdsStoreOp, MmaOp, MmaWaitOp, PrefetchOp, MaterializeOp, AllReduceOp,
+                ConvertLayoutOp, BarrierOp, SetPriorityOp, SectionOp>();
   addAttributes<GridAttr, ConfigAttr, ThreadLayoutAttr, SwizzleAttr>();
   addInterfaces<Inliner, Aliases, Versioning>();
   AttentionOp::attachInterface<Bufferization<AttentionOp>>(*getContext());

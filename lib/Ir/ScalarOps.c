@@ -22,13 +22,14 @@ bool readElementType(MlirType type, ElementType *element) {
                                               [ATTN_F32] = mlirTypeIsAF32,
                                               [ATTN_F64] = mlirTypeIsAF64,
                                               [ATTN_F8E4M3FN] = mlirTypeIsAFloat8E4M3FN,
-                                              [ATTN_F8E4M3FNUZ] = mlirTypeIsAFloat8E4M3FNUZ};
+                                              [ATTN_F8E4M3FNUZ] = mlirTypeIsAFloat8E4M3FNUZ,
+                                              [ATTN_F8E5M2] = mlirTypeIsAFloat8E5M2};
   ElementType found = ATTN_F16;
   bool isKnown = mlirTypeIsAIndex(type) || mlirTypeIsAInteger(type);
   if (isKnown) {
     isKnown = readIntegerType(type, &found);
   } else {
-    while (found < COUNT_OF(isFloat) && !isFloat[found](type))
+    while (found < COUNT_OF(isFloat) && !(isFloat[found] && isFloat[found](type)))
       found++;
     isKnown = found < COUNT_OF(isFloat);
   }

@@ -2,6 +2,7 @@
 #include "Reference/Inputs.h"
 
 #include "Ir/Ir.h"
+#include "Reference/Append.h"
 #include "Reference/Draft.h"
 #include "Reference/Reference.h"
 #include "Support/Error.h"
@@ -181,6 +182,62 @@ static bool makeCombineArguments(Signature *signature, MlirOperation op, AttnErr
   return true;
 }
 
+/// Makes the argument that `value` is, if there is one to make. Its open batches and positions are
+/// `sizes`, which in turn learn from what it has. Gives the tensor if it is new.
+static bool makeSized(Signature *signature, MlirValue value, Dimensions dims, int64_t sizes[2],
+                      const Tensor **made, AttnError *error) {
+  int n = isPresent(value) ? argumentOf(signature, value) : -1;
+  *made = n < 0 || signature->tensors[n].data ? NULL : &signature->tensors[n];
+  const int dimensions[] = {dims.batch, dims.position};
+  for (int i = 0; n >= 0 && i < COUNT_OF(dimensions); ++i) {
+    if (dimensions[i] < 0)
+      continue;
+    int64_t *size =
+        &(*made ? signature->arguments[n].type.shape : signature->tensors[n].shape)[dimensions[i]];
+    fillOpenSize(size, sizes[i]);
+    sizes[i] = *size;
+  }
+  return !*made || makeArgument(signature, n, error);
+}
+
+/// Some scales are small enough for values to saturate.
+static void drawScales(const Tensor *scales, Random *random) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  for (bool more = scales && elementCount(scales) > 0; more;
+       more = nextIndex(scales->rank, scales->shape, index))
+    storeAt(scales, index, exp2(randomUniform(random, -10, 1)));
+}
+
+static bool makeAppendArguments(Signature *signature, MlirOperation op, Random *random,
+                                AttnError *error) {
+  Append append = readAppend(op);
+  const int64_t *defaults = signature->sizes;
+  bool hasPages = signature->options->hasSize[SIZE_PAGES];
+  int64_t rows[] = {defaults[SIZE_BATCH], defaults[SIZE_N_CTX_Q]};
+  int64_t places[] = {defaults[hasPages ? SIZE_PAGES : SIZE_BATCH], defaults[SIZE_N_CTX_KV]};
+  const Tensor *made;
+  for (const Appended *part = append.parts; part < append.parts + append.partCount; ++part) {
+    if (!makeSized(signature, part->rows, append.rowDims, rows, &made, error) ||
+        !makeSized(signature, part->cache, part->cacheDims, places, &made, error))
+      return false;
+    if (!isPresent(part->scale))
+      continue;
+    bool perToken = isPerToken(part->scale);
+    Dimensions dims = perToken ? factorDimensions(append.layout, part->cache)
+                               : (Dimensions){rankOf(part->scale) - 2, -1, -1, -1};
+    const int64_t *own = perToken ? places : rows;
+    if (!makeSized(signature, part->scale, dims, (int64_t[]){own[0], own[1]}, &made, error))
+      return false;
+    drawScales(made, random);
+  }
+  if (!makeSized(signature, append.slots, append.slotDims, rows, &made, error))
+    return false;
+  int cache = argumentOf(signature, append.parts[0].cache);
+  if (made && cache >= 0)
+    drawSlots(made, &signature->tensors[cache], append.parts[0].cacheDims, random);
+  return true;
+}
+
 /// A score region may read any argument.
 static bool finishBackward(Signature *signature, const Draft *draft, AttnError *error) {
   Bindings own = bindArguments(signature, draft->operands.problem.op);
@@ -212,6 +269,12 @@ static bool makeArguments(Signature *signature, MlirOperation function, AttnErro
     if (isCombine(ops.items[n])
             ? !makeCombineArguments(signature, ops.items[n], error)
             : !makeAttentionArguments(signature, ops.items[n], n, &drafts[n], error))
+      return false;
+  // After the attentions, which know more of the caches that they share.
+  Ops appends = collectOps(&signature->arena, function, isAppend);
+  Random random = seedRandom(~signature->options->seed, UINT64_MAX / 2);
+  for (int n = 0; n < appends.count; ++n)
+    if (!makeAppendArguments(signature, appends.items[n], &random, error))
       return false;
   for (int n = 0; n < signature->count; ++n)
     if (!makeArgument(signature, n, error))

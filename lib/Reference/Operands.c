@@ -281,13 +281,29 @@ Place keyPlace(const Operands *operands, const Sequence *sequence, int64_t kvHea
                  j % pageSize};
 }
 
-void *addressOf(const Tensor *tensor, Dimensions dims, Place place) {
-  int64_t index[ATTN_MAX_RANK] = {0};
+static void findIndex(Dimensions dims, Place place, int64_t *index) {
   if (dims.batch >= 0)
     index[dims.batch] = place.batch;
   if (dims.head >= 0)
     index[dims.head] = place.head;
   index[dims.position] = place.position;
+}
+
+void *addressOf(const Tensor *tensor, Dimensions dims, Place place) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  findIndex(dims, place, index);
+  return elementAt(tensor, index);
+}
+
+void *featureAt(const Tensor *tensor, Dimensions dims, Place place, int64_t feature) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  findIndex(dims, place, index);
+  index[dims.feature] = feature;
+  if (tensor->rank == VECTORIZED_RANK) {
+    int64_t x = tensor->shape[VECTORIZED_RANK - 1];
+    index[VECTORIZED_RANK - 1] = index[CUT_DIMENSION] % x;
+    index[CUT_DIMENSION] /= x;
+  }
   return elementAt(tensor, index);
 }
 
@@ -305,14 +321,23 @@ void scoreIndex(const Operands *operands, Role role, Place row, int64_t j, int64
     broadcastIndex(tensor, (int64_t[]){row.batch, row.position, j}, 3, own);
 }
 
+void *tokenFactorAt(const Tensor *factors, TensorLayout layout, MlirValue array, Place place) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  findIndex(factorDimensions(layout, array), place, index);
+  broadcastIndex(factors, index, TOKEN_FACTOR_RANK, index);
+  return elementAt(factors, index);
+}
+
+double loadHeadFactor(const Tensor *factors, int64_t batch, int64_t head) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  broadcastIndex(factors, (int64_t[]){batch, head}, 2, index);
+  return loadAt(factors, index);
+}
+
 double operandFactor(const Operands *operands, Role role, int64_t batch, int64_t head) {
   const Tensor *factors = operands->tensors[CLAUSE_Q_SCALE + (role - CLAUSE_Q)];
   double ofDropout = role == CLAUSE_V ? dropoutRate(&operands->problem).scale : 1;
-  if (!factors)
-    return ofDropout;
-  int64_t index[ATTN_MAX_RANK] = {0};
-  broadcastIndex(factors, (int64_t[]){batch, head}, 2, index);
-  return ofDropout * loadAt(factors, index);
+  return factors ? ofDropout * loadHeadFactor(factors, batch, head) : ofDropout;
 }
 
 Tensor rowAt(const Tensor *tensor, Dimensions dims, Place place) {

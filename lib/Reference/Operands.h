@@ -2,7 +2,7 @@
 #ifndef ATTN_REFERENCE_OPERANDS_H
 #define ATTN_REFERENCE_OPERANDS_H
 
-#include "Dialect/Problem.h"
+#include "Dialect/Cache.h"
 #include "Reference/Bindings.h"
 #include "Reference/Inputs.h"
 
@@ -90,6 +90,12 @@ typedef struct Place {
 Place queryPlace(const Sequence *sequence, int64_t head, int64_t i);
 Place keyPlace(const Operands *operands, const Sequence *sequence, int64_t kvHead, int64_t j);
 void *addressOf(const Tensor *tensor, Dimensions dims, Place place);
+/// In an array that may be a vectorized cache.
+void *featureAt(const Tensor *tensor, Dimensions dims, Place place, int64_t feature);
+/// Among the factors for each token and head of `array`, which is q, k or v.
+void *tokenFactorAt(const Tensor *factors, TensorLayout layout, MlirValue array, Place place);
+/// Among those for each sequence and head.
+double loadHeadFactor(const Tensor *factors, int64_t batch, int64_t head);
 /// Writes the index in the mask or the bias for a row and a key.
 void scoreIndex(const Operands *operands, Role role, Place row, int64_t j, int64_t *own);
 /// The factor of q, k or v; 1 without one. That of v has dropout's scale too.

@@ -1,6 +1,7 @@
 #include "Reference/Reference.h"
 
 #include "Dialect/Problem.h"
+#include "Reference/Append.h"
 #include "Reference/Attention.h"
 #include "Reference/AttentionGradients.h"
 #include "Reference/BlockClasses.h"
@@ -18,6 +19,7 @@ bool computeReference(MlirOperation op, const Bindings *bindings, const Referenc
   if (validateOpData(op, bindings, error) &&
       (isCombine(op)             ? computeCombination
        : isPlainSoftmax(op)      ? computePlainSoftmax
+       : isAppend(op)            ? computeAppend
        : isBlockMap(op)          ? computeBlockMap
        : isAttentionBackward(op) ? computeAttentionGradients
                                  : computeAttention)(op, bindings, request, reference, error))

@@ -1,4 +1,5 @@
 // Checks an op's data on the host, where a bad value can be refused rather than clamped.
+#include "Reference/Append.h"
 #include "Reference/Combine.h"
 #include "Reference/Operands.h"
 #include "Reference/PlainSoftmax.h"
@@ -99,6 +100,8 @@ bool validateOpData(MlirOperation op, const Bindings *bindings, AttnError *error
     return validateCombination(op, bindings, error);
   if (isPlainSoftmax(op))
     return validatePlainSoftmax(op, bindings, error);
+  if (isAppend(op))
+    return validateAppend(op, bindings, error);
   if (!isAttention(op))
     return fail(error, "the op is not an attention, a combine or a softmax");
   Operands operands;

@@ -23,6 +23,7 @@ static const Format formats[ATTN_TYPE_COUNT] = {
     [ATTN_F64] = {"f64", 8, .fractionBits = 52, .minExponent = -1022},
     [ATTN_F8E4M3FN] = {"f8E4M3FN", 1, SMALL_FLOAT(3, -6, 0x7e, 0x7f, 0x7f)},
     [ATTN_F8E4M3FNUZ] = {"f8E4M3FNUZ", 1, SMALL_FLOAT(3, -7, 0x7f, 0x80, 0x80)},
+    [ATTN_F8E5M2] = {"f8E5M2", 1, SMALL_FLOAT(2, -14, 0x7b, 0x7c, 0x7e)},
     [ATTN_I1] = {"i1", 1, .low = 0, .high = 1},
     [ATTN_I8] = {"i8", 1, .low = INT8_MIN, .high = INT8_MAX},
     [ATTN_I16] = {"i16", 2, .low = INT16_MIN, .high = INT16_MAX},
@@ -170,6 +171,11 @@ double roundToElement(ElementType type, double value) {
   Bits bits = {.u64 = 0};
   storeElement(type, &bits, value);
   return loadElement(type, &bits);
+}
+
+double largestElement(ElementType type) {
+  const Format *format = &formats[type];
+  return isFloatElement(type) ? decodeSmallFloat(format, format->largest) : (double)format->high;
 }
 
 double unitInLastPlace(ElementType type, double value) {

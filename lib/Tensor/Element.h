@@ -25,6 +25,9 @@ int64_t loadInteger(ElementType type, const void *address);
 void storeInteger(ElementType type, void *address, int64_t value);
 bool integerFits(ElementType type, int64_t value);
 
+/// The largest finite value of a type of 8 or 16 bits.
+double largestElement(ElementType type);
+
 /// For float types: the nearest value of the type, and the distance between its values there.
 double roundToElement(ElementType type, double value);
 double unitInLastPlace(ElementType type, double value);

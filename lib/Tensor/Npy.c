@@ -18,7 +18,7 @@
 #endif
 
 static bool isUnknownToNumPy(ElementType element) {
-  return element == ATTN_BF16 || element == ATTN_F8E4M3FN || element == ATTN_F8E4M3FNUZ;
+  return element == ATTN_BF16 || (isFloatElement(element) && elementBytes(element) == 1);
 }
 
 /// Checks the array against the type that is asked for, and gives raw bytes their meaning.

@@ -5,6 +5,7 @@ imported on their own.
 """
 
 from . import score
+from ._append import append_kv
 from ._attention import attention
 from ._backward import attention_backward
 from ._blocks import BlockMap
@@ -22,6 +23,7 @@ __all__ = [
     "Clauses",
     "FunctionKernel",
     "Kernel",
+    "append_kv",
     "attention",
     "attention_backward",
     "block_map",

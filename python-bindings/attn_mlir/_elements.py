@@ -24,6 +24,7 @@ ELEMENTS = (
     Element("i1", "bool", 6, 1),
     *(Element(f"i{8 * size}", f"int{8 * size}", 0, size) for size in (1, 2, 4, 8)),
     *(Element(f"ui{8 * size}", f"uint{8 * size}", 1, size) for size in (1, 2, 4, 8)),
+    Element("f8E5M2", "float8_e5m2", 12, 1),
 )
 
 _KNOWN = {

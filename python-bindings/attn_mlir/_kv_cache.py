@@ -1,4 +1,4 @@
-"""New keys on their way into a cache, in PyTorch's ops. The layout is bshd."""
+"""New keys on their way into a cache, in PyTorch's ops, up to `append_kv`. The layout is bshd."""
 
 import torch
 from torch import Tensor
@@ -44,7 +44,10 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, places: Tensor, is_interleaved: 
     return torch.cat([turned.flatten(-2).to(x.dtype), x[..., 2 * pairs :]], -1)
 
 
-def append(cache: Tensor, new: Tensor, places: Tensor, block_table: Tensor | None) -> None:
+def slots_of(places: Tensor, page_size: int, block_table: Tensor | None) -> Tensor:
+    """A place that its sequence has no room for gets -1, and never another sequence's slot."""
     if block_table is None:
-        block_table = torch.arange(new.size(0), device=new.device)[:, None]
-    cache[block_table.gather(1, places // cache.size(1)), places % cache.size(1)] = new
+        block_table = torch.arange(places.size(0), device=places.device)[:, None]
+    inside = places.clamp(0, block_table.size(1) * page_size - 1)
+    pages = block_table.gather(1, inside // page_size).long()
+    return torch.where(inside == places, pages * page_size + inside % page_size, -1)

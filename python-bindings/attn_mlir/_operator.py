@@ -65,7 +65,7 @@ _WITH_ROWS = frozenset({"q", "k", "v", "out", "d_out"})
 _ARRAYS = _WITH_ROWS | {"lse", "d_lse", *operand_clauses()}
 
 
-def _by_name(names: Any, arguments: Sequence[Any]) -> dict[str, Any]:
+def by_name(names: Any, arguments: Sequence[Any]) -> dict[str, Any]:
     """The dispatcher leaves out the last arguments if they have their defaults."""
     return {name: x for name, x in zip(names, arguments, strict=False) if x is not None}
 
@@ -81,7 +81,7 @@ def _is_loadable(tensor: Tensor, has_rows: bool) -> bool:
     return math.gcd(tensor.data_ptr(), *steps) % alignment == 0
 
 
-def _usable(tensor: Tensor, has_rows: bool = False) -> Tensor:
+def usable(tensor: Tensor, has_rows: bool = False) -> Tensor:
     """PyTorch's functions take any strides, so the rare layouts that kernels cannot are copied."""
     if tensor.dim() == 0 or _is_loadable(tensor, has_rows):
         return tensor
@@ -91,7 +91,7 @@ def _usable(tensor: Tensor, has_rows: bool = False) -> Tensor:
 def _as_keywords(call: Mapping[str, Any]) -> Any:
     """For the package's own functions. The results that they are handed say the rest."""
     keywords = {
-        name: _usable(value, name in _WITH_ROWS) if name in _ARRAYS else value
+        name: usable(value, name in _WITH_ROWS) if name in _ARRAYS else value
         for name, value in call.items()
         if name not in ("like_q", "return_lse", "out_dtype", "score_tables", "tables")
     }
@@ -99,7 +99,7 @@ def _as_keywords(call: Mapping[str, Any]) -> Any:
     if "blocks" in call:
         keywords["blocks"] = BlockMap(keywords["blocks"], None, keywords.pop("block_size", 128))
     if call["score_tables"]:
-        keywords["score_tables"] = [_usable(table) for table in call["score_tables"]]
+        keywords["score_tables"] = [usable(table) for table in call["score_tables"]]
     return keywords
 
 
@@ -142,7 +142,7 @@ def _listed(gradients: Mapping[str, Any]) -> list[Tensor]:
 
 @outside_torch_compile
 def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    call = _by_name(FORWARD_DEFAULTS, arguments)
+    call = by_name(FORWARD_DEFAULTS, arguments)
     out, lse = _empty_results(call)
     keywords = _as_keywords(call) | {"out": out, "lse": lse if call.get("return_lse") else None}
     attention_on_memory(keywords.pop("q"), keywords.pop("k"), keywords.pop("v"), False, keywords)
@@ -151,18 +151,18 @@ def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
 
 @outside_torch_compile
 def _run_backward(*arguments: Any) -> list[Tensor]:
-    call = _by_name(_BACKWARD_NAMES, arguments)
+    call = by_name(_BACKWARD_NAMES, arguments)
     gradients = _empty_gradients(call)
     attention_backward(**_as_keywords(call), **gradients)
     return _listed(gradients)
 
 
 def _fake_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    return _empty_results(_by_name(FORWARD_DEFAULTS, arguments))
+    return _empty_results(by_name(FORWARD_DEFAULTS, arguments))
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:
-    return _listed(_empty_gradients(_by_name(_BACKWARD_NAMES, arguments)))
+    return _listed(_empty_gradients(by_name(_BACKWARD_NAMES, arguments)))
 
 
 def _map_forward(info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[Any, tuple[int, int]]:

@@ -57,7 +57,11 @@ class Clauses(TypedDict, total=False):
 
 _INDICES = tuple(name for name, row in operand_clauses().items() if row.elements == "i32")
 _FACTORS = ("sinks", *(name for name, row in operand_clauses().items() if row.elements == "f32"))
-_WORDS = {"layout": ("bhsd", "bshd", "thd"), "align": ("top_left", "bottom_right")}
+_WORDS = {
+    "layout": ("bhsd", "bshd", "thd"),
+    "align": ("top_left", "bottom_right"),
+    "kv_layout": ("vectorized",),
+}
 _REALS = ("scale", "softcap", "dropout")
 _COUNTS = ("window_left", "window_right", "max_n_ctx_q", "split_kv")
 _MAX_ORIGIN = 2**28
@@ -224,7 +228,7 @@ def named_tables(given: Mapping[str, Any]) -> list[tuple[str, Any]]:
     ]
 
 
-def _clause_view(name: str, value: Any, stream: int) -> View:
+def clause_view(name: str, value: Any, stream: int) -> View:
     """On the host, lengths and factors may be numbers or lists, and of any width."""
     if name in _INDICES + _FACTORS and isinstance(value, int | float | list | tuple):
         value = np.asarray(value, None if name in _INDICES else np.float64)
@@ -350,7 +354,7 @@ def describe_attention(
     inputs = {name: view_of(name, array, stream) for name, array in zip("qkv", arrays, strict=True)}
     for name in operand_clauses():
         if name in given:
-            inputs[name] = _clause_view(name, given[name], stream)
+            inputs[name] = clause_view(name, given[name], stream)
     if blocks is not None:
         check_fit(blocks, lengths_of({name: view.shape for name, view in inputs.items()}, layout))
     if "origin" in given:
@@ -390,6 +394,6 @@ def describe_combination(
     splits = partials.shape[:1]
     patterns = {"outs": splits + out.pattern, "lses": splits + lse_of(out.pattern, layout)}
     if sinks is not None:
-        inputs["sinks"] = _clause_view("sinks", sinks, stream)
+        inputs["sinks"] = clause_view("sinks", sinks, stream)
         patterns["sinks"] = inputs["sinks"].shape
     return Problem("combine", 2, inputs, patterns, _outputs(out, layout, wants_lse), attributes)

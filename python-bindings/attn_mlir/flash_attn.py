@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._append_operator import append_op
 from ._arguments import attention_on_operator
 from ._dropout import draw_seed
-from ._kv_cache import append, check_room, rotate
+from ._kv_cache import check_room, rotate, slots_of
 
 __all__ = [
     "flash_attn_func",
@@ -204,8 +205,8 @@ def flash_attn_with_kvcache(
                 of_queries = lengths[:, None] + step * torch.arange(q.size(1), device=q.device)
                 q = rotate(q, rotary_cos, rotary_sin, of_queries, rotary_interleaved)
                 k = rotate(k, rotary_cos, rotary_sin, places, rotary_interleaved)
-            append(k_cache, k, places, block_table)
-            append(v_cache, v, places, block_table)
+            slots = slots_of(places, k_cache.size(1), block_table)
+            append_op(k_cache, v_cache, k, v, slots, layout="bshd")
             lengths = lengths + k.size(1)
         clauses |= {"layout": "bshd", "kv_lens": lengths, "kv_starts": cache_leftpad}
         clauses |= {"block_table": block_table, "split_kv": num_splits or None}

@@ -10,12 +10,14 @@ from torch import Tensor
 from torch.nn.attention.bias import CausalBias, CausalVariant
 from torch.nn.functional import pad
 
+from ._append_operator import append_op
 from ._arguments import attend
 from ._flex import flex_attention
 from ._operator import attention_op, backward_op, forward_op
 from ._tensors import autocast
 
 __all__ = [
+    "append_op",
     "attention_op",
     "backward_op",
     "flex_attention",

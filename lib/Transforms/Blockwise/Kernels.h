@@ -29,6 +29,7 @@ KernelKind kindOfKernel(Arena *arena, MlirOperation kernel);
 /// `tilings` has one for each KernelKind.
 void emitBackwardKernels(Builder *host, const Problem *problem, const Tiling *tilings,
                          const SoftmaxRule *rule);
+void emitAppendKernel(Builder *host, const Append *append);
 /// For a softmax with no values.
 void emitSoftmaxKernel(Builder *host, const PlainSoftmax *softmax, Guards guards);
 

@@ -167,6 +167,14 @@ Values broadcastIndices(Builder *b, MlirValue memref, Values indices) {
   return (Values){own, rank};
 }
 
+Values factorIndices(Builder *b, MlirValue factors, TensorLayout layout, MlirValue array,
+                     Place place) {
+  Values indices = indicesOf(b, factorDimensions(layout, array), place);
+  if (indices.count < TOKEN_FACTOR_RANK)
+    indices = joinValues(b, VALUES(constI32(b, 0)), indices);
+  return broadcastIndices(b, factors, indices);
+}
+
 MlirValue sizeOf(Builder *b, MlirValue shaped, int dimension) {
   return dimension < 0 ? constIndex(b, 1) : buildSize(b, shaped, dimension);
 }

@@ -2,6 +2,7 @@
 #ifndef ATTN_TRANSFORMS_BLOCKWISE_TILES_H
 #define ATTN_TRANSFORMS_BLOCKWISE_TILES_H
 
+#include "Dialect/Cache.h"
 #include "Dialect/Kernel.h"
 #include "Dialect/Problem.h"
 #include "Dialect/Product.h"
@@ -58,6 +59,10 @@ void storeRows(Builder *b, MlirValue tile, MlirValue memref, Dimensions dims, Pl
 
 /// Indices into `memref` as broadcast to `indices` by NumPy's rules.
 Values broadcastIndices(Builder *b, MlirValue memref, Values indices);
+
+/// Into the factors for each token and head of `array`, which is q, k or v.
+Values factorIndices(Builder *b, MlirValue factors, TensorLayout layout, MlirValue array,
+                     Place place);
 
 /// The size of a dimension of a memref or tensor, as index. A dimension of -1 has size 1.
 MlirValue sizeOf(Builder *b, MlirValue shaped, int dimension);

@@ -116,7 +116,7 @@ static bool plan(MlirOperation op, Options options, Decisions *result) {
   if (!applyOpOptions(op, &options) || !takeConfiguredChip(op, &options))
     return false;
   result->options = options;
-  if (isBlockMap(op))
+  if (isBlockMap(op) || isAppend(op))
     return true;
   if (isCombine(op)) {
     Combination combination = readCombination(op);
@@ -244,6 +244,9 @@ static void lower(Arena *arena, const Decisions *plan) {
   if (isCombine(plan->op)) {
     Combination combination = readCombination(plan->op);
     emitCombineKernel(&host, &combination, plan->rule.guards);
+  } else if (isAppend(plan->op)) {
+    Append append = readAppend(plan->op);
+    emitAppendKernel(&host, &append);
   } else if (isBlockMap(plan->op)) {
     Problem problem = readProblem(plan->op);
     emitBlockMapKernel(&host, &problem);

@@ -1,5 +1,7 @@
 #include "Transforms/Distribute/FloatCasts.h"
 
+#include "Transforms/SmallFloats.h"
+
 enum { FP8_PER_WORD = 4 };
 
 /// An fp8's bits, moved into an f16's fields, are its value times a power of two: denormals too.
@@ -110,6 +112,9 @@ MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
   if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
       lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
     return narrowToFp8(scope, castFloat(b, vector, f32Type(b)));
+  if (isFp8(to) && isSmallFloat(to) && bitsOf(from) > 8 && bitsOf(from) <= 32 &&
+      !roundsTowardZero(cast))
+    return bitcast(b, encodeSmallFloat(b, castFloat(b, vector, f32Type(b)), to), intType(b, 8));
   if (isFp8(from) || isFp8(to)) {
     refuse(lowering, cast, "cannot convert %s to %s on %s", typeText(b->arena, from),
            typeText(b->arena, to), lowering->chip->name);

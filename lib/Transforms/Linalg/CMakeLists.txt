@@ -1,2 +1,2 @@
-target_sources(AttnCompiler PRIVATE ToLinalg.c Unfused.c UnfusedBackward.c
+target_sources(AttnCompiler PRIVATE ToLinalg.c Unfused.c UnfusedAppend.c UnfusedBackward.c
   UnfusedBlockMap.c UnfusedScores.c)

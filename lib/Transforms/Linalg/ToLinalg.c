@@ -237,6 +237,7 @@ bool toLinalg(MlirOperation module, const Options *options) {
     MlirOperation first = definingOp(constIndex(&b, 0));
     (isCombine(op)             ? lowerCombine
      : isPlainSoftmax(op)      ? lowerPlainSoftmax
+     : isAppend(op)            ? lowerUnfusedAppend
      : isBlockMap(op)          ? lowerUnfusedBlockMap
      : isAttentionBackward(op) ? lowerUnfusedBackward
                                : lowerAttention)(&b, op);

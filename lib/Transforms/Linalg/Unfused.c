@@ -41,6 +41,20 @@ Values indicesAt(const Builder *b, Dimensions dims, Point point) {
   return joinValues(b, (Values){slots + 1, 4}, NO_VALUES);
 }
 
+Values indicesIn(Builder *b, MlirValue array, Values indices) {
+  int rank = rankOf(array);
+  MlirValue *own = ARENA_NEW(b->arena, MlirValue, rank);
+  for (int d = 0; d < rank; d++)
+    own[d] = dimOf(array, d) == 1 ? constIndex(b, 0) : indices.items[indices.count - rank + d];
+  return (Values){own, rank};
+}
+
+Values factorIndicesAt(Builder *b, MlirValue factors, TensorLayout layout, MlirValue array,
+                       Point point) {
+  Values indices = indicesAt(b, factorDimensions(layout, array), point);
+  return indicesIn(b, factors, joinValues(b, VALUES(constIndex(b, 0)), indices));
+}
+
 MlirValue readElement(Builder *b, MlirValue array, Values indices) {
   return build(b, mlirTypeIsATensor(typeOf(array)) ? "tensor.extract" : "memref.load",
                elementTypeOf(array), joinValues(b, VALUES(array), indices));

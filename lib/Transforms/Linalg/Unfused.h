@@ -5,6 +5,7 @@
 #define ATTN_TRANSFORMS_LINALG_UNFUSED_H
 
 #include "Dialect/BuildOps.h"
+#include "Dialect/Cache.h"
 #include "Ir/Arithmetic.h"
 #include "Ir/Generic.h"
 
@@ -37,6 +38,12 @@ Values indicesAt(const Builder *b, Dimensions dims, Point point);
 /// Reads a tensor or a memref. Where `condition` is false it gives 0 and reads nothing.
 MlirValue readElement(Builder *b, MlirValue array, Values indices);
 MlirValue readElementIf(Builder *b, MlirValue condition, MlirValue array, Values indices);
+
+/// Indices into `array` as broadcast to `indices` by NumPy's rules.
+Values indicesIn(Builder *b, MlirValue array, Values indices);
+/// Into the factors for each token and head of `array`, which is q, k or v.
+Values factorIndicesAt(Builder *b, MlirValue factors, TensorLayout layout, MlirValue array,
+                       Point point);
 
 MlirValue findSequences(Builder *b, const Problem *problem);
 
@@ -79,6 +86,7 @@ MlirValue differentiateScore(Generic *generic, const Unfused *unfused, const Pro
 MlirValue traceScore(Generic *generic, const Unfused *unfused, const Problem *problem,
                      MlirValue isWanted, MlirValue dot, MlirValue value);
 
+void lowerUnfusedAppend(Builder *b, MlirOperation op);
 void lowerUnfusedBackward(Builder *b, MlirOperation op);
 void lowerUnfusedBlockMap(Builder *b, MlirOperation op);
 

@@ -9,11 +9,7 @@
 #include <math.h>
 
 static MlirValue readBroadcast(Builder *b, MlirValue condition, MlirValue array, Values indices) {
-  int rank = rankOf(array);
-  MlirValue *own = ARENA_NEW(b->arena, MlirValue, rank);
-  for (int d = 0; d < rank; d++)
-    own[d] = dimOf(array, d) == 1 ? constIndex(b, 0) : indices.items[indices.count - rank + d];
-  return readElementIf(b, condition, array, (Values){own, rank});
+  return readElementIf(b, condition, array, indicesIn(b, array, indices));
 }
 
 /// A length, an offset or a page number, clamped to [0, `limit`].
