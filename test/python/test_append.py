@@ -34,11 +34,12 @@ def test_a_latent_cache_of_fp8(device):
 
 
 def test_sizes_do_not_recompile(cache):
+    before = attn_mlir.cache_info().compiled
     for tokens, pages, page_size in [(2, 3, 4), (1, 1, 9), (0, 5, 3)]:
         k_cache, k = np.zeros((pages, page_size, 2, 16), np.float16), random(tokens, 2, 16)
         attn_mlir.append_kv(k_cache, None, k, None, np.arange(tokens))
         assert (k_cache[0, :tokens] == k).all()
-    assert attn_mlir.cache_info().compiled == 1
+    assert attn_mlir.cache_info().compiled == before + 1
 
 
 @pytest.mark.parametrize(
