@@ -30,6 +30,7 @@ typedef struct KernelShape {
   /// operands ahead.
   bool hasPlainLoops;
   bool loadsPerElement; ///< A bias, a mask or a table: that takes registers beside the results.
+  bool loadsWords;      ///< As many again: it is an f32 bias, or a table of 64-bit elements.
   /// One more lives from the first phase into the second: a soft cap's tanh, or dropout's mask.
   bool keepsTile;
   int loadedRows; ///< That have an element for each column of the first product.

@@ -124,6 +124,22 @@ static bool keepsTile(const Problem *problem, KernelKind kind) {
   return kind == QUERY_GRADIENT_KERNEL && problem->softcap > 0;
 }
 
+static bool readsWideTable(MlirBlock region) {
+  if (!region.ptr)
+    return false;
+  FOR_EACH_OP(op, region) {
+    if ((isOp(op, "memref.load") || isOp(op, "tensor.extract")) &&
+        bitsOf(typeOf(resultOf(op, 0))) == 64)
+      return true;
+  }
+  return false;
+}
+
+static bool loadsWords(const Problem *problem) {
+  return (isPresent(problem->bias) && bytesOf(elementTypeOf(problem->bias)) >= 4) ||
+         readsWideTable(problem->score) || readsWideTable(problem->visible);
+}
+
 /// What `readKernelShape` will find, once the kernel is written.
 static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
   static const char head[] = "the padded d_head", value[] = "the padded d_value";
@@ -133,6 +149,7 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .loadsPerElement = isPresent(problem->bias) || isPresent(problem->mask) ||
                                           isPresent(problem->blocks) || problem->score.ptr ||
                                           problem->visible.ptr,
+                       .loadsWords = loadsWords(problem),
                        .keepsTile = keepsTile(problem, kind),
                        // The LSE and delta.
                        .loadedRows = kind == KEY_GRADIENT_KERNEL ? 2 : 0,

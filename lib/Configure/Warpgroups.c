@@ -101,11 +101,13 @@ bool planWarpgroups(Candidate *c, const Options *options) {
   for (int i = 0; i < s->productCount; i++)
     c->registers += resultRegisters(c, i);
   int groups = s->rowWaves / GROUP_WAVES;
+  int loaded = c->shape->loadsWords ? resultRegisters(c, 0) : 0;
   int available = (int)minOf(chip->waveRegisters + 1, chip->simdRegisters / groups);
   if (c->registers > available)
     return refuseRegisters(c, available);
-  int workgroups = (int)minOf(chip->unitLdsBytes / (c->ldsBytes + RESERVED_BYTES),
-                              chip->simdRegisters / c->registers / groups);
+  int workgroups =
+      (int)minOf(chip->unitLdsBytes / (c->ldsBytes + RESERVED_BYTES),
+                 chip->simdRegisters / minOf(c->registers + loaded, available) / groups);
   workgroups = (int)minOf(workgroups, MAX_WORKGROUPS);
   s->wavesPerSimd = workgroups * groups;
   s->cycles = estimateWarpgroupCycles(c, workgroups);

@@ -72,6 +72,9 @@ static MlirValue ofSub(At at, int i) { return number(at, i ? -1 : 1); }
 static MlirValue ofMul(At at, int i) { return i < 2 ? at.x[1 - i] : number(at, 1); }
 
 static MlirValue ofDiv(At at, int i) {
+  double divisor = 0;
+  if (i == 0 && matchFloat(at.x[1], &divisor) && divisor != 0)
+    return number(at, 1 / divisor);
   return divf(at.b, i ? negf(at.b, at.y) : number(at, 1), at.x[1]);
 }
 
@@ -191,9 +194,13 @@ static MlirValue partialOf(const Rule *rule, At at, int operand) {
 /// What is constant here adds 0, even where its factor is infinite, as in `sqrt(max(s, 0))`. So
 /// does the operand that a maximum or a clamp passes over.
 static MlirValue chain(const Rule *rule, At at, int operand, MlirValue inner) {
-  MlirValue partial = partialOf(rule, at, operand), term = mulf(at.b, partial, inner);
-  double known = 0;
-  if (matchFloat(partial, &known) || matchFloat(inner, &known))
+  MlirValue partial = partialOf(rule, at, operand);
+  double outer = 0, known = 0;
+  bool isKnown = matchFloat(partial, &outer), isInnerKnown = matchFloat(inner, &known);
+  if (isKnown && isInnerKnown)
+    return number(at, outer * known);
+  MlirValue term = mulf(at.b, partial, inner);
+  if (isKnown || isInnerKnown)
     return term;
   MlirValue zero = number(at, 0), isZero = cmpf(at.b, FLOAT_EQ, inner, zero);
   if (rule->partial == ofExtreme || rule->partial == ofClamp)

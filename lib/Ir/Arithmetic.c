@@ -193,6 +193,23 @@ MlirValue clampf(Builder *b, MlirValue x, MlirValue low, MlirValue high) {
   return choose(b, cmpf(b, FLOAT_LT, capped, low), low, capped);
 }
 
+static MlirAttribute approximately(MlirContext context) {
+  return mlirAttributeParseGet(context, stringRef("#arith.fastmath<afn>"));
+}
+
+MlirValue roughReciprocal(Builder *b, MlirValue x) {
+  return buildWith(b, "arith.divf", typeOf(x), VALUES(constFloat(b, typeOf(x), 1), x),
+                   ATTRIBUTES({"fastmath", approximately(b->context)}));
+}
+
+bool isRoughReciprocal(MlirOperation op) {
+  double top = 0;
+  return isOp(op, "arith.divf") && mlirTypeIsAF32(elementTypeOf(resultOf(op, 0))) &&
+         matchFloat(operandOf(op, 0), &top) && top == 1 &&
+         mlirAttributeEqual(attributeOf(op, "fastmath"),
+                            approximately(mlirOperationGetContext(op)));
+}
+
 MlirValue scaleBy(Builder *b, MlirValue x, double factor) {
   return factor == 1 ? x : mulf(b, x, constFloat(b, typeOf(x), factor));
 }

@@ -67,6 +67,9 @@ MlirValue absf(Builder *b, MlirValue x);
 MlirValue exp2Of(Builder *b, MlirValue x);
 MlirValue log2Of(Builder *b, MlirValue x);
 MlirValue scaleBy(Builder *b, MlirValue x, double factor);
+/// One instruction of a GPU, for an f32. It may be a unit out, and flushes subnormals.
+MlirValue roughReciprocal(Builder *b, MlirValue x);
+bool isRoughReciprocal(MlirOperation op);
 
 // Conditions. The numbers are those of the arith dialect's predicates.
 

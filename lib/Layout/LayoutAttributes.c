@@ -93,7 +93,8 @@ MlirAttribute swizzleAttribute(const Builder *b, const Swizzle *swizzle) {
                                 {"transposed", optionalFlag(b, swizzle->isTransposed)},
                                 {"joined_rows", optionalInt(b, swizzle->joinedRows, 1)},
                                 {"panel_columns", optionalInt(b, swizzle->panelColumns, 0)},
-                                {"separate_pairs", optionalFlag(b, swizzle->separatesRowPairs)}));
+                                {"separate_pairs", optionalFlag(b, swizzle->separatesRowPairs)},
+                                {"dealt_rows", optionalInt(b, swizzle->dealtRows, 0)}));
 }
 
 static bool isPanelSwizzle(const Swizzle *swizzle) {
@@ -102,6 +103,9 @@ static bool isPanelSwizzle(const Swizzle *swizzle) {
                 !swizzle->isTransposed;
   for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++)
     isSame &= swizzle->xorMasks[bit] == fixed.xorMasks[bit];
+  int run = swizzle->dealtRows;
+  if (run && (swizzle->separatesRowPairs || (run != 4 && run != 8) || swizzle->rows % (4 * run)))
+    return false;
   return isSame && swizzle->columns % fixed.panelColumns == 0 && swizzle->rows % 16 == 0;
 }
 
@@ -113,11 +117,12 @@ bool readSwizzle(MlirAttribute attribute, MlirType buffer, Swizzle *swizzle, Att
   swizzle->joinedRows = readInt(&record, "joined_rows", 1, MAX_TILE_SIZE, 1);
   swizzle->panelColumns = readInt(&record, "panel_columns", 0, MAX_TILE_SIZE, 0);
   swizzle->separatesRowPairs = readFlag(&record, "separate_pairs");
+  swizzle->dealtRows = readInt(&record, "dealt_rows", 0, MAX_TILE_SIZE, 0);
   readInts(&record, "xor", readField(&record, "xor"), MAX_TILE_SIZE, SWIZZLED_ROW_BITS,
            swizzle->xorMasks);
   if (!closeRecord(&record, error))
     return false;
-  if (swizzle->panelColumns || swizzle->separatesRowPairs)
+  if (swizzle->panelColumns || swizzle->separatesRowPairs || swizzle->dealtRows)
     return (swizzle->elementBytes == 2 && isPanelSwizzle(swizzle)) ||
            fail(error, "panels have only the swizzle that wgmma dictates");
   int rows = swizzle->isTransposed ? swizzle->columns : swizzle->rows;

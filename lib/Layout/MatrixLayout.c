@@ -37,9 +37,7 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
   const MatrixShape *shape = op->shape;
   unsigned groupBits = groupBitsOf(chip, shape);
   int laneColumns = laneColumnsOf(chip, op);
-  // An instruction that reads LDS itself takes the depth and the columns in their own order.
-  int wide =
-      shape->family == FAMILY_WGMMA ? laneColumns : WIDEST_ACCESS_BYTES / operandBytes(op->operand);
+  int wide = WIDEST_ACCESS_BYTES / operandBytes(op->operand);
   Axis rows = blockedAxis(split.rows, laneRowsOf(op), shape->rowLaneBits | split.rowBits);
 
   // The columns may be the next product's depth. Or else they are stored, mostly as 16-bit values.
@@ -60,11 +58,19 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
     return layout;
   }
   int depthSlices = split.isRhsTransposed ? split.slices : 1;
-  layout.lhs.columns = slicedAxis(split.depth, depthSlices, wide,
+  // An instruction that reads LDS itself takes each row of it in order. Only the rows can move.
+  bool isInOrder = shape->family == FAMILY_WGMMA && split.isRhsTransposed;
+  layout.lhs.columns = slicedAxis(split.depth, depthSlices, isInOrder ? laneColumns : wide,
                                   (shape->groupsShareDepth ? 0 : groupBits) | split.depthBits);
   layout.lhs.vector =
-      contiguousPerThread((Axis){layout.lhs.columns.basis, split.depth / depthSlices}, wide);
+      contiguousPerThread((Axis){layout.lhs.columns.basis, split.depth / depthSlices},
+                          shape->family == FAMILY_WGMMA ? laneColumns : wide);
   return layout;
+}
+
+int dealtRowsOf(const MatrixLayout *layout, bool isRhsTransposed) {
+  int run = weightOf((isRhsTransposed ? layout->result : layout->lhs).columns.basis, 0);
+  return run > 2 && run <= 8 ? run : 0;
 }
 
 bool isLhsHalved(const MatrixLayout *layout) {
@@ -190,19 +196,25 @@ static bool checkLanes(const MatrixLayout *layout, AttnError *error) {
   return true;
 }
 
-/// `wgmma` reads LDS in its own order, which leaves no choice.
-static bool checkWarpgroups(const MatrixLayout *layout, const Swizzle *swizzle, bool isOneSlice,
-                            AttnError *error) {
+/// `wgmma` reads LDS in its own order, so the layouts follow from the swizzle.
+static bool checkWarpgroups(const MatrixLayout *layout, bool isRhsTransposed,
+                            const Swizzle *swizzle, bool isOneSlice, AttnError *error) {
   if (!swizzle->panelColumns || swizzle->separatesRowPairs || !isOneSlice)
     return fail(error, "its right operand must be one slice, in panels");
   Layout result = layout->result;
-  ProductSplit split = {result.rows.size, result.columns.size, layout->lhs.columns.size,
+  ProductSplit split = {result.rows.size,
+                        result.columns.size,
+                        layout->lhs.columns.size,
                         .rowBits = threadBitsOf(result.rows.basis) & ~laneBitsOf(layout->chip),
+                        .isRhsTransposed = isRhsTransposed,
                         .slices = 1};
   MatrixLayout fixed = layOutProduct(layout->chip, layout->op, split, NULL);
+  Axis *dealt = isRhsTransposed ? &fixed.result.columns : &fixed.lhs.columns;
+  *dealt = blockedAxis(dealt->size, swizzle->dealtRows ? swizzle->dealtRows : 2,
+                       groupBitsOf(layout->chip, layout->op->shape));
   return (haveSameAxes(result, fixed.result) && haveSameAxes(layout->lhs, fixed.lhs) &&
           layout->lhs.vector == fixed.lhs.vector) ||
-         fail(error, "it has only one layout");
+         fail(error, "it has only one layout for each dealt_rows");
 }
 
 bool checkMatrixLayout(const MatrixLayout *layout, bool isRhsTransposed, const Swizzle *swizzle,
@@ -221,7 +233,7 @@ bool checkMatrixLayout(const MatrixLayout *layout, bool isRhsTransposed, const S
     return fail(error, "the threads' parts of a %d by %d buffer are not whole instructions",
                 swizzle->rows, swizzle->columns);
   if (layout->op->shape->family == FAMILY_WGMMA)
-    return checkWarpgroups(layout, swizzle,
+    return checkWarpgroups(layout, isRhsTransposed, swizzle,
                            depth == reads->depth.size && columns == layout->result.columns.size,
                            error);
   if (swizzle->panelColumns)

@@ -26,6 +26,9 @@ typedef struct ProductSplit {
 MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit split,
                            const Axis *lhsColumns);
 
+/// For `wgmma`: the swizzle's `dealtRows` that gives lanes these layouts.
+int dealtRowsOf(const MatrixLayout *layout, bool isRhsTransposed);
+
 /// How a lane reads the right operand from one buffer.
 typedef struct RhsReads {
   bool isRhsTransposed;

@@ -119,7 +119,7 @@ Layout layOutStaging(const Chip *chip, int threads, StagedTile tile, TileReader 
   return best;
 }
 
-Layout layOutPanelStaging(int threads, StagedTile tile, bool separatesRowPairs) {
+Layout layOutPanelStaging(int threads, StagedTile tile, const Swizzle *swizzle) {
   int panel = panelWidth(tile.columns);
   int chunk = WIDEST_ACCESS_BYTES / tile.elementBytes;
   // A thread takes two chunks where one load brings both, if there are rows enough for all.
@@ -129,11 +129,11 @@ Layout layOutPanelStaging(int threads, StagedTile tile, bool separatesRowPairs) 
   unsigned alongColumns = (unsigned)(panel / vector - 1);
   Axis rows = blockedAxis(tile.rows, 1, (unsigned)(threads - 1) & ~alongColumns);
   // Neighbouring threads write neighbouring rows of LDS, whichever rows of the tile those hold.
-  for (int bit = 0; separatesRowPairs && bit < THREAD_BITS; bit++) {
-    int weight = weightOf(rows.basis, bit);
-    if (weight < 16)
-      rows.basis = withWeight(rows.basis, bit, weight == 8 ? 1 : 2 * weight);
-  }
+  Basis inLds = rows.basis;
+  for (int bit = 0; bit < THREAD_BITS; bit++)
+    for (int weight = 1; weight < tile.rows; weight *= 2)
+      if (rowInPanel(swizzle, weight) == weightOf(inLds, bit))
+        rows.basis = withWeight(rows.basis, bit, weight);
   Layout layout = layoutOfAxes(rows, blockedAxis(tile.columns, vector, alongColumns));
   layout.vector = vector;
   return layout;

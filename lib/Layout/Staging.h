@@ -23,7 +23,7 @@ typedef struct TileReader {
 Layout layOutStaging(const Chip *chip, int threads, StagedTile tile, TileReader *readers,
                      int readerCount);
 /// The same for a tile that lies as `panelSwizzle` says.
-Layout layOutPanelStaging(int threads, StagedTile tile, bool separatesRowPairs);
+Layout layOutPanelStaging(int threads, StagedTile tile, const Swizzle *swizzle);
 
 /// The elements in each of a thread's writes. With a transposed buffer they are rows of the tile.
 int ldsWriteLength(Layout layout, const Swizzle *swizzle);

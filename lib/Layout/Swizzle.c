@@ -26,15 +26,20 @@ int xorMaskOf(const Swizzle *swizzle, int row) {
   return mask;
 }
 
-static int separatePair(int row) { return (row & ~15) | (row & 1) << 3 | (row & 14) >> 1; }
+int rowInPanel(const Swizzle *swizzle, int row) {
+  if (swizzle->separatesRowPairs)
+    return (row & ~15) | (row & 1) << 3 | (row & 14) >> 1;
+  int run = swizzle->dealtRows ? swizzle->dealtRows : 2;
+  int lane = row / run % 4, pair = row % run / 2;
+  return (row & -4 * run) | pair << 3 | lane << 1 | (row & 1);
+}
 
 Point rearrange(const Swizzle *swizzle, Point point) {
   if (swizzle->isTransposed)
     point = transposePoint(point);
   Coordinate *row = &point.row, *column = &point.column;
   int joined = swizzle->joinedRows, length = rowLength(swizzle);
-  if (swizzle->separatesRowPairs)
-    row->offset = separatePair(row->offset);
+  row->offset = rowInPanel(swizzle, row->offset);
   if (swizzle->panelColumns) {
     row->offset += column->offset / length * swizzle->rows;
     column->offset %= length;
@@ -42,9 +47,7 @@ Point rearrange(const Swizzle *swizzle, Point point) {
   column->offset += row->offset % joined * length;
   row->offset /= joined;
   for (int bit = 0; bit < THREAD_BITS; bit++) {
-    int weight = weightOf(row->basis, bit);
-    if (swizzle->separatesRowPairs)
-      weight = separatePair(weight);
+    int weight = rowInPanel(swizzle, weightOf(row->basis, bit));
     if (weight % joined)
       column->basis = withWeight(column->basis, bit, weight * length);
     row->basis = withWeight(row->basis, bit, weight / joined);

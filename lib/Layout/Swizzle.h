@@ -20,11 +20,16 @@ typedef struct Swizzle {
   /// Rows 2i and 2i + 1 of each 16 lie at i and i + 8, where `wgmma` takes a lane's two rows from.
   bool separatesRowPairs;
   int xorMasks[SWIZZLED_ROW_BITS];
+  /// `wgmma` deals a right operand's rows to four lanes, two at a time. If this is not 0, they lie
+  /// so that each lane gets this many in a row, and can load what goes with them in one piece.
+  int dealtRows;
 } Swizzle;
 
 Swizzle plainSwizzle(int rows, int columns, int elementBytes, bool isTransposed);
 int pitchOf(const Swizzle *swizzle);
 int xorMaskOf(const Swizzle *swizzle, int row);
+/// The row of a panel that holds this row of the tile. It permutes the bits.
+int rowInPanel(const Swizzle *swizzle, int row);
 /// From a point of the tile to the row and the column in the formula above.
 Point rearrange(const Swizzle *swizzle, Point point);
 /// The elements that stay together along a row of LDS, up to the widest access.

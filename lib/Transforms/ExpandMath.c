@@ -106,6 +106,29 @@ static MlirValue hyperbolicCosine(Builder *b, const MlirValue *x) {
   return scaleBy(b, addf(b, e, divf(b, number(b, e, 1), e)), 0.5);
 }
 
+static MlirValue atMost(Builder *b, MlirValue x, double most) {
+  return choose(b, compare(b, FLOAT_GT, x, most), number(b, x, most), x);
+}
+
+/// 1 + c[0] x + c[1] x^2 + c[2] x^3 + c[3] x^4
+static MlirValue quartic(Builder *b, const double *c, MlirValue x) {
+  MlirValue sum = number(b, x, c[3]);
+  for (int i = 2; i >= -1; i--)
+    sum = mulAdd(b, sum, x, number(b, x, i < 0 ? 1 : c[i]));
+  return sum;
+}
+
+/// A soft cap runs this for each score, and upstream's exact division would be half of its cost.
+/// The quotient is a minimax fit up to 9, and past that it stays above 1.
+static MlirValue hyperbolicTangent(Builder *b, const MlirValue *x) {
+  static const double above[] = {0.133839801, 0.00349899614, 2.06612658e-05, 1.34198261e-08};
+  static const double below[] = {0.46717301, 0.0258902069, 0.000329103874, 7.80473101e-07};
+  MlirValue a = atMost(b, absf(b, x[0]), 12), square = mulf(b, a, a);
+  MlirValue top = mulf(b, a, quartic(b, above, square));
+  MlirValue quotient = mulf(b, top, roughReciprocal(b, quartic(b, below, square)));
+  return withSignOf(b, atMost(b, quotient, 1), x[0]);
+}
+
 /// Past 2^12 both inverse functions are ln(2x), and their formulas would overflow.
 static MlirValue unlessLarge(Builder *b, MlirValue x, MlirValue result) {
   MlirValue limit = plus(b, apply(b, "math.log", x), log(2));
@@ -179,6 +202,7 @@ static const Rule rules[] = {
     {"math.rsqrt", {inverseRoot}},
     {"math.sinh", {hyperbolicSine}},
     {"math.cosh", {hyperbolicCosine}},
+    {"math.tanh", {hyperbolicTangent}},
     {"math.asinh", {inverseHyperbolicSine}},
     {"math.acosh", {inverseHyperbolicCosine}},
     {"math.atanh", {inverseHyperbolicTangent}},
@@ -186,7 +210,6 @@ static const Rule rules[] = {
     {"math.fpowi", {power}},
     {"arith.remf", {floatRemainder}},
     {"math.clampf", {clamp}},
-    {.name = "math.tanh"},
     {.name = "math.erf"},
     {.name = "math.erfc"},
     {.name = "math.exp"},

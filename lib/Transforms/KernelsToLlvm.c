@@ -1,5 +1,5 @@
 // attn-kernels-to-llvm: takes our gpu.modules, and no others, to the LLVM dialect.
-#include "Ir/Builder.h"
+#include "Ir/Arithmetic.h"
 #include "Ir/Diagnostics.h"
 #include "Target/Chip.h"
 #include "Transforms/KernelLaunch.h"
@@ -9,20 +9,22 @@
 #include <string.h>
 
 typedef struct Dialect {
-  const char *exp2, *log2; ///< Intrinsics that are one instruction.
-  const char *conversion;  ///< `CHIP` stands for the chip's name.
+  const char *exp2, *log2, *reciprocal; ///< Intrinsics that are one instruction.
+  const char *conversion;               ///< `CHIP` stands for the chip's name.
 } Dialect;
 
 static const Dialect dialects[] = {
-    [VENDOR_AMD] = {"llvm.amdgcn.exp2", "llvm.log2",
+    [VENDOR_AMD] = {"llvm.amdgcn.exp2", "llvm.log2", "llvm.amdgcn.rcp",
                     "convert-gpu-to-rocdl{runtime=HIP chipset=CHIP allowed-dialects=arith,cf,math,"
                     "memref,ub,vector}"},
     [VENDOR_NVIDIA] = {"llvm.nvvm.ex2.approx.ftz", "llvm.nvvm.lg2.approx.f",
+                       "llvm.nvvm.rcp.approx.ftz.f",
                        "convert-gpu-to-nvvm{allowed-dialects=arith,cf,math,memref,ub,vector}"},
 };
 
 static bool isMath(MlirOperation op) {
-  return isInDialect(op, "math") || isOp(op, "arith.maxnumf") || isOp(op, "arith.minnumf");
+  return isInDialect(op, "math") || isOp(op, "arith.maxnumf") || isOp(op, "arith.minnumf") ||
+         isRoughReciprocal(op);
 }
 
 /// Upstream's GPU conversions turn these ops into calls to a device library, and refuse the LLVM
@@ -30,6 +32,8 @@ static bool isMath(MlirOperation op) {
 static const char *intrinsicFor(Arena *arena, const Dialect *dialect, MlirOperation op) {
   if (isOp(op, "math.exp2") || isOp(op, "math.log2"))
     return isOp(op, "math.exp2") ? dialect->exp2 : dialect->log2;
+  if (isRoughReciprocal(op))
+    return dialect->reciprocal;
   if (isOp(op, "math.absf") || isOp(op, "math.fma"))
     return isOp(op, "math.fma") ? "llvm.fma" : "llvm.fabs";
   if (isInDialect(op, "arith"))
@@ -70,10 +74,11 @@ static void callIntrinsics(Arena *arena, const Dialect *dialect, MlirOperation k
     if (!name)
       continue;
     Builder b = builderBefore(arena, op);
-    bool isPerLane =
-        rankOf(resultOf(op, 0)) == 1 && (name == dialect->exp2 || name == dialect->log2);
-    replaceOp(op, VALUES(isPerLane ? callOnEachLane(&b, name, operandOf(op, 0))
-                                   : callIntrinsic(&b, name, operandsOf(&b, op))));
+    MlirValue last = operandOf(op, operandCount(op) - 1);
+    bool isOwn = name == dialect->exp2 || name == dialect->log2 || name == dialect->reciprocal;
+    replaceOp(op, VALUES(isOwn && rankOf(last) == 1
+                             ? callOnEachLane(&b, name, last)
+                             : callIntrinsic(&b, name, isOwn ? VALUES(last) : operandsOf(&b, op))));
   }
 }
 

@@ -76,7 +76,8 @@ bool beginBlockLoop(BlockLoops *loops) {
   if (loops->nextPart > 0)
     setAttribute(loop->op, CONTINUES_ATTRIBUTE, unitAttribute(b));
   loops->block = (Block){isListed ? loadFirstColumn(&loop->body, range, loop->index) : loop->index,
-                         edges[isListed][part], isListed && part == WHOLE_PART};
+                         edges[isListed][part], isListed && part == WHOLE_PART,
+                         isListed && part == MIXED_PART};
   loops->nextPart = part + 1;
   return true;
 }

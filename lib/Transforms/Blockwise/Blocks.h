@@ -50,7 +50,7 @@ MlirValue withinEdges(Builder *b, MlirValue columns, MlirValue end, Reach reach,
 typedef struct Block {
   MlirValue first; ///< Of its columns.
   Edges edges;
-  bool isWhole; ///< The block map says so.
+  bool isWhole, isMixed; ///< The list of blocks says so.
 } Block;
 
 /// Up to three loops. Set the first three fields; fill `loop` after each `beginBlockLoop` that is

@@ -76,7 +76,10 @@ static Values addQueryBlock(Builder *b, const KeyTile *t, const Scoring *scoring
   MlirValue q = loadQueryBlock(b, t, problem->q, t->head, scoring->head, first);
   MlirValue dOut = loadQueryBlock(b, t, problem->backward.dOut, t->value, scoring->head, first);
   MlirValue positions = addi(b, columnNumbers(b, t->tiling->keys), first);
-  ScorePlace place = {.position = positions, .key = t->key, .isWhole = loops->block.isWhole};
+  ScorePlace place = {.position = positions,
+                      .key = t->key,
+                      .isWhole = loops->block.isWhole,
+                      .isMixed = loops->block.isMixed};
   if (isPresent(problem->blocks)) {
     place.anyPosition = problem->blockRows % t->tiling->keys == 0 ? first : NO_VALUE;
     if (problem->blockKeys % t->tiling->rows == 0)

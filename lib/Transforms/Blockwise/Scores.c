@@ -105,6 +105,11 @@ static MlirValue obeyMap(Builder *b, const Scoring *scoring, ScorePlace place,
   return ori(b, isWhole, andi(b, isListed, isVisible));
 }
 
+static bool isSameForHeads(const Scoring *scoring) {
+  return rankOf(scoring->head) == 0 ||
+         dimensionCounting(scoring->problem, CLAUSE_BLOCKS, N_HEAD) < 0;
+}
+
 MlirValue findVisibleScores(Builder *b, const Scoring *scoring, ScorePlace place) {
   const Problem *problem = scoring->problem;
   if (place.isWhole)
@@ -115,7 +120,10 @@ MlirValue findVisibleScores(Builder *b, const Scoring *scoring, ScorePlace place
     isVisible = both(b, isVisible,
                      inlineScoreRegion(b, problem->visible, positionsOf(b, scoring, place),
                                        &(Map){.arena = b->arena}));
-  if (isPresent(problem->blocks) && !problem->hasOwnMap)
+  // The list of mixed blocks has asked the map already, if one of its blocks covers the tile.
+  bool isSettled = place.isMixed && isPresent(place.anyPosition) && isPresent(place.anyKey) &&
+                   isSameForHeads(scoring);
+  if (isPresent(problem->blocks) && !problem->hasOwnMap && !isSettled)
     isVisible = obeyMap(b, scoring, place, isVisible);
   return both(b, place.isWithin, isVisible);
 }

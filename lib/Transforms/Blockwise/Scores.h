@@ -23,8 +23,8 @@ Scoring beginScoring(Builder *b, const Problem *problem, const Sequence *sequenc
 /// Where a block's scores are. Queries are its rows and keys its columns, or the other way round.
 typedef struct ScorePlace {
   MlirValue position, diagonal, key; ///< Each within the mask and the bias.
-  MlirValue isWithin; ///< Where geometry lets a query see a key; null for everywhere.
-  bool isWhole;       ///< The block map says so.
+  MlirValue isWithin;    ///< Where geometry lets a query see a key; null for everywhere.
+  bool isWhole, isMixed; ///< The list of blocks says so.
   /// A position, and a key, that is in the same block of the map as all these; or null.
   MlirValue anyPosition, anyKey;
 } ScorePlace;

@@ -165,7 +165,8 @@ ScorePlace placeOfScores(Builder *b, const WorkItem *item, Block block) {
   const Problem *problem = item->problem;
   const Tiling *tiling = item->tiling;
   MlirValue keys = addi(b, columnNumbers(b, tiling->keys), block.first);
-  ScorePlace place = {item->rows.position, item->rows.diagonal, keys, .isWhole = block.isWhole};
+  ScorePlace place = {item->rows.position, item->rows.diagonal, keys, .isWhole = block.isWhole,
+                      .isMixed = block.isMixed};
   if (block.edges != NO_EDGES && !blocksStayInside(item))
     place.key = minsi(b, keys, addBy(b, item->keys.end, -1));
   place.isWithin =

@@ -7,9 +7,11 @@ static int depthSteps(const Mma *mma) { return mma->reads.depth.size / mma->layo
 static LdsOperand describeOperand(const Mma *mma, const Swizzle *swizzle, MlirValue base,
                                   bool rowsAreDepth) {
   int *offsets = ARENA_NEW(mma->scope->b.arena, int, depthSteps(mma));
+  Swizzle asRead = *swizzle;
+  asRead.dealtRows = 0;
   for (int step = 0; step < depthSteps(mma); step++) {
     Point point = {.column.offset = step * mma->layout.op->depth};
-    point = rearrange(swizzle, rowsAreDepth ? transposePoint(point) : point);
+    point = rearrange(&asRead, rowsAreDepth ? transposePoint(point) : point);
     offsets[step] =
         (point.row.offset * pitchOf(swizzle) + point.column.offset) * swizzle->elementBytes;
   }

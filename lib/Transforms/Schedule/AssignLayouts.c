@@ -60,10 +60,13 @@ static const StagingPlan *planStaging(const GpuKernel *kernel, Ops readers, Stag
                       layoutOn(op, LHS_LAYOUT_ATTRIBUTE, operandOf(op, 0))},
                      readProduct(op).isRhsTransposed,
                      panelSwizzle(tile.rows, tile.columns, tile.elementBytes)};
+    TileReader *reader = &plan->readers[i];
+    reader->swizzle.dealtRows = dealtRowsOf(&reader->layout, reader->isRhsTransposed);
   }
-  plan->layout = usesWarpgroups(s) ? layOutPanelStaging(kernel->threads, tile, false)
-                                   : layOutStaging(kernel->chip, kernel->threads, tile,
-                                                   plan->readers, readers.count);
+  plan->layout =
+      usesWarpgroups(s)
+          ? layOutPanelStaging(kernel->threads, tile, &plan->readers[0].swizzle)
+          : layOutStaging(kernel->chip, kernel->threads, tile, plan->readers, readers.count);
   return plan;
 }
 

@@ -79,7 +79,7 @@ void stageLhs(Builder *b, Pipeliner *pipeliner, MlirOperation contract) {
   MlirAttribute layout = attributeOf(contract, LHS_LAYOUT_ATTRIBUTE);
   if (hasFreeLayout(b->arena, lhs)) {
     StagedTile tile = {rowsOf(lhs), columnsOf(lhs), bytes, .loadedBytes = bytes};
-    layout = layoutAttribute(b, kernel->chip, layOutPanelStaging(kernel->threads, tile, true));
+    layout = layoutAttribute(b, kernel->chip, layOutPanelStaging(kernel->threads, tile, &panels));
   }
   buffer = allocateLds(b, elementTypeOf(lhs), rowsOf(lhs), columnsOf(lhs), swizzle);
   storeToLds(b, lhs, buffer, layout, canCopyAsync(kernel, lhs, layout, buffer));
