@@ -128,7 +128,7 @@ lint: all $(VENV)/.installed ## Check the format, and run clang-tidy, ruff and m
 	$(PYTHON) -m ruff format --check --quiet
 	$(PYTHON) -m ruff check --quiet
 	$(PYTHON) -m mypy
-	git ls-files 'lib/*.c' 'tools/*.c' | $(TOOLS) run xargs -P $$(nproc) -n 4 \
+	git ls-files 'lib/*.c' 'tools/*.c' 'python-bindings/*.c' | $(TOOLS) run xargs -P $$(nproc) -n 4 \
 	  clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
 
 format: $(VENV)/.installed ## Format the sources

@@ -62,6 +62,8 @@ list_missing() {
   has "${CXX:-c++}" || need gcc g++
   has cmake || need cmake
   has ninja || need ninja-build
+  python3 -c 'import os, sysconfig as s; os.stat(s.get_path("include") + "/Python.h")' 2>/dev/null ||
+    need python3-dev
   case ${1:-} in
   clang)
     [ -x "$llvm/bin/clang" ] && compgen -G "$llvm/lib/clang/22/lib/*/libclang_rt.fuzzer*" >/dev/null ||

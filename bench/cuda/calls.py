@@ -8,7 +8,7 @@ from statistics import geometric_mean, median
 
 import torch
 
-from bench.cuda.clock import from_graphs, in_turns
+from bench.cuda.clock import from_graphs, in_turns, on_host
 from bench.cuda.contests import CONTESTS, Call, Contest
 from bench.tools import Failed
 
@@ -28,7 +28,7 @@ def measure(name: str, contest: Contest) -> dict[str, float]:
         times, outputs = from_graphs(contest.calls)
     else:
         outputs = {who: call() for who, call in contest.calls.items()}
-        times = in_turns(contest.calls)
+        times = (on_host if contest.is_on_host else in_turns)(contest.calls)
     ours = outputs.pop("attn").float()
     for peer, theirs in outputs.items() if contest.agree else ():
         error = float((ours - theirs).norm() / ours.norm())
@@ -46,14 +46,14 @@ def main() -> None:
         raise Failed(f"nothing matches; there are {', '.join(CONTESTS)}")
     if not torch.cuda.is_available():
         raise Failed("PyTorch finds no NVIDIA GPU")
-    torch.set_default_device("cuda")
     print(f"Measured on one {torch.cuda.get_device_name()}, with PyTorch {torch.__version__}.\n")
     print("| contest | peer | attn, ms | peer, ms | attn's speed | attn, MiB | peer, MiB |")
     print("|---" * 7 + "|")
     speeds = defaultdict(list)
     for name in names:
         torch.manual_seed(0)
-        contest = CONTESTS[name]()
+        with torch.device("cuda"):  # Not while timing: it slows every call down.
+            contest = CONTESTS[name]()
         times = measure(name, contest)
         ours = times.pop("attn")
         for peer, theirs in times.items():

@@ -1,5 +1,6 @@
 """Times kernels in turns."""
 
+import time
 from collections.abc import Callable, Mapping
 
 import torch
@@ -32,3 +33,16 @@ def from_graphs(
         with torch.cuda.graph(graphs[name]):
             outputs[name] = kernel()
     return in_turns({name: graph.replay for name, graph in graphs.items()}, rounds), outputs
+
+
+def on_host(calls: Mapping[str, Callable[[], object]], rounds: int = 7) -> Times:
+    """By the wall clock, from an idle GPU to an idle one."""
+    times: Times = {name: [] for name in calls}
+    for number in range(1 + rounds):
+        for name in reversed(list(calls)) if number % 2 else calls:
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            calls[name]()
+            torch.cuda.synchronize()
+            times[name] += [1e3 * (time.perf_counter() - start)] if number else []
+    return times

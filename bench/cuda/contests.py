@@ -7,6 +7,7 @@ from typing import Any
 
 import attn_mlir
 import torch
+from attn_mlir.flash_attn import flash_attn_func, flash_attn_with_kvcache
 from attn_mlir.torch import flex_attention, scaled_dot_product_attention
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -23,6 +24,7 @@ class Contest:
     calls: dict[str, Call]  # attn's is the first.
     agree: bool = True  # Whether all give one result.
     in_graphs: bool = True  # Without, the host's time counts too.
+    is_on_host: bool = False  # Nothing may hide the host's time.
 
 
 def _qkv(shape: Shape) -> list[Tensor]:
@@ -171,7 +173,55 @@ def _model(use: str) -> Contest:
     return Contest(calls, in_graphs=False)
 
 
+def _eager(interface: str) -> Contest:
+    """A hundred calls whose kernels take less time than the host does."""
+    is_trained, sdpa = interface == "training", torch.nn.functional.scaled_dot_product_attention
+    q, k, v = (
+        torch.randn(1, 8, length, 64, dtype=torch.bfloat16, requires_grad=is_trained)
+        for length in (64 if is_trained else 1, 128, 128)
+    )
+    by_position = [x.transpose(1, 2) for x in (q, k, v)]
+    ours: Any = {
+        "attention": functools.partial(attn_mlir.attention, q, k, v),
+        "flash": functools.partial(flash_attn_func, *by_position),
+        "kvcache": functools.partial(flash_attn_with_kvcache, *by_position),
+        "flex": functools.partial(flex_attention, q, k, v),
+    }.get(interface, functools.partial(scaled_dot_product_attention, q, k, v))
+
+    def repeat(call: Call) -> Tensor:
+        for _ in range(100):
+            out = call()
+            if is_trained:
+                torch.autograd.grad(out, (q, k, v), out)
+        return out.detach().flatten()
+
+    calls: Any = {"attn": lambda: repeat(ours), "sdpa": lambda: repeat(lambda: sdpa(q, k, v))}
+    return Contest(calls, in_graphs=False, is_on_host=True)
+
+
+def _generate() -> Contest:
+    """16 tokens after 500, from a model with the layers of Llama-3.2-1B."""
+    import attn_mlir.transformers  # noqa: F401
+    import transformers
+
+    sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
+    config = transformers.LlamaConfig(**sizes, num_attention_heads=32, num_key_value_heads=8)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    prompt = torch.randint(1000, (1, 500))
+
+    def call(implementation: str) -> Tensor:
+        model.set_attn_implementation(implementation)
+        tokens: Tensor = model.generate(
+            prompt, min_new_tokens=16, max_new_tokens=16, pad_token_id=2000
+        )
+        return tokens
+
+    calls: Any = {"attn": lambda: call("attn_mlir"), "sdpa": lambda: call("sdpa")}
+    return Contest(calls, agree=False, in_graphs=False, is_on_host=True)
+
+
 _RECIPES = "documents prefix window dilated neighbourhood causal alibi soft-cap"
+_INTERFACES = "attention", "sdpa", "flash", "kvcache", "flex", "training"
 _PASSES = {"forward": False, "backward": True}
 _p = functools.partial
 CONTESTS: dict[str, Callable[[], Contest]] = {
@@ -186,4 +236,6 @@ CONTESTS: dict[str, Callable[[], Contest]] = {
     "dense-bias": _p(_dense, True),
     "dense-mask": _p(_dense, False),
     **{f"model-{use}": _p(_model, use) for use in ("step", "documents", "window")},
+    **{f"eager-{x}": _p(_eager, x) for x in _INTERFACES},
+    "generate": _generate,
 }

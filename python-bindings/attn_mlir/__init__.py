@@ -10,7 +10,8 @@ from ._attention import attention
 from ._backward import attention_backward
 from ._blocks import BlockMap
 from ._cache import CacheInfo, cache_info, clear_cache
-from ._calls import combine, default_device
+from ._calls import combine
+from ._devices import default_device
 from ._kernel import AttentionKernel, FunctionKernel, Kernel, compile
 from ._library import version as _version
 from ._mapping import block_map

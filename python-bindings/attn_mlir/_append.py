@@ -8,6 +8,7 @@ import numpy as np
 from ._arrays import stream_for, view_of
 from ._calls import solve
 from ._problem import Layout, Operand, Pattern, Problem, checked_attribute, clause_view
+from ._replay import replayed
 from ._tensors import is_watched, outside_torch_compile, torch_of
 from ._view import HOST, View
 
@@ -87,6 +88,7 @@ def append_on_memory(
     solve(problem, arrays["k"], device, None, arrays, handle)
 
 
+@replayed
 def append_kv(
     k_cache: Any,
     v_cache: Any,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ._append import append_on_memory
 from ._operator import by_name, define, library, usable
+from ._replay import replayed
 from ._tensors import needs_gradient, outside_torch_compile
 
 # A schema says once whether a tensor is written, so scales that are computed have their own places.
@@ -21,6 +22,7 @@ _NAMES = [argument.name for argument in append_op._schema.arguments]
 
 
 @outside_torch_compile
+@replayed
 def _run(*arguments: Any) -> None:
     call = by_name(_NAMES, arguments)
     read = ("k", "v", "slots", "k_scale", "v_scale")

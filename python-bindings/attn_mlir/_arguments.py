@@ -28,6 +28,7 @@ from ._problem import (
     lengths_of,
     named_tables,
 )
+from ._replay import replayed
 from ._tensors import needs_gradient, outside_torch_compile
 from ._view import HOST
 from .score import Table, trace_regions
@@ -81,6 +82,7 @@ def _dtype(out_dtype: Any) -> torch.dtype:
     return getattr(torch, element_of("out_dtype", out_dtype).name)
 
 
+@replayed
 def attention_on_operator(
     q: Tensor, k: Any, v: Any, return_lse: bool, keywords: Mapping[str, Any], like_q: bool = False
 ) -> Any:

@@ -4,6 +4,7 @@ from typing import Any, Literal, Unpack, overload
 
 from ._calls import Buffers, Keywords, attention_on_memory
 from ._dropout import draw_seed
+from ._replay import replayed
 from ._tensors import autocast_if_mixed, is_watched, torch_of
 
 _BUFFERS = tuple(Buffers.__annotations__)
@@ -24,6 +25,7 @@ def attention(
 def attention(
     q: Any, k: Any, v: Any, *, return_lse: bool = False, **keywords: Unpack[Keywords]
 ) -> Any: ...
+@replayed
 def attention(
     q: Any, k: Any, v: Any, *, return_lse: bool = False, **keywords: Unpack[Keywords]
 ) -> Any:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ._backward import GRADIENTS, NO_FP8, NO_PAGES
-from ._calls import choose_device
+from ._devices import choose_device
 from ._operator import FORWARD_DEFAULTS, backward_op, define, forward_op, library
 from ._tensors import is_tracing, refuse_tangent
 from ._view import HOST

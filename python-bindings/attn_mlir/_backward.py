@@ -8,6 +8,7 @@ from ._arrays import stream_for, view_of
 from ._calls import solve
 from ._elements import element_of
 from ._problem import Clauses, Operand, Problem, describe_attention
+from ._replay import replayed
 from ._tensors import outside_torch_compile
 
 # Each gradient's operand, in the order of the op's results.
@@ -70,6 +71,7 @@ def _table_buffers(forward: Problem, are_asked: bool, arrays: Any) -> dict[str, 
 
 
 @outside_torch_compile
+@replayed
 def attention_backward(
     q: Any,
     k: Any,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._replay import note_sizes_matter
 from ._tensors import torch_of
 
 HIDDEN, MIXED, WHOLE = range(3)
@@ -76,6 +77,7 @@ class BlockMap(NamedTuple):
 def check_fit(blocks: Any, lengths: tuple[int, int]) -> None:
     if not isinstance(blocks, BlockMap):
         raise TypeError(f"blocks must be a BlockMap, not {type(blocks).__name__}")
+    note_sizes_matter()
     if blocks.lengths is not None and tuple(blocks.lengths) != lengths:
         raise ValueError(
             f"blocks is for {blocks.lengths[0]} queries and {blocks.lengths[1]} keys, not "

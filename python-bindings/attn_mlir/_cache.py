@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ._library import compiler_identity
 from ._program import Binary, Program, Request, find_chip, is_gpu
+from ._replay import forget_recordings, replays
 from ._view import HOST, Place
 
 # An entry is this, a digest of its key and the rest, the manifest, a zero, and the code object.
@@ -36,11 +37,13 @@ class CacheInfo(NamedTuple):
 
 
 def cache_info() -> CacheInfo:
-    return CacheInfo(_counts["compiled"], _counts["memory"], _counts["disk"], _directory())
+    from_memory = _counts["memory"] + replays[0]
+    return CacheInfo(_counts["compiled"], from_memory, _counts["disk"], _directory())
 
 
 def clear_cache(*, disk: bool = False) -> None:
     """Forgets the kernels in memory. No launch may be in flight, or kept in a graph."""
+    forget_recordings()
     _programs.clear()
     _compiling.clear()
     if disk and (directory := _directory()):

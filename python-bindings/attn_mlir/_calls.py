@@ -1,8 +1,6 @@
 """Calls on the arrays' memory: each finds its kernel, and runs it."""
 
 import contextlib
-import contextvars
-import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
@@ -17,41 +15,13 @@ from ._arrays import (
     view_of,
 )
 from ._cache import find_program
+from ._devices import choose_device, common_place
 from ._library import c_text, exception_for
 from ._problem import Clauses, Layout, Problem, describe_attention, describe_combination
 from ._program import Program, Request
+from ._replay import Run, note_run
 from ._tensors import note_write, outside_torch_compile
 from ._view import HOST, Place, View
-
-_default_device: contextvars.ContextVar[str | None] = contextvars.ContextVar("device", default=None)
-
-
-@contextlib.contextmanager
-def default_device(device: str) -> Iterator[None]:
-    """Within it, this thread's calls on host arrays run on `device` unless they name another."""
-    token = _default_device.set(device)
-    try:
-        yield
-    finally:
-        _default_device.reset(token)
-
-
-def common_place(views: Mapping[str, View]) -> Place:
-    first = next(iter(views), None)
-    for name, view in views.items():
-        if first and view.place != views[first].place:
-            raise ValueError(f"{name} is on {view.place}, but {first} is on {views[first].place}")
-    return views[first].place if first else HOST
-
-
-def choose_device(device: str | None, place: Place) -> str:
-    c_text("device", device)
-    if place == HOST:
-        default = _default_device.get() or os.environ.get("ATTN_DEVICE") or "cpu"
-        return default if device is None else device
-    if device is not None and device.partition(":")[0] != place.device:
-        raise ValueError(f"the arrays are on {place}, so they cannot run on {device}")
-    return device or place.device
 
 
 def execute(
@@ -131,6 +101,8 @@ def solve(
         views = list(problem.inputs.values())
         views += [supplied.get(n) or view_of(n, made[n], stream) for n in problem.outputs]
         execute(program, views, model, place, buffers.get("workspace"), stream)
+    chosen = None if buffers.get("stream") is None else stream
+    note_run(Run(program, views, place, buffers.get("workspace"), chosen))
     results = [same_kind(model, made[n]) if n in made else buffers.get(n) for n in problem.outputs]
     return tuple(results) if len(results) > 1 else results[0]
 

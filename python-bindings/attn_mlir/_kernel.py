@@ -9,7 +9,8 @@ from typing import Any, Literal, Unpack, cast, overload
 
 from ._arrays import allocate, check_writable, made_current, same_kind, stream_for, view_of
 from ._cache import find_program
-from ._calls import Keywords, choose_device, common_place, execute, explained, solve, split_keywords
+from ._calls import Keywords, execute, explained, solve, split_keywords
+from ._devices import choose_device, common_place
 from ._library import c_text
 from ._problem import Clauses, Problem, describe_attention
 from ._program import Program, Request

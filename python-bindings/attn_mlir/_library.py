@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import importlib.util
 import os
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -155,6 +156,16 @@ def _load() -> ctypes.CDLL:
 
 
 library = _load()
+
+
+def load_extension(name: str) -> Any:
+    path = _PATH.with_name(f"{name}.abi3.so")
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not (path.exists() and spec and spec.loader):
+        raise ImportError(f"{path} is missing: attn was built without Python's headers")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def version() -> str:

@@ -13,6 +13,7 @@ from ._blocks import BlockMap
 from ._calls import attention_on_memory
 from ._clauses import operand_clauses
 from ._problem import lse_of
+from ._replay import replayed
 from ._tensors import outside_torch_compile
 from .score import Traced
 
@@ -141,6 +142,7 @@ def _listed(gradients: Mapping[str, Any]) -> list[Tensor]:
 
 
 @outside_torch_compile
+@replayed
 def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
     call = by_name(FORWARD_DEFAULTS, arguments)
     out, lse = _empty_results(call)
@@ -150,6 +152,7 @@ def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
 
 
 @outside_torch_compile
+@replayed
 def _run_backward(*arguments: Any) -> list[Tensor]:
     call = by_name(_BACKWARD_NAMES, arguments)
     gradients = _empty_gradients(call)

@@ -24,7 +24,7 @@ class Clauses(TypedDict, total=False):
     """The op's clauses, and the output's type. None is the same as leaving one out."""
 
     layout: Layout | None
-    scale: float | None
+    scale: Any
     softcap: float | None
     causal: bool | None
     align: Literal["top_left", "bottom_right"] | None
@@ -65,6 +65,7 @@ _WORDS = {
 _REALS = ("scale", "softcap", "dropout")
 _COUNTS = ("window_left", "window_right", "max_n_ctx_q", "split_kv")
 _MAX_ORIGIN = 2**28
+_QUERY_BOUNDS = (1, 4, 16, 64, 2**29)  # Each is a kernel.
 _KEYWORDS = tuple(Clauses.__annotations__)
 ATTRIBUTES = (*_WORDS, "causal", *_REALS, *_COUNTS)
 
@@ -193,14 +194,27 @@ def checked_origin(origin: Any) -> list[int]:
     return [int(part) for part in origin]
 
 
+def bound_on_queries(queries: Any) -> Any:
+    """What is out of range stays so, for the verifier."""
+    return next((x for x in _QUERY_BOUNDS if 0 < queries <= x), queries)
+
+
 def given_clauses(clauses: Mapping[str, Any], q: Any) -> dict[str, Any]:
-    """Without those that change nothing, and with the seed as an array."""
+    """Without those that change nothing, and in the form that the op takes."""
     given = {name: value for name, value in clauses.items() if value is not None}
     if "seed" in given:
         given["seed"] = seed_like(given["seed"], q)
     if "dropout" in given and checked_attribute("dropout", given["dropout"]) == 0:
         del given["dropout"]
         given.pop("seed", None)
+    if "max_n_ctx_q" in given:
+        given["max_n_ctx_q"] = bound_on_queries(
+            checked_attribute("max_n_ctx_q", given["max_n_ctx_q"])
+        )
+    if hasattr(given.get("scale"), "__dlpack__") and not isinstance(given["scale"], np.generic):
+        if "q_scale" in given or math.prod(given["scale"].shape) != 1:
+            raise ValueError("an array as scale must have one element, and excludes q_scale")
+        given["scale"], given["q_scale"] = 1.0, given["scale"].reshape(1)
     return given
 
 

@@ -112,13 +112,13 @@ class Program:
         # This appends without running Python code, which a pending Ctrl-C would be lost in.
         self.messages: list[bytes] = []
         c_request.notify, c_request.notifyContext = c.Notify(self.messages.insert), sys.maxsize
-        self._handle = checked(library.attnCompile, c_request)
+        self.handle = checked(library.attnCompile, c_request)
         # At exit, daemon threads may still be running it.
-        weakref.finalize(self, library.attnProgramFree, self._handle).atexit = False
-        self.result_count: int = library.attnProgramResultCount(self._handle)
+        weakref.finalize(self, library.attnProgramFree, self.handle).atexit = False
+        self.result_count: int = library.attnProgramResultCount(self.handle)
         self.is_written: list[bool] = [
-            library.attnProgramWritesArgument(self._handle, index)
-            for index in range(library.attnProgramArgumentCount(self._handle))
+            library.attnProgramWritesArgument(self.handle, index)
+            for index in range(library.attnProgramArgumentCount(self.handle))
         ]
         for message in self.messages:
             warnings.warn(message.decode(errors="replace"), stacklevel=2)
@@ -126,11 +126,11 @@ class Program:
     @functools.cached_property
     def binary(self) -> Binary:
         parts = library.attnProgramManifest, library.attnProgramCodeObject
-        return Binary(*(part(self._handle).contents.read() for part in parts))
+        return Binary(*(part(self.handle).contents.read() for part in parts))
 
     @functools.cached_property
-    def _function(self) -> int:
-        return int(checked(library.attnProgramFunction, self._handle))
+    def function(self) -> int:
+        return int(checked(library.attnProgramFunction, self.handle))
 
     def run(self, arguments: Sequence[View], model: Any) -> list[Any]:
         """On host data. The results are new arrays, as `allocate` makes them."""
@@ -138,7 +138,7 @@ class Program:
         call = c.Call(_tensors(arguments), len(arguments), results, len(results))
         options = c.RunOptions()
         try:
-            _run_interruptibly(options, library.attnProgramRun, self._handle, call, options)
+            _run_interruptibly(options, library.attnProgramRun, self.handle, call, options)
             views = [view_of_tensor(result, HOST) for result in results]
             arrays = [allocate(model, HOST, view.shape, view.element) for view in views]
             for array, view in zip(arrays, views, strict=True):
@@ -152,7 +152,7 @@ class Program:
         results = (c.Tensor * self.result_count)()
         call = c.Call(_tensors(arguments), len(arguments), results, len(results))
         workspace_bytes = ctypes.c_size_t()
-        checked(library.attnFunctionPlan, self._function, call, workspace_bytes)
+        checked(library.attnFunctionPlan, self.function, call, workspace_bytes)
         return call, workspace_bytes.value
 
     def workspace_bytes(self, arguments: Sequence[View]) -> int:
@@ -169,7 +169,7 @@ class Program:
             arrays.append(allocate(model, place, planned.shape, planned.element))
             call.results[index] = view_of("a result", arrays[-1], stream).tensor()
         address, size, _owner = _find_workspace(workspace, needed, model, place, stream)
-        checked(library.attnFunctionLaunch, self._function, call, address, size, stream)
+        checked(library.attnFunctionLaunch, self.function, call, address, size, stream)
         return arrays
 
     def model(self, arguments: Sequence[View], sizes: str | None, sample: bool) -> tuple[str, str]:
@@ -183,7 +183,7 @@ class Program:
         )
         stats, profile = c.Bytes(), c.Bytes()
         function = library.attnProgramModel
-        _run_interruptibly(request.options, function, self._handle, request, stats, profile)
+        _run_interruptibly(request.options, function, self.handle, request, stats, profile)
         return stats.take_text(), profile.take_text()
 
 

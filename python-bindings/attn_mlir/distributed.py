@@ -9,7 +9,7 @@ from torch import Tensor
 
 import attn_mlir
 
-from ._calls import choose_device
+from ._devices import choose_device
 from ._dropout import draw_seed
 from ._elements import element_of
 from ._problem import (

@@ -12,6 +12,8 @@ from ._append_operator import append_op
 from ._arguments import attention_on_operator
 from ._dropout import draw_seed
 from ._kv_cache import check_room, rotate, slots_of
+from ._problem import bound_on_queries
+from ._replay import replayed
 
 __all__ = [
     "flash_attn_func",
@@ -25,7 +27,6 @@ __all__ = [
 
 Window = tuple[int, int]
 _NO_WINDOW = (-1, -1)
-_QUERY_BOUNDS = (1, 4, 16, 64)  # Each is a kernel. Longer sequences share one.
 
 
 def _alibi(s: Any, b: Any, h: Any, i: Any, j: Any, p: Any, slopes: Any) -> Any:
@@ -78,6 +79,7 @@ def _attend(
     return (*results, q.new_empty(0)) if wants_more else results
 
 
+@replayed
 def flash_attn_func(
     q: Tensor,
     k: Tensor,
@@ -121,7 +123,7 @@ def flash_attn_varlen_func(
     sizes = cu_seqlens_q.numel() - 1, q.size(1)
     clauses = _scoring(sizes, softmax_scale, causal, window_size, softcap, alibi_slopes)
     clauses |= {"layout": "thd", "cu_seqlens_q": cu_seqlens_q}
-    clauses["max_n_ctx_q"] = next((x for x in _QUERY_BOUNDS if max_seqlen_q <= x), None)
+    clauses["max_n_ctx_q"] = bound_on_queries(max(int(max_seqlen_q), 1))
     if block_table is None:
         clauses["cu_seqlens_kv"] = cu_seqlens_k
     else:
@@ -189,7 +191,7 @@ def flash_attn_with_kvcache(
     )
     if cache_batch_idx is not None:  # Each sequence of the cache is then one page.
         block_table = cache_batch_idx[:, None]
-    if block_table is None:
+    if block_table is None and k_cache.size(0) != batch:
         k_cache, v_cache = k_cache[:batch], v_cache[:batch]
     capacity = k_cache.size(1) * (1 if block_table is None else block_table.size(1))
     lengths: Any = capacity if cache_seqlens is None and block_table is not None else cache_seqlens

@@ -14,6 +14,7 @@ from ._append_operator import append_op
 from ._arguments import attend
 from ._flex import flex_attention
 from ._operator import attention_op, backward_op, forward_op
+from ._replay import replayed
 from ._tensors import autocast
 
 __all__ = [
@@ -147,6 +148,7 @@ def _attend(
     return out if rank == 4 else out.view(*leading, *out.shape[2:])
 
 
+@replayed
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -180,10 +180,13 @@ def attention_forward(
     elif is_causal is None:
         is_causal = getattr(module, "is_causal", False) and may_be_causal_without_mask(type(module))
     is_causal = bool(is_causal and mask is None and query.size(2) > 1)
-    # Learned queries, and keys from one image, are shared by the batch.
-    batch = torch.broadcast_shapes(query.shape[:1], key.shape[:1])
     # Under autocast, rotary embeddings leave q and k wider than v.
-    query, key, value = (x.to(value.dtype).expand(*batch, -1, -1, -1) for x in (query, key, value))
+    if not query.dtype == key.dtype == value.dtype:
+        query, key = query.to(value.dtype), key.to(value.dtype)
+    # Learned queries, and keys from one image, are shared by the batch.
+    if not query.size(0) == key.size(0) == value.size(0):
+        batch = torch.broadcast_shapes(query.shape[:1], key.shape[:1])
+        query, key, value = (x.expand(*batch, -1, -1, -1) for x in (query, key, value))
     if mask is not None and not (is_unread(mask) and mask.can_be_clauses(query, key)):
         mask = mask[..., : key.size(2)]
 
@@ -197,10 +200,11 @@ def attention_forward(
         _check_packing(_dense_mask(mask, is_causal, query, key), cu_seq_lens_q, cu_seq_lens_k)
     clauses: dict[str, Any] = {"scale": scaling, "softcap": softcap, "dropout": dropout}
     clauses["sinks"] = None if has_row_sinks else sinks
-    # Pages have no gradient.
-    is_trained = dropout or needs_gradient((query, key, value, sinks, mask), torch)
     has_more = block_indices is not None or has_row_sinks or position_bias is not None
-    if indices is not None and not is_trained and not has_more:
+    # Pages have no gradient.
+    if indices is not None and not (
+        has_more or dropout or needs_gradient((query, key, value, sinks, mask), torch)
+    ):
         out = _attend_to(indices, mask, is_causal, (query, key, value), clauses)
         return out.transpose(1, 2).contiguous(), None
     if indices is not None or block_indices is not None or has_row_sinks:

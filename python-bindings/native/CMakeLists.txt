@@ -1,0 +1,17 @@
+# The part of the Python package that repeats a call. One build serves Python 3.11 and later.
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "attn_mlir needs Python's headers, such as Debian's python3-dev")
+  endif()
+  message(STATUS "Python's headers were not found, so attn_mlir will not import from this build")
+  return()
+endif()
+add_library(attn_replay MODULE Replay.c Signature.c)
+set_target_properties(attn_replay PROPERTIES PREFIX "" SUFFIX .abi3.so C_VISIBILITY_PRESET hidden
+                                             BUILD_RPATH_USE_ORIGIN ON)
+target_compile_definitions(attn_replay PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
+target_link_libraries(attn_replay PRIVATE Attn Python::Module)
+if(SKBUILD)
+  install(TARGETS attn_replay LIBRARY DESTINATION lib)
+endif()
