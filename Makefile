@@ -4,6 +4,7 @@
 BUILD ?= build
 VENV ?= .venv
 TORCH_ENV ?= .venv-torch
+VLLM_ENV ?= .venv-vllm
 COMGR_ENV ?= .venv-comgr
 CUDA_PYTHON ?= python3
 PREFIX ?= /usr/local
@@ -21,7 +22,7 @@ CHECKOUT = "$(or $(AITER),$(error name a checkout of ROCm/aiter: make $@ AITER=/
 export ATTN_BUILD := $(abspath $(BUILD))
 
 .PHONY: all demo test hip-headers sanitize fuzz run-fuzzers lint format
-.PHONY: wheel check-wheel check-torch check-training sweep-transformers
+.PHONY: wheel check-wheel check-torch check-training check-vllm sweep-transformers
 .PHONY: check-hip check-comgr check-install install clean help
 .PHONY: check-cuda bench-cuda bench-cuda-calls
 .PHONY: test-models sweep peers aiter accuracy bench bench-backward bench-masks bench-splits
@@ -50,6 +51,10 @@ $(TORCH_ENV)/.installed: scripts/torch-env.sh test/models/requirements.txt
 	@$(TOOLS) run scripts/torch-env.sh $(TORCH_ENV)
 	@touch $@
 
+$(VLLM_ENV)/.installed: scripts/vllm-env.sh test/vllm/requirements.txt $(TORCH_ENV)/.installed
+	@$(TOOLS) run scripts/vllm-env.sh $(VLLM_ENV) $(TORCH_ENV)
+	@touch $@
+
 $(COMGR_ENV)/.installed: scripts/comgr-env.sh
 	@scripts/comgr-env.sh $(abspath $(COMGR_ENV))
 	@touch $@
@@ -68,6 +73,9 @@ check-torch: all $(TORCH_ENV)/.installed ## Test the PyTorch op, two language mo
 check-training: all $(TORCH_ENV)/.installed ## Fine-tune for a few steps, against eager attention
 	$(FINE_TUNE) --steps 3 --length 32
 	$(FINE_TUNE) --steps 1 --length 48 --tiny --device sim:gfx942
+
+check-vllm: all $(VLLM_ENV)/.installed ## Run vLLM's engine on our back ends, against Transformers
+	$(TOOLS) run $(VLLM_ENV)/bin/python -m pytest -q test/vllm
 
 sweep-transformers: all $(TORCH_ENV)/.installed ## Compare tiny models with eager attention
 	PYTHONPATH=python-bindings $(TOOLS) run $(TORCH_ENV)/bin/python test/pytorch/sweep_transformers.py $(MODELS)

@@ -90,6 +90,12 @@ def test_the_wheel_does_its_main_job(from_wheel):
     check_main_job(from_wheel)
 
 
+def test_the_wheel_tells_vllm_of_its_back_ends(from_wheel, wheel):
+    found = "from importlib.metadata import *; print(*entry_points(group='vllm.general_plugins'))"
+    assert "attn_mlir.vllm:register" in in_venv(from_wheel, "python", "-c", found)
+    assert "attn_mlir/vllm/paged.py" in zipfile.ZipFile(wheel).namelist()
+
+
 def test_the_wheel_needs_only_the_c_and_cpp_runtimes(from_wheel, wheel):
     assert "attn_mlir/py.typed" in zipfile.ZipFile(wheel).namelist()
     (package,) = from_wheel.glob("lib/*/site-packages/attn_mlir")
