@@ -1,6 +1,7 @@
 """PyTorch's scaled_dot_product_attention and flex_attention, on `attn_mlir::attention_forward`.
 
 GPU tensors run in place, on the current stream. CPU tensors run on `attn_mlir.default_device`.
+Importing this also lists "attn_mlir" for `torch.nn.attention.activate_flash_attention_impl`.
 """
 
 import math
@@ -12,6 +13,7 @@ from torch.nn.functional import pad
 
 from ._append_operator import append_op
 from ._arguments import attend
+from ._flash_provider import register_flash_provider
 from ._flex import flex_attention
 from ._operator import attention_op, backward_op, forward_op
 from ._replay import replayed
@@ -25,6 +27,8 @@ __all__ = [
     "forward_op",
     "scaled_dot_product_attention",
 ]
+
+register_flash_provider()
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 
