@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from ._arguments import attention_on_operator
+from ._batching import serve_continuous_batching
 from ._dropout import draw_seed
 from ._masks import LazyMask, is_unread, make_mask
 from ._models import (
@@ -47,7 +48,7 @@ _LONG_CACHE = 1024  # Keys. From here on, reading only the used part pays for fi
 _REFUSALS = {
     "output_attentions": NO_WEIGHTS,
     "head_mask": f"{NO_WEIGHTS}, so it cannot mask them",
-    "cache": "does not take the paged cache of continuous batching",
+    "cache": "takes a paged cache only from the manager of continuous batching",
 }
 
 
@@ -235,3 +236,4 @@ def attention_forward(
 AttentionInterface.register(NAME, attention_forward)
 AttentionMaskInterface.register(NAME, make_mask)
 check_models_on_loading()
+serve_continuous_batching(_check_keywords)
