@@ -10,15 +10,15 @@ from torch import Tensor
 from torch.nn.attention.bias import CausalBias
 from torch.utils._pytree import tree_leaves
 
-from . import _autograd  # noqa: F401  It registers the gradients.
 from ._arrays import view_of
+from ._autograd import call_forward
 from ._blocks import BlockMap, check_fit, checked_block_size
 from ._clauses import operand_clauses
 from ._dlpack import Exported
 from ._dropout import draw_seed
 from ._elements import ELEMENTS, element_of, signless
 from ._library import c_text
-from ._operator import attention_op, forward_op, library
+from ._operator import attention_op, library
 from ._problem import (
     ATTRIBUTES,
     check_keywords,
@@ -115,7 +115,8 @@ def attention_on_operator(
         shapes = {"q": q.shape, "k": k.shape}
         shapes["block_table"] = call["block_table"].shape if "block_table" in call else ()
         check_fit(blocks, lengths_of(shapes, call.get("layout", "bhsd")))
-    out, lse = forward_op(q, k, v, tables, like_q=like_q, return_lse=bool(return_lse), **call)
+    call.update(q=q, k=k, v=v, score_tables=tables, like_q=like_q, return_lse=bool(return_lse))
+    out, lse = call_forward(call)
     return (out, lse) if return_lse else out
 
 
@@ -136,10 +137,12 @@ def attend(
     # The dispatcher would read a number out of such a tensor.
     if needs_gradient((scale, softcap), torch):
         raise ValueError("scale or softcap requires grad, but attn compiles them in")
-    causal = causal_align is not None
-    random = {"dropout": dropout, "seed": draw_seed(q)} if dropout else {}
-    clauses = (mask, bias, sinks, causal, causal_align, scale, softcap)
-    return forward_op(q, k, v, [], *clauses, like_q, **random)[0]
+    call: dict[str, Any] = {"q": q, "k": k, "v": v, "score_tables": [], "like_q": like_q}
+    call.update(mask=mask, bias=bias, sinks=sinks, scale=scale, softcap=softcap)
+    call.update(causal=causal_align is not None, align=causal_align)
+    if dropout:
+        call.update(dropout=dropout, seed=draw_seed(q))
+    return call_forward({name: x for name, x in call.items() if x is not None})[0]
 
 
 library.impl(attention_op, attend, "CompositeImplicitAutograd")

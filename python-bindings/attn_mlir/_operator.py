@@ -141,23 +141,30 @@ def _listed(gradients: Mapping[str, Any]) -> list[Tensor]:
     return [x for x in (*map(gradients.get, GRADIENTS), *gradients["d_tables"]) if x is not None]
 
 
-@outside_torch_compile
 @replayed
-def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    call = by_name(FORWARD_DEFAULTS, arguments)
+def run_forward(call: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+    """The op's kernel. `call` leaves out what is None."""
     out, lse = _empty_results(call)
     keywords = _as_keywords(call) | {"out": out, "lse": lse if call.get("return_lse") else None}
     attention_on_memory(keywords.pop("q"), keywords.pop("k"), keywords.pop("v"), False, keywords)
     return out, lse
 
 
-@outside_torch_compile
 @replayed
-def _run_backward(*arguments: Any) -> list[Tensor]:
-    call = by_name(_BACKWARD_NAMES, arguments)
+def run_backward(call: Mapping[str, Any]) -> list[Tensor]:
     gradients = _empty_gradients(call)
     attention_backward(**_as_keywords(call), **gradients)
     return _listed(gradients)
+
+
+@outside_torch_compile
+def _run_forward(*arguments: Any) -> tuple[Tensor, Tensor]:
+    return run_forward(by_name(FORWARD_DEFAULTS, arguments))
+
+
+@outside_torch_compile
+def _run_backward(*arguments: Any) -> list[Tensor]:
+    return run_backward(by_name(_BACKWARD_NAMES, arguments))
 
 
 def _fake_forward(*arguments: Any) -> tuple[Tensor, Tensor]:

@@ -223,6 +223,18 @@ def _from_torch(torch: Any) -> tuple[_Hooks, Callable[[], Any]]:
     return hooks, modes
 
 
+def is_eager(tensors: Sequence[Any]) -> bool:
+    """Whether nothing but autograd has to see a call on these, so that it needs no dispatcher."""
+    torch = sys.modules["torch"]
+    if torch.compiler.is_compiling():
+        return False
+    hooks, find_modes = _from_torch(torch)
+    return find_modes() is not None and all(
+        type(x) in hooks[:2] and not (x.is_meta or x.is_neg() or x._is_zerotensor())
+        for x in tensors
+    )
+
+
 def replayed(function: _Function) -> _Function:
     """For a function that reads no tensor's values, and changes nothing but through a kernel."""
     table: dict[Any, tuple[_Recording, ...]] = {}

@@ -283,7 +283,7 @@ def test_bad_arguments_are_named_as_without_gradients():
     q, k, v = qkv()
     with pytest.raises(TypeError, match="no keyword 'casual'"):
         attn_mlir.attention(q, k, v, casual=True)
-    with pytest.raises(TypeError, match="scale must be a number, not Tensor"):
-        attn_mlir.attention(q, k, v, scale=leaf())
+    with pytest.raises(TypeError, match="softcap must be a number, not Tensor"):
+        attn_mlir.attention(q, k, v, softcap=leaf())
     with pytest.raises(ValueError, match="d_head"):
         attn_mlir.attention(q, k[..., :8], v)
