@@ -20,7 +20,29 @@ enum {
   NEUTRAL_KEYS = 32,
 };
 
+static bool mayDeal(const Problem *problem) {
+  return isOp(problem->op, "attn.attention") && problem->splitKv == 0 && problem->batchSize != 0 &&
+         problem->batchSize != 1 &&
+         (isPresent(problem->kvLens) || isPresent(problem->cuSeqlensKv)) &&
+         !isPresent(problem->blocks);
+}
+
+int64_t dealtPositions(const Problem *problem) {
+  enum { MOST_POSITIONS = 16 };
+  int64_t positions = rowsPerHead(problem) / (problem->nHead / problem->nKvHead);
+  return mayDeal(problem) && positions <= MOST_POSITIONS ? positions : 0;
+}
+
+Problem decodesOf(const Problem *problem) {
+  Problem decodes = *problem;
+  decodes.maxNCtxQ = maxOf(MIN_TILE / (problem->nHead / problem->nKvHead), 1);
+  return decodes;
+}
+
 bool hasKernel(const Problem *problem, KernelKind kind) {
+  if (kind == DECODE_KERNEL)
+    return mayDeal(problem) && problem->layout == LAYOUT_THD && isPresent(problem->blockTable) &&
+           !dealtPositions(problem);
   if (kind == BIAS_GRADIENT_KERNEL)
     return problem->backward.givesBias;
   if (kind == TABLE_GRADIENT_KERNEL)
@@ -29,9 +51,9 @@ bool hasKernel(const Problem *problem, KernelKind kind) {
 }
 
 const char *configNameOf(KernelKind kind) {
-  static const char *const names[KERNEL_KINDS] = {CONFIG_ATTRIBUTE, CONFIG_ATTRIBUTE,
-                                                  KEY_CONFIG_ATTRIBUTE, BIAS_CONFIG_ATTRIBUTE,
-                                                  TABLE_CONFIG_ATTRIBUTE};
+  static const char *const names[KERNEL_KINDS] = {CONFIG_ATTRIBUTE,       CONFIG_ATTRIBUTE,
+                                                  KEY_CONFIG_ATTRIBUTE,   BIAS_CONFIG_ATTRIBUTE,
+                                                  TABLE_CONFIG_ATTRIBUTE, DECODE_CONFIG_ATTRIBUTE};
   return names[kind];
 }
 
@@ -156,7 +178,7 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .isTileFixed = tile->isLastResort,
                        .gather = tile->gather};
   addDots(&shape, tile, tile->headWidth, head);
-  if (kind == FORWARD_KERNEL)
+  if (!problem->isBackward)
     addChained(&shape, tile, tile->valueWidth, value, -1);
   else
     addDots(&shape, tile, tile->valueWidth, value);
@@ -377,7 +399,9 @@ bool chooseTiling(const Problem *problem, KernelKind kind, const Chip *chip, con
   bool isInvariant = isBatchInvariant(problem, options);
   if (isInvariant && problem->isBackward)
     return fail(error, "batch-invariant=true is for the forward alone");
-  Problem seen = kind == KEY_GRADIENT_KERNEL ? withKeysAsRows(problem) : *problem;
+  Problem seen = kind == KEY_GRADIENT_KERNEL ? withKeysAsRows(problem)
+                 : kind == DECODE_KERNEL     ? decodesOf(problem)
+                                             : *problem;
   // A row's bits must not depend on whether v lies in k.
   seen.slicesValues &= !isInvariant;
   if (!(isInvariant ? chooseInvariantTile(&seen, chip, options, tiling, error)
@@ -402,7 +426,8 @@ static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, co
                      config.tile[2], config.tile[3],  operandType,
                      config.gather,  config.schedule, .isLastResort = problem->isBackward};
   tiling->isBatchInvariant = isBatchInvariant(problem, options);
-  tiling->hasValuesInKeys = !tiling->isBatchInvariant && findsValuesInKeys(problem, chip, tiling);
+  Problem seen = kind == DECODE_KERNEL ? decodesOf(problem) : *problem;
+  tiling->hasValuesInKeys = !tiling->isBatchInvariant && findsValuesInKeys(&seen, chip, tiling);
   if (tiling->headWidth < problem->dHead || tiling->valueWidth < problem->dValue)
     return opError(problem->op, "has an attn.config whose tile is narrower than its heads");
   KernelShape shape = shapeOf(problem, tiling);

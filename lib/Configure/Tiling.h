@@ -12,10 +12,17 @@ typedef enum KernelKind {
   KEY_GRADIENT_KERNEL,
   BIAS_GRADIENT_KERNEL,
   TABLE_GRADIENT_KERNEL, ///< There are two, with one tiling.
+  DECODE_KERNEL,         ///< Beside the forward kernel of a packed, paged batch, for its shortest
+                         ///< sequences.
   KERNEL_KINDS
 } KernelKind;
 
 bool hasKernel(const Problem *problem, KernelKind kind);
+/// The problem as that kernel has it.
+Problem decodesOf(const Problem *problem);
+/// The most queries of a sequence, if they are so few that its splits can follow its length on the
+/// device; or else 0.
+int64_t dealtPositions(const Problem *problem);
 /// The attribute of the op that holds that kernel's config.
 const char *configNameOf(KernelKind kind);
 

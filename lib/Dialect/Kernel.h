@@ -35,6 +35,8 @@
 #define KEY_CONFIG_ATTRIBUTE "attn.dk_dv_config"
 #define BIAS_CONFIG_ATTRIBUTE "attn.d_bias_config"
 #define TABLE_CONFIG_ATTRIBUTE "attn.d_tables_config"
+/// And a forward op this, if its sequences of few queries have a kernel of their own.
+#define DECODE_CONFIG_ATTRIBUTE "attn.decode_config"
 #define STAGE_ATTRIBUTE "attn.stage"
 #define LAYOUT_ATTRIBUTE "attn.layout"
 #define LAYOUTS_ATTRIBUTE "attn.layouts"

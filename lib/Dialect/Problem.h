@@ -61,6 +61,8 @@ typedef struct Problem {
   bool isSplitAutomatic; ///< The compiler chose `splitKv`, not the user.
   /// A string, if each launch's sizes are to say how the keys are split: the chip to fill.
   MlirAttribute splitFor;
+  /// While lowering: sequences with up to so many queries are left to a kernel of their own.
+  int64_t leftPositions;
 
   MlirValue q, k, v;
   MlirValue mask, bias;

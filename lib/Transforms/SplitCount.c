@@ -22,6 +22,10 @@ enum {
   FULL_ROUNDS = 16,
   /// With fewer keys for each query, the partial results outweigh k and v.
   KEYS_PER_QUERY = 4,
+  /// Where no sequence can have more, the two launches that dealing adds cost what it could save.
+  MOST_EVEN_KEYS = 4096,
+  /// So many rounds of workgroups end together, whatever their order.
+  DEALT_ROUNDS = 4,
 };
 
 /// A launch with the keys whole, as if its sequences were all alike. All are of type index.
@@ -40,6 +44,10 @@ static Work measureWork(Builder *b, const Problem *problem, const Tiling *tiling
   if (problem->layout == LAYOUT_THD) {
     MlirValue sequences = maxBy(b, sizes.batchSize, 1);
     work.positions = divui(b, work.positions, sequences);
+    if (tiling->kind == DECODE_KERNEL) {
+      work.positions = constIndex(b, 1);
+      work.rows = sizes.batchSize;
+    }
     if (!isPresent(problem->blockTable))
       work.keys = divui(b, work.keys, sequences);
   } else {
@@ -139,7 +147,7 @@ static Estimator beginEstimates(Builder *b, const Problem *problem, const Chip *
   e.rowCycles =
       2 * problem->dValue * (int64_t)sizeof(float) * chip->units / chip->memoryBytesPerCycle;
   e.splitCycles = CYCLES_PER_SPLIT;
-  if (problem->layout == LAYOUT_THD) {
+  if (problem->layout == LAYOUT_THD && tiling->kind != DECODE_KERNEL) {
     // A packed grid has about one idle tile for each head, and one for each tile's worth of rows.
     e.idleWorkgroups = problem->nKvHead;
     e.splitCycles += e.idleWorkgroups * WORKGROUP_CYCLES / (e.units * e.pace.resident);
@@ -179,4 +187,26 @@ SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *ch
   MlirValue mayPay = andi(b, hasWork, andi(b, hasRoom, isLong));
   MlirValue count = remBy(b, best, COUNTS);
   return (SplitCount){choose(b, mayPay, count, constIndex(b, 0)), (int)most};
+}
+
+bool dealsSplits(const Problem *problem, const Options *options) {
+  bool isNarrow = reachLeft(problem) >= 0 && reachRight(problem) >= 0 &&
+                  reachLeft(problem) + reachRight(problem) <= MOST_EVEN_KEYS;
+  bool isShort = problem->nCtxKv != DYNAMIC && problem->nCtxKv <= MOST_EVEN_KEYS;
+  return dealtPositions(problem) && !isNarrow && !isShort && !mapsBlocks(problem, options);
+}
+
+DealSize buildDealSize(Builder *host, const Problem *problem, const Chip *chip,
+                       const Tiling *tiling, SplitCount count) {
+  Builder *b = host;
+  MlirValue batchSize = buildSizes(b, problem).batchSize;
+  MlirValue isLong = cmpi(b, INT_GT, buildKeyCount(b, problem), constIndex(b, MOST_EVEN_KEYS));
+  MlirValue isUneven = andi(b, isLong, cmpi(b, INT_GT, batchSize, constIndex(b, 1)));
+  MlirValue one = constIndex(b, 1);
+  DealSize size = {.isUneven = choose(b, isUneven, one, constIndex(b, 0))};
+  int64_t workgroups = DEALT_ROUNDS * chip->units * maxOf(tiling->schedule.residentWorkgroups, 1);
+  int64_t perSplit = problem->nKvHead * ceilDiv(rowsPerHead(problem), tiling->rows);
+  MlirValue spare = muli(b, minBy(b, batchSize, ceilDiv(workgroups, perSplit)), size.isUneven);
+  size.extras = addi(b, muli(b, batchSize, addBy(b, maxBy(b, count.value, 1), -1)), spare);
+  return size;
 }

@@ -90,6 +90,7 @@ static bool chooseAutomatically(Arena *arena, Problem *problem, const Options *o
   Builder b = builderBefore(arena, problem->op);
   MlirOperation first = definingOp(constIndex(&b, 0));
   bool isStatic =
+      !dealsSplits(problem, options) && !hasKernel(problem, DECODE_KERNEL) &&
       matchInteger(buildSplitCount(&b, problem, chip, &tiling).value, &problem->splitKv);
   tidyOps(arena, first, problem->op);
   problem->isSplitAutomatic = true;

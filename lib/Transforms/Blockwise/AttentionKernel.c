@@ -11,6 +11,7 @@ typedef struct Attention {
   WorkItem item;
   Scoring scoring;
   MlirValue queries;
+  MlirValue firstSlot; ///< Of the sequence, if splits are dealt.
 } Attention;
 
 static MlirValue loadQueries(Builder *b, const Attention *a) {
@@ -83,12 +84,17 @@ static void storeInWorkspace(Builder *b, const Attention *a, Totals totals, Mlir
   Features columns = features(b, problem->dValue, a->tiling->valueWidth);
   Place place = placeOfRows(b, &a->item);
   place.split = a->item.split;
-  storeRows(b, totals.out, workspace, problem->queryDims, place, rows->isStored, columns);
+  Dimensions dims = problem->queryDims;
+  if (isPresent(a->firstSlot)) {
+    place.split = addi(b, place.split, a->firstSlot);
+    place.position = rows->storedPosition;
+    dims = slotDimensions();
+  }
+  storeRows(b, totals.out, workspace, dims, place, rows->isStored, columns);
   const MlirValue statistics[] = {[MAXIMUM_COLUMN] = totals.max, [SUM_COLUMN] = totals.sum};
   for (int i = 0; i < COUNT_OF(statistics); i++) {
     place.feature = constI32(b, problem->dValue + i);
-    storeTile(b, statistics[i], workspace, indicesOf(b, problem->queryDims, place),
-              VALUES(rows->isStored));
+    storeTile(b, statistics[i], workspace, indicesOf(b, dims, place), VALUES(rows->isStored));
   }
 }
 
@@ -123,15 +129,27 @@ static void storeWholeOrPartial(Builder *b, const Attention *a, Totals totals,
   yield(&isSplit.otherwise, NO_VALUES);
 }
 
-void emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *tiling,
-                         const SoftmaxRule *rule, const LaunchSplits *atLaunch) {
-  Attention a = {.problem = problem, .tiling = tiling, .rule = rule};
+static void beginAttention(Builder *host, Attention *a, const LaunchSplits *atLaunch) {
+  if (atLaunch && atLaunch->deal) {
+    Hand hand;
+    a->item = beginDealtWorkItem(host, atLaunch->deal, a->tiling, a->rule->guards, &hand);
+    a->firstSlot = hand.firstSlot;
+    if (a->tiling->kind == DECODE_KERNEL)
+      nameKernel(&a->item.kernel, "decode");
+    return;
+  }
   MlirValue splits = NO_VALUE;
   if (atLaunch)
     splits = maxBy(host, atLaunch->count.value, 1);
-  else if (problem->isPartial)
-    splits = constIndex(host, problem->splitKv);
-  a.item = beginWorkItem(host, problem, tiling, rule->guards, splits);
+  else if (a->problem->isPartial)
+    splits = constIndex(host, a->problem->splitKv);
+  a->item = beginWorkItem(host, a->problem, a->tiling, a->rule->guards, splits);
+}
+
+void emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *tiling,
+                         const SoftmaxRule *rule, const LaunchSplits *atLaunch) {
+  Attention a = {.problem = problem, .tiling = tiling, .rule = rule};
+  beginAttention(host, &a, atLaunch);
   Builder *b = &a.item.kernel.body;
   a.scoring = beginScoring(b, problem, &a.item.sequence, a.item.rows.head, a.item.kvHead);
   a.queries = loadQueries(b, &a);

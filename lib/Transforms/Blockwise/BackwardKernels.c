@@ -6,7 +6,8 @@
 #include <string.h>
 
 KernelKind kindOfKernel(Arena *arena, MlirOperation kernel) {
-  static const char *const prefixes[KERNEL_KINDS] = {"", "dq", "dk_dv", "d_bias", "d_tables"};
+  static const char *const prefixes[KERNEL_KINDS] = {"",       "dq",       "dk_dv",
+                                                     "d_bias", "d_tables", "decode"};
   const char *name = hasAttribute(kernel, NAME_ATTRIBUTE)
                          ? textOf(arena, attributeOf(kernel, NAME_ATTRIBUTE))
                          : "";

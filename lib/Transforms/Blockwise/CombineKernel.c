@@ -11,6 +11,8 @@ typedef struct Combiner {
   MlirValue feature;        ///< Here they do not.
   int64_t features, splits; ///< The tile's shape.
   MlirValue splitCount;
+  /// If splits are dealt: the sequence's first slot, and the row's position in it.
+  MlirValue firstSlot, slotPosition;
   bool isOneTile; ///< No earlier tile then needs rescaling.
 } Combiner;
 
@@ -27,11 +29,19 @@ static Splits beginSplits(Builder *b, const Combiner *c, Values initial) {
   Builder *body = &splits.loop.body;
   splits.place.split = addi(body, columnNumbers(body, c->splits), splits.loop.index);
   int64_t count = dimOf(c->combination->outs, 0);
-  if (count == DYNAMIC || count % c->splits != 0) {
+  if (count == DYNAMIC || count % c->splits != 0 || isPresent(c->firstSlot)) {
     splits.exists = cmpi(body, INT_LT, splits.place.split, c->splitCount);
     splits.place.split = minsi(body, splits.place.split, addBy(body, c->splitCount, -1));
   }
+  if (isPresent(c->firstSlot)) {
+    splits.place.split = addi(body, splits.place.split, c->firstSlot);
+    splits.place.position = c->slotPosition;
+  }
   return splits;
+}
+
+static Dimensions partDimensions(const Combiner *c) {
+  return isPresent(c->firstSlot) ? slotDimensions() : c->combination->outDims;
 }
 
 static MlirValue loadStatistic(Builder *b, const Combiner *c, int column, Place place) {
@@ -39,8 +49,9 @@ static MlirValue loadStatistic(Builder *b, const Combiner *c, int column, Place 
   MlirValue memref = column == SUM_COLUMN ? combination->sums : combination->maxima;
   Dimensions dims = combination->lseDims;
   if (isSame(memref, combination->outs)) {
-    dims = combination->outDims;
-    place.feature = constI32(b, dimOf(combination->outputs[0], dims.feature) + column);
+    dims = partDimensions(c);
+    place.feature =
+        constI32(b, dimOf(combination->outputs[0], combination->outDims.feature) + column);
   }
   MlirValue row = loadTile(b, memref, indicesOf(b, dims, place), NO_VALUES);
   return broadcastTo(b, row, tileType(f32Type(b), 1, c->splits));
@@ -62,7 +73,7 @@ static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
   Splits splits = beginSplits(b, c, carriedValues(b, state));
   Builder *body = &splits.loop.body;
   MlirValue outs = loadTile(body, combination->outs,
-                            indicesOf(body, combination->outDims, splits.place), NO_VALUES);
+                            indicesOf(body, partDimensions(c), splits.place), NO_VALUES);
   MlirValue maxima = loadStatistic(body, c, MAXIMUM_COLUMN, splits.place);
   MlirValue sums = NO_VALUE;
   if (isPresent(combination->sums))
@@ -125,6 +136,46 @@ static void chooseTile(Combiner *c, int64_t splitCount) {
   c->isOneTile = splitCount != DYNAMIC && splitCount <= c->splits;
 }
 
+static void placeFeatures(Builder *b, Combiner *c, MlirValue tile) {
+  int64_t dValue = dimOf(c->combination->outputs[0], c->combination->outDims.feature);
+  MlirValue first = mulBy(b, tile, c->features);
+  c->feature = addi(b, rowNumbers(b, c->features), first);
+  c->place.feature = minBy(b, c->feature, dValue - 1);
+}
+
+/// Most sequences of a large batch are not split, so a work item looks at several.
+static Kernel beginDealtCombineKernel(Builder *host, Combiner *c, const Deal *deal,
+                                      MlirValue runs) {
+  enum { MOST_WORK_ITEMS = 2048 };
+  const Problem *problem = deal->problem;
+  ProblemSizes sizes = buildSizes(host, problem);
+  int64_t tiles = ceilDiv(problem->dValue, c->features);
+  MlirValue atOnce = minBy(host, deal->batchSize,
+                           ceilDiv(MOST_WORK_ITEMS, problem->nHead * tiles * deal->positions));
+  MlirValue counts[] = {muli(host, atOnce, runs), constIndex(host, problem->nHead),
+                        constIndex(host, deal->positions), constIndex(host, tiles)};
+  Kernel kernel = beginKernel(host, (Values){counts, COUNT_OF(counts)});
+  Builder *b = &kernel.body;
+  const MlirValue *index = kernel.indices.items;
+  MlirValue zero = constI32(b, 0), isSplit = cmpi(b, INT_GT, usedExtras(b, deal), zero);
+  MlirValue end = zeroUnless(b, isSplit, asLength(b, deal->batchSize));
+  Loop loop = beginFor(b, index[0], end, maxBy(b, asLength(b, atOnce), 1), NO_VALUES);
+  endFor(&loop, NO_VALUES);
+  *b = loop.body;
+  b->before = mlirBlockGetTerminator(b->block);
+  Sequence sequence = sequenceAt(b, problem, &sizes, loop.index, zero);
+  Hand hand = handOf(b, deal, &sequence);
+  MlirValue exists = cmpi(b, INT_LT, index[2], sequence.storedRows);
+  enterIf(b, andi(b, exists, cmpi(b, INT_GT, hand.splits, constI32(b, 1))));
+  c->place = (Place){
+      .batch = loop.index, .head = index[1], .position = addi(b, index[2], sequence.firstQuery)};
+  placeFeatures(b, c, index[3]);
+  c->splitCount = hand.splits;
+  c->firstSlot = hand.firstSlot;
+  c->slotPosition = index[2];
+  return kernel;
+}
+
 /// `runs` is an index of 1, or of 0 for a kernel with no work.
 static Kernel beginCombineKernel(Builder *host, Combiner *c, MlirValue splits, MlirValue runs) {
   const Combination *combination = c->combination;
@@ -139,10 +190,8 @@ static Kernel beginCombineKernel(Builder *host, Combiner *c, MlirValue splits, M
   Kernel kernel = beginKernel(host, (Values){counts, COUNT_OF(counts)});
   Builder *b = &kernel.body;
   const MlirValue *index = kernel.indices.items;
-  MlirValue firstFeature = mulBy(b, index[3], c->features);
-  c->feature = addi(b, rowNumbers(b, c->features), firstFeature);
   c->place = (Place){.batch = index[0], .head = index[1], .position = index[2]};
-  c->place.feature = minBy(b, c->feature, dValue - 1);
+  placeFeatures(b, c, index[3]);
   c->splitCount = asLength(b, splits);
   if (isPresent(combination->hasKeys))
     c->splitCount = choose(b, combination->hasKeys, c->splitCount, constI32(b, 0));
@@ -168,6 +217,7 @@ void emitCombineKernel(Builder *host, const Combination *combination, Guards gua
 static void combineInSmallestTile(Builder *b, Combiner c, int64_t fewest, int64_t most) {
   chooseTile(&c, fewest);
   if (fewest >= most) {
+    c.isOneTile = !isPresent(c.firstSlot);
     combineRow(b, &c);
     return;
   }
@@ -179,7 +229,8 @@ static void combineInSmallestTile(Builder *b, Combiner c, int64_t fewest, int64_
 }
 
 void emitCombineKernels(Builder *host, const Combination *combination, Guards guards,
-                        SplitCount count) {
+                        const LaunchSplits *splits) {
+  SplitCount count = splits->count;
   // Within one kernel, all tiles must be laid out alike.
   enum { MOST_UNSHARED = 16 };
   const struct {
@@ -193,7 +244,8 @@ void emitCombineKernels(Builder *host, const Combination *combination, Guards gu
     MlirValue range = divBy(host, addBy(host, count.value, width - ranges[i].fewest), width);
     MlirValue zero = constIndex(host, 0), one = constIndex(host, 1);
     MlirValue runs = choose(host, cmpi(host, INT_EQ, range, one), one, zero);
-    Kernel kernel = beginCombineKernel(host, &c, count.value, runs);
+    Kernel kernel = splits->deal ? beginDealtCombineKernel(host, &c, splits->deal, runs)
+                                 : beginCombineKernel(host, &c, count.value, runs);
     c.isOneTile = count.most <= MOST_SPLITS;
     if (ranges[i].most > MOST_UNSHARED)
       combineRow(&kernel.body, &c);

@@ -3,8 +3,8 @@
 #define ATTN_TRANSFORMS_BLOCKWISE_KERNELS_H
 
 #include "Configure/Tiling.h"
+#include "Transforms/Blockwise/Deal.h"
 #include "Transforms/Blockwise/OnlineSoftmax.h"
-#include "Transforms/SplitCount.h"
 
 /// Splits whose number follows from the sizes of each launch. One attention kernel serves them all:
 /// it writes the outputs if the keys stay whole, and the workspace if not.
@@ -12,6 +12,7 @@ typedef struct LaunchSplits {
   SplitCount count;
   /// Shaped like the output, behind `count`. Each row has its statistics after its features.
   MlirValue workspace;
+  const Deal *deal; ///< Null, or it has the splits of each sequence, and the workspace is its own.
 } LaunchSplits;
 
 enum { MAXIMUM_COLUMN, SUM_COLUMN, STATISTICS_COLUMNS = 4 }; // Rows stay aligned.
@@ -23,7 +24,17 @@ void emitCombineKernel(Builder *host, const Combination *combination, Guards gua
 /// Kernels of which a launch runs the one that suits its count, or none. The combination's three
 /// inputs are all the workspace.
 void emitCombineKernels(Builder *host, const Combination *combination, Guards guards,
-                        SplitCount count);
+                        const LaunchSplits *splits);
+/// For an attention with SPLIT_FOR_ATTRIBUTE, or for its `decodesOf`.
+typedef struct ForwardPlan {
+  const Tiling *tiling;
+  SoftmaxRule rule;
+  const Options *options;
+  const Chip *chip;  ///< That the keys are split for,
+  Tiling chipTiling; ///< with its tiling.
+} ForwardPlan;
+
+void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan *plan);
 /// Of a kernel with products that one of these functions wrote.
 KernelKind kindOfKernel(Arena *arena, MlirOperation kernel);
 /// `tilings` has one for each KernelKind.

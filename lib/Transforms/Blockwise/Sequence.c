@@ -102,22 +102,32 @@ static void loadExtent(Builder *b, Packed packed, const Sequence *sequence, Mlir
   *packed.length = maxBy(b, subi(b, end, *packed.first), 0);
 }
 
+static Packed packedSide(Builder *b, const Problem *problem, const ProblemSizes *sizes, bool isKeys,
+                         Sequence *sequence) {
+  if (!isKeys)
+    return (Packed){problem->cuSeqlensQ, asLength(b, sizes->nCtxQ), groupSize(problem),
+                    &sequence->firstQuery, &sequence->storedRows};
+  return (Packed){problem->cuSeqlensKv,
+                  isPresent(sizes->nCtxKv) ? asLength(b, sizes->nCtxKv) : NO_VALUE, 1,
+                  &sequence->firstKey, &sequence->storedKeys};
+}
+
+TilePlace findPackedTile(Builder *b, const Problem *problem, TileKind kind,
+                         const ProblemSizes *sizes, MlirValue tile) {
+  Packed own = packedSide(b, problem, sizes, kind.hasKeys, &(Sequence){0});
+  MlirValue batch = findSequence(b, problem, own, kind.size, tile, asLength(b, sizes->batchSize));
+  MlirValue first = loadOffset(b, own.offsets, batch, NO_VALUE, own.tokens);
+  return (TilePlace){batch,
+                     maxBy(b, subi(b, tile, firstTileOf(b, own, kind.size, batch, first)), 0)};
+}
+
 /// The tokens after the last sequence count as one more, which has none on the other side.
-static Sequence packedSequence(Builder *b, const Problem *problem, TileKind kind,
-                               const ProblemSizes *sizes, MlirValue tile) {
-  MlirValue batchSize = asLength(b, sizes->batchSize);
-  Sequence sequence = {.firstKey = constI32(b, 0)};
-  Packed queries = {problem->cuSeqlensQ, asLength(b, sizes->nCtxQ), groupSize(problem),
-                    &sequence.firstQuery, &sequence.storedRows};
-  Packed keys = {problem->cuSeqlensKv,
-                 isPresent(sizes->nCtxKv) ? asLength(b, sizes->nCtxKv) : NO_VALUE, 1,
-                 &sequence.firstKey, &sequence.storedKeys};
-  Packed own = kind.hasKeys ? keys : queries, other = kind.hasKeys ? queries : keys;
-  sequence.batch = findSequence(b, problem, own, kind.size, tile, batchSize);
-  sequence.exists = cmpi(b, INT_LT, sequence.batch, batchSize);
-  loadExtent(b, own, &sequence, NO_VALUE);
-  MlirValue firstTile = firstTileOf(b, own, kind.size, sequence.batch, *own.first);
-  sequence.tile = maxBy(b, subi(b, tile, firstTile), 0);
+static Sequence packedSequence(Builder *b, const Problem *problem, bool hasKeys,
+                               const ProblemSizes *sizes, TilePlace place) {
+  Sequence sequence = {.batch = place.batch, .firstKey = constI32(b, 0), .tile = place.tile};
+  sequence.exists = cmpi(b, INT_LT, sequence.batch, asLength(b, sizes->batchSize));
+  loadExtent(b, packedSide(b, problem, sizes, hasKeys, &sequence), &sequence, NO_VALUE);
+  Packed other = packedSide(b, problem, sizes, !hasKeys, &sequence);
   if (isPresent(other.offsets))
     loadExtent(b, other, &sequence, sequence.exists);
   sequence.qLength = sequence.storedRows;
@@ -126,8 +136,15 @@ static Sequence packedSequence(Builder *b, const Problem *problem, TileKind kind
   return sequence;
 }
 
+MlirValue hasRows(Builder *b, const Problem *problem, const Sequence *sequence, int rows) {
+  MlirValue position = divBy(b, mulBy(b, sequence->tile, rows), groupSize(problem));
+  return cmpi(b, INT_LT, position, sequence->storedRows);
+}
+
 Sequence sequenceAt(Builder *b, const Problem *problem, const ProblemSizes *sizes, MlirValue batch,
                     MlirValue tile) {
+  if (problem->layout == LAYOUT_THD)
+    return packedSequence(b, problem, false, sizes, (TilePlace){batch, tile});
   Sequence sequence = {.batch = batch, .origin = originOf(b, problem), .tile = tile};
   sequence.firstQuery = sequence.firstKey = constI32(b, 0);
   sequence.qLength = sequence.storedRows = asLength(b, sizes->nCtxQ);
@@ -172,7 +189,8 @@ SequenceGrid beginSequenceGrid(Builder *host, const Problem *problem, TileKind k
   }
   grid.kvHead = index[1];
   Builder *b = &grid.kernel.body;
-  grid.sequence = isPacked ? packedSequence(b, problem, kind, &sizes, index[2])
+  grid.sequence = isPacked ? packedSequence(b, problem, kind.hasKeys, &sizes,
+                                            findPackedTile(b, problem, kind, &sizes, index[2]))
                            : sequenceAt(b, problem, &sizes, index[0], index[2]);
   return grid;
 }

@@ -35,7 +35,16 @@ Values countTiles(Builder *host, const Problem *problem, TileKind kind);
 /// `splits` is an index of 1 or more, or null.
 SequenceGrid beginSequenceGrid(Builder *host, const Problem *problem, TileKind kind,
                                MlirValue splits);
-/// In any layout but `thd`.
+/// Which sequence a tile of a packed grid is in, and which of its tiles it is.
+typedef struct TilePlace {
+  MlirValue batch, tile;
+} TilePlace;
+
+TilePlace findPackedTile(Builder *b, const Problem *problem, TileKind kind,
+                         const ProblemSizes *sizes, MlirValue tile);
+/// Whether the sequence reaches into its tile of so many query rows.
+MlirValue hasRows(Builder *b, const Problem *problem, const Sequence *sequence, int rows);
+/// The tokens after the last packed sequence count as one more, of queries that have no keys.
 Sequence sequenceAt(Builder *b, const Problem *problem, const ProblemSizes *sizes, MlirValue batch,
                     MlirValue tile);
 

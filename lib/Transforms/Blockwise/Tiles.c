@@ -66,6 +66,14 @@ static MlirValue numbers(Builder *b, int64_t count) {
   return castInt(b, step, intType(b, 32));
 }
 
+void enterIf(Builder *b, MlirValue condition) {
+  Branch branch = beginIf(b, condition, (Types){0});
+  yield(&branch.then, NO_VALUES);
+  yield(&branch.otherwise, NO_VALUES);
+  *b = branch.then;
+  b->before = mlirBlockGetTerminator(b->block);
+}
+
 MlirValue rowNumbers(Builder *b, int64_t rows) { return reshape(b, numbers(b, rows), rows, 1); }
 
 MlirValue columnNumbers(Builder *b, int64_t columns) {

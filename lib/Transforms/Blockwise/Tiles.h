@@ -17,6 +17,8 @@ typedef struct Kernel {
 /// A parallel loop over `counts`, which are of type index. The body is already terminated.
 Kernel beginKernel(Builder *b, Values counts);
 void nameKernel(const Kernel *kernel, const char *name);
+/// What `b` builds from here on runs only if the scalar `condition` holds.
+void enterIf(Builder *b, MlirValue condition);
 
 /// 0, 1, 2 ... down the rows (Mx1) or along the columns (1xN), as i32.
 MlirValue rowNumbers(Builder *b, int64_t rows);

@@ -24,9 +24,7 @@ typedef struct Decisions {
   Tiling tilings[KERNEL_KINDS];
   SoftmaxRule rule;
   Options options;
-  /// With SPLIT_FOR_ATTRIBUTE, that chip and its tiling.
-  const Chip *splitChip;
-  Tiling splitTiling;
+  ForwardPlan forward, decodes; ///< Each has a chip only if it is used.
 } Decisions;
 
 /// For a partial attention, that of the combine which reads it, if there is one.
@@ -97,18 +95,18 @@ static SoftmaxRule chooseBackwardRule(const Problem *problem, const Chip *chip,
   return rule;
 }
 
-static bool planSplits(const Problem *problem, const Options *options, Decisions *plan,
+static bool planSplits(const Problem *problem, KernelKind kind, const Chip *chip, Decisions *plan,
                        AttnError *error) {
-  if (!problem->splitFor.ptr || plan->tilings[FORWARD_KERNEL].isBatchInvariant)
+  if (!problem->splitFor.ptr || plan->tilings[FORWARD_KERNEL].isBatchInvariant ||
+      !hasKernel(problem, kind))
     return true;
+  ForwardPlan *own = kind == FORWARD_KERNEL ? &plan->forward : &plan->decodes;
   Arena arena = {0};
-  plan->splitChip = findChip(textOf(&arena, problem->splitFor), error);
+  *own = (ForwardPlan){&plan->tilings[kind], plan->rule, &plan->options,
+                       findChip(textOf(&arena, problem->splitFor), error), plan->tilings[kind]};
   arenaFree(&arena);
-  plan->splitTiling = plan->tilings[FORWARD_KERNEL];
-  if (plan->splitChip && plan->splitChip == findChip(options->chip, NULL))
-    return true;
-  return plan->splitChip &&
-         chooseTiling(problem, FORWARD_KERNEL, plan->splitChip, options, &plan->splitTiling, error);
+  return own->chip && (own->chip == chip || chooseTiling(problem, kind, own->chip, own->options,
+                                                         &own->chipTiling, error));
 }
 
 static bool plan(MlirOperation op, Options options, Decisions *result) {
@@ -130,17 +128,18 @@ static bool plan(MlirOperation op, Options options, Decisions *result) {
     if (options.chip[0] && !chip)
       return opError(op, "%s", error.message);
     for (KernelKind kind = 0; kind < KERNEL_KINDS; kind++)
-      if (hasKernel(&problem, kind) &&
+      if (hasKernel(&problem, kind) && (kind != DECODE_KERNEL || problem.splitFor.ptr) &&
           !findTiling(&problem, kind, chip, &options, &result->tilings[kind]))
         return false;
     if (options.mapBlocks == 1 && result->tilings[FORWARD_KERNEL].isBatchInvariant)
       return opError(op, "map-blocks=true does not combine with batch invariance");
-    if (!planSplits(&problem, &options, result, &error))
-      return opError(op, "%s", error.message);
     result->rule =
         problem.isBackward
             ? chooseBackwardRule(&problem, chip, &result->tilings[QUERY_GRADIENT_KERNEL], &options)
             : chooseRule(&problem, chip, result->tilings, &options);
+    if (!planSplits(&problem, FORWARD_KERNEL, chip, result, &error) ||
+        !planSplits(&problem, DECODE_KERNEL, chip, result, &error))
+      return opError(op, "%s", error.message);
   }
   if (options.remarks)
     remarkOnGuards(op, result->rule.guards);
@@ -197,45 +196,13 @@ static void passDecisionsOn(const Builder *b, const Decisions *plan, MlirOperati
   }
 }
 
-static MlirValue allocateWorkspace(Builder *host, const Problem *problem, MlirValue splits) {
-  enum { MAX_RANK = 5 };
-  int rank = rankOf(problem->q);
-  int64_t shape[MAX_RANK] = {DYNAMIC};
-  Values sizes = joinValues(host, VALUES(splits), NO_VALUES);
-  for (int d = 0; d < rank - 1; d++) {
-    shape[d + 1] = dimOf(problem->q, d);
-    if (shape[d + 1] == DYNAMIC)
-      sizes = joinValues(host, sizes, VALUES(sizeOf(host, problem->q, d)));
-  }
-  shape[rank] = problem->dValue + STATISTICS_COLUMNS;
-  MlirType type = mlirRankedTensorTypeGet(rank + 1, shape, f32Type(host), mlirAttributeGetNull());
-  return allocateLike(host, type, sizes);
-}
-
-static void lowerSplittingAtLaunch(Builder *host, const Decisions *plan, const Problem *problem) {
-  LaunchSplits splits = {.count =
-                             buildSplitCount(host, problem, plan->splitChip, &plan->splitTiling)};
-  int64_t known = 0;
-  if (matchInteger(splits.count.value, &known) && known == 0) {
-    emitAttentionKernel(host, problem, plan->tilings, &plan->rule, NULL);
-    return;
-  }
-  MlirValue workspace = splits.workspace = allocateWorkspace(host, problem, splits.count.value);
-  // A kernel takes a size as an argument, but would repeat arithmetic for itself.
-  splits.count.value = sizeOf(host, workspace, 0);
-  emitAttentionKernel(host, problem, plan->tilings, &plan->rule, &splits);
-  Combination combination = {.outs = workspace,
-                             .maxima = workspace,
-                             .sums = workspace,
-                             .sinks = problem->sinks,
-                             .hasKeys = promiseKeys(host, problem),
-                             .outputs = {problem->outputs[0], problem->outputs[1]},
-                             .outputCount = problem->outputCount,
-                             .outDims = problem->queryDims,
-                             .lseDims = problem->lseDims};
-  emitCombineKernels(host, &combination, decideCombineGuards(&combination, plan->options.guards),
-                     splits.count);
-  deallocate(host, workspace);
+static void lowerSplittingAtLaunch(Builder *host, const Decisions *plan, Problem problem) {
+  Problem decodes = decodesOf(&problem);
+  bool hasDecodes = plan->decodes.chip && !problem.hasOwnMap;
+  problem.leftPositions = hasDecodes ? dealtPositions(&decodes) : 0;
+  emitForwardKernels(host, &problem, &plan->forward);
+  if (hasDecodes)
+    emitForwardKernels(host, &decodes, &plan->decodes);
 }
 
 static void lower(Arena *arena, const Decisions *plan) {
@@ -259,8 +226,8 @@ static void lower(Arena *arena, const Decisions *plan) {
       mapBlocks(&host, &problem);
     if (problem.isBackward)
       emitBackwardKernels(&host, &problem, plan->tilings, &plan->rule);
-    else if (plan->splitChip)
-      lowerSplittingAtLaunch(&host, plan, &problem);
+    else if (plan->forward.chip)
+      lowerSplittingAtLaunch(&host, plan, problem);
     else
       emitAttentionKernel(&host, &problem, plan->tilings, &plan->rule, NULL);
     if (problem.hasOwnMap)

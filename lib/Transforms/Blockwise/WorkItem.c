@@ -92,6 +92,35 @@ static void listKeys(Builder *b, WorkItem *item, MlirValue lists) {
   }
 }
 
+/// If the keys are split, the combine reads every row. Such a sequence then only has no keys.
+static void leaveShortSequences(Builder *b, const Problem *problem, const Tiling *tiling,
+                                Sequence *sequence, MlirValue splits) {
+  MlirValue isLong = cmpi(b, INT_GT, sequence->storedRows, constI32(b, problem->leftPositions));
+  MlirValue isNeeded = ori(b, isLong, xorBy(b, sequence->exists, 1));
+  if (isPresent(splits)) {
+    isNeeded = ori(b, isNeeded, cmpi(b, INT_GT, splits, constIndex(b, 1)));
+    sequence->kvLength = choose(b, isLong, sequence->kvLength, sequence->kvStart);
+  }
+  enterIf(b, andi(b, isNeeded, hasRows(b, problem, sequence, tiling->rows)));
+}
+
+static void takeSplit(Builder *b, WorkItem *item, Guards guards) {
+  Visible keys = visibleKeys(b, item->problem, item->tiling, &item->sequence);
+  cutKeys(b, item, shareOfSplit(b, item->tiling, guards, keys, item->split, item->splits));
+}
+
+WorkItem beginDealtWorkItem(Builder *host, const Deal *deal, const Tiling *tiling, Guards guards,
+                            Hand *hand) {
+  SequenceGrid grid = beginDealtGrid(host, deal, tiling->rows, hand);
+  Builder *b = &grid.kernel.body;
+  WorkItem item = workItemAt(b, deal->problem, tiling, grid.sequence, grid.kvHead);
+  item.kernel = grid.kernel;
+  item.split = grid.split;
+  item.splits = hand->splits;
+  takeSplit(b, &item, guards);
+  return item;
+}
+
 WorkItem beginWorkItem(Builder *host, const Problem *problem, const Tiling *tiling, Guards guards,
                        MlirValue splits) {
   MlirValue lists = isPresent(problem->blocks) ? emitBlockLists(host, problem, tiling) : NO_VALUE;
@@ -100,6 +129,8 @@ WorkItem beginWorkItem(Builder *host, const Problem *problem, const Tiling *tili
   if (reachRight(problem) >= 0 || isPresent(lists))
     setAttribute(grid.kernel.op, WORK_GROWS_ATTRIBUTE, unitAttribute(host));
   Builder *b = &grid.kernel.body;
+  if (problem->leftPositions)
+    leaveShortSequences(b, problem, tiling, &grid.sequence, splits);
   WorkItem item = workItemAt(b, problem, tiling, grid.sequence, grid.kvHead);
   item.kernel = grid.kernel;
   if (isPresent(splits)) {
@@ -110,8 +141,7 @@ WorkItem beginWorkItem(Builder *host, const Problem *problem, const Tiling *tili
     listKeys(b, &item, lists);
     deallocate(host, lists);
   } else if (isPresent(splits)) {
-    Visible keys = visibleKeys(b, problem, tiling, &item.sequence);
-    cutKeys(b, &item, shareOfSplit(b, tiling, guards, keys, item.split, item.splits));
+    takeSplit(b, &item, guards);
   }
   return item;
 }

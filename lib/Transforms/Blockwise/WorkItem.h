@@ -5,6 +5,7 @@
 #include "Analysis/Guards.h"
 #include "Configure/Tiling.h"
 #include "Transforms/Blockwise/Blocks.h"
+#include "Transforms/Blockwise/Deal.h"
 #include "Transforms/Blockwise/Scores.h"
 
 /// The rows of a tile. Query heads that share a KV head take turns: row = position * group + head.
@@ -33,6 +34,10 @@ typedef struct WorkItem {
 /// index of 1 or more, or null.
 WorkItem beginWorkItem(Builder *host, const Problem *problem, const Tiling *tiling, Guards guards,
                        MlirValue splits);
+
+/// The same, with the splits that the deal gives each sequence.
+WorkItem beginDealtWorkItem(Builder *host, const Deal *deal, const Tiling *tiling, Guards guards,
+                            Hand *hand);
 
 /// The geometry alone, for a kernel that has its own grid.
 WorkItem workItemAt(Builder *b, const Problem *problem, const Tiling *tiling, Sequence sequence,

@@ -1,0 +1,69 @@
+// The kernels of a forward whose splits are chosen at launch.
+#include "Analysis/Guards.h"
+#include "Transforms/Blockwise/Kernels.h"
+#include "Transforms/Buffers.h"
+#include "Transforms/SplitKv.h"
+
+static MlirValue allocateWorkspace(Builder *host, const Problem *problem, MlirValue splits) {
+  enum { MAX_RANK = 5 };
+  int rank = rankOf(problem->q);
+  int64_t shape[MAX_RANK] = {DYNAMIC};
+  Values sizes = joinValues(host, VALUES(splits), NO_VALUES);
+  for (int d = 0; d < rank - 1; d++) {
+    shape[d + 1] = dimOf(problem->q, d);
+    if (shape[d + 1] == DYNAMIC)
+      sizes = joinValues(host, sizes, VALUES(sizeOf(host, problem->q, d)));
+  }
+  shape[rank] = problem->dValue + STATISTICS_COLUMNS;
+  MlirType type = mlirRankedTensorTypeGet(rank + 1, shape, f32Type(host), mlirAttributeGetNull());
+  return allocateLike(host, type, sizes);
+}
+
+static void emitWithCombines(Builder *host, const Problem *problem, const ForwardPlan *plan,
+                             const LaunchSplits *splits) {
+  emitAttentionKernel(host, problem, plan->tiling, &plan->rule, splits);
+  Combination combination = {.outs = splits->workspace,
+                             .maxima = splits->workspace,
+                             .sums = splits->workspace,
+                             .sinks = problem->sinks,
+                             .hasKeys = promiseKeys(host, problem),
+                             .outputs = {problem->outputs[0], problem->outputs[1]},
+                             .outputCount = problem->outputCount,
+                             .outDims = problem->queryDims,
+                             .lseDims = problem->lseDims};
+  emitCombineKernels(host, &combination, decideCombineGuards(&combination, plan->options->guards),
+                     splits);
+}
+
+static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan *plan,
+                        SplitCount count) {
+  int64_t known = 0;
+  if (matchInteger(count.value, &known) && known == 0) {
+    emitAttentionKernel(host, problem, plan->tiling, &plan->rule, NULL);
+    return;
+  }
+  LaunchSplits splits = {count, .workspace = allocateWorkspace(host, problem, count.value)};
+  // A kernel takes a size as an argument, but would repeat arithmetic for itself.
+  splits.count.value = sizeOf(host, splits.workspace, 0);
+  emitWithCombines(host, problem, plan, &splits);
+  deallocate(host, splits.workspace);
+}
+
+static void dealSplits(Builder *host, const Problem *problem, const ForwardPlan *plan,
+                       SplitCount count) {
+  enum { MOST_IN_ONE_KERNEL = 16 };
+  DealSize size = buildDealSize(host, problem, plan->chip, &plan->chipTiling, count);
+  Deal deal = beginDeal(host, problem, plan->tiling, size);
+  // Counts that differ take the combine for few splits, which loops where there are more.
+  MlirValue isUneven = cmpi(host, INT_GT, size.isUneven, constIndex(host, 0));
+  count.value = choose(host, isUneven, constIndex(host, 2), count.value);
+  count.most = (int)maxOf(count.most, MOST_IN_ONE_KERNEL);
+  emitWithCombines(host, problem, plan, &(LaunchSplits){count, deal.workspace, &deal});
+  endDeal(host, &deal);
+}
+
+void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan *plan) {
+  SplitCount count = buildSplitCount(host, problem, plan->chip, &plan->chipTiling);
+  bool deals = plan->tiling->kind == DECODE_KERNEL || dealsSplits(problem, plan->options);
+  (deals ? dealSplits : splitEvenly)(host, problem, plan, count);
+}
