@@ -55,8 +55,9 @@ static void dealSplits(Builder *host, const Problem *problem, const ForwardPlan 
   DealSize size = buildDealSize(host, problem, plan->chip, &plan->chipTiling, count);
   Deal deal = beginDeal(host, problem, plan->tiling, size);
   // Counts that differ take the combine for few splits, which loops where there are more.
-  MlirValue isUneven = cmpi(host, INT_GT, size.isUneven, constIndex(host, 0));
-  count.value = choose(host, isUneven, constIndex(host, 2), count.value);
+  MlirValue isUneven = cmpi(host, INT_GT, deal.isUneven, constIndex(host, 0));
+  MlirValue even = addBy(host, divui(host, deal.extras, maxBy(host, deal.batchSize, 1)), 1);
+  count.value = choose(host, isUneven, constIndex(host, 2), even);
   count.most = (int)maxOf(count.most, MOST_IN_ONE_KERNEL);
   emitWithCombines(host, problem, plan, &(LaunchSplits){count, deal.workspace, &deal});
   endDeal(host, &deal);
