@@ -5,9 +5,8 @@
 #include "Transforms/Buffers.h"
 
 enum {
-  CHUNK = 64,        ///< The sequences of a work item that deals.
-  SUMMED = 128,      ///< And those that it adds up at a time.
-  MOST_EXTRAS = 254, ///< Of one sequence.
+  CHUNK = 8,     ///< The sequences of a work item that deals.
+  COLUMNS = 256, ///< Those that it adds up at a time; and more extras than one can have.
   FEWEST_KEYS = 256, ///< Of a split. With fewer, joining it costs more than it saves.
 };
 
@@ -48,14 +47,14 @@ static MlirValue weighSequences(Builder *b, const Deal *deal, MlirValue capacity
 /// number of extras, whatever is rounded.
 static MlirValue countExtras(Builder *b, MlirValue keys, MlirValue perKey) {
   MlirValue shares = mulAdd(b, keys, perKey, constF32(b, -0.25));
-  return minBy(b, elementwise(b, "arith.fptosi", intType(b, 32), VALUES(shares)), MOST_EXTRAS);
+  return minBy(b, elementwise(b, "arith.fptosi", intType(b, 32), VALUES(shares)), COLUMNS - 1);
 }
 
 static MlirValue findExtrasPerKey(Builder *b, const Deal *deal, MlirValue capacity) {
-  MlirValue zero = constI32(b, 0), end = asLength(b, deal->batchSize), step = constI32(b, SUMMED);
+  MlirValue zero = constI32(b, 0), end = asLength(b, deal->batchSize), step = constI32(b, COLUMNS);
   Loop loop = beginFor(b, zero, end, step, VALUES(constF32(b, 1)));
   Builder *body = &loop.body;
-  MlirValue batch = addi(body, columnNumbers(body, SUMMED), loop.index);
+  MlirValue batch = addi(body, columnNumbers(body, COLUMNS), loop.index);
   MlirValue more = totalOf(body, weighSequences(body, deal, capacity, batch));
   MlirValue total = endFor(&loop, VALUES(addf(body, loop.carried.items[0], more))).items[0];
   MlirValue extras = elementwise(b, "arith.sitofp", f32Type(b), VALUES(asI32(b, deal->extras)));
@@ -64,13 +63,13 @@ static MlirValue findExtrasPerKey(Builder *b, const Deal *deal, MlirValue capaci
 
 static MlirValue countExtrasBefore(Builder *b, const Deal *deal, MlirValue capacity,
                                    MlirValue perKey, MlirValue own, MlirValue end) {
-  MlirValue zero = constI32(b, 0), step = constI32(b, SUMMED);
+  MlirValue zero = constI32(b, 0), step = constI32(b, COLUMNS);
   Loop loop = beginFor(b, zero, end, step, VALUES(constZero(b, tileType(f32Type(b), CHUNK, 1))));
   Builder *body = &loop.body;
-  MlirValue batch = addi(body, columnNumbers(body, SUMMED), loop.index);
+  MlirValue batch = addi(body, columnNumbers(body, COLUMNS), loop.index);
   MlirValue counts = countExtras(body, weighSequences(body, deal, capacity, batch), perKey);
   counts = elementwise(body, "arith.sitofp", f32Type(b), VALUES(counts));
-  counts = broadcastTo(body, counts, tileType(f32Type(b), CHUNK, SUMMED));
+  counts = broadcastTo(body, counts, tileType(f32Type(b), CHUNK, COLUMNS));
   MlirValue more = rowSum(body, zeroUnless(body, cmpi(body, INT_LT, batch, own), counts));
   MlirValue sum = endFor(&loop, VALUES(addf(body, loop.carried.items[0], more))).items[0];
   return minsi(b, elementwise(b, "arith.fptosi", intType(b, 32), VALUES(sum)),
@@ -89,14 +88,9 @@ static void emitDealKernel(Builder *host, const Deal *deal) {
   storeTile(b, before, deal->firsts, VALUES(own), VALUES(cmpi(b, INT_LT, own, asI32(b, entries))));
 
   MlirValue count = countExtras(b, weighSequences(b, deal, capacity, own), perKey);
-  MlirValue zero = constI32(b, 0), extras = asI32(b, deal->extras);
-  MlirValue end = minsi(b, addi(b, before, count), extras), most = minBy(b, extras, MOST_EXTRAS);
-  Loop loop = beginFor(b, zero, most, constI32(b, CHUNK), NO_VALUES);
-  b = &loop.body;
-  MlirValue extra = addi(b, addi(b, columnNumbers(b, CHUNK), loop.index), before);
-  MlirValue isOwn = cmpi(b, INT_LT, extra, end);
+  MlirValue end = addi(b, before, count), extra = addi(b, columnNumbers(b, COLUMNS), before);
+  MlirValue isOwn = cmpi(b, INT_LT, extra, minsi(b, end, asI32(b, deal->extras)));
   storeTile(b, broadcastTo(b, own, typeOf(extra)), deal->owners, VALUES(extra), VALUES(isOwn));
-  endFor(&loop, NO_VALUES);
 }
 
 Deal beginDeal(Builder *host, const Problem *problem, const Tiling *tiling, DealSize size) {

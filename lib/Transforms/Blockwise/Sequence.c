@@ -69,30 +69,31 @@ static MlirValue firstTileOf(Builder *b, Packed packed, int tileSize, MlirValue 
   return addi(b, divBy(b, mulBy(b, firstToken, packed.rowsPerToken), tileSize), sequence);
 }
 
-/// A binary search for the last sequence that starts at or before `tile`.
+/// The last sequence that starts at or before `tile`. Each step of the search waits for memory, so
+/// it finds an octal digit, from loads that do not wait for one another.
 static MlirValue findSequence(Builder *b, const Problem *problem, Packed packed, int tileSize,
                               MlirValue tile, MlirValue batchSize) {
-  MlirValue zero = constI32(b, 0);
-  MlirValue one = constI32(b, 1);
-  MlirValue steps;
+  enum { DIGIT_BITS = 3 };
+  MlirValue zero = constI32(b, 0), one = constI32(b, 1), bits;
   if (problem->batchSize == DYNAMIC) {
     MlirValue leadingZeros = build(b, "math.ctlz", typeOf(batchSize), VALUES(batchSize));
-    steps = subi(b, constI32(b, 32), leadingZeros);
+    bits = subi(b, constI32(b, 32), leadingZeros);
   } else {
-    steps = constI32(b, log2Ceil(problem->batchSize + 1));
+    bits = constI32(b, log2Ceil(problem->batchSize + 1));
   }
-  Loop search = beginFor(b, zero, steps, one, VALUES(zero, batchSize));
-  Builder *body = &search.body;
-  MlirValue low = search.carried.items[0];
-  MlirValue high = search.carried.items[1];
-  MlirValue middle = ceilDivBy(body, addi(body, low, high), 2);
-  MlirValue firstToken = loadOffset(body, packed.offsets, middle, NO_VALUE, packed.tokens);
-  MlirValue hasStarted =
-      cmpi(body, INT_LE, firstTileOf(body, packed, tileSize, middle, firstToken), tile);
-  MlirValue below = maxsi(body, subi(body, middle, one), low);
-  low = choose(body, hasStarted, middle, low);
-  high = choose(body, hasStarted, high, below);
-  return endFor(&search, VALUES(low, high)).items[0];
+  MlirValue digits = ceilDivBy(b, bits, DIGIT_BITS);
+  Loop search = beginFor(b, zero, digits, one, VALUES(zero));
+  b = &search.body;
+  MlirValue place = mulBy(b, subi(b, addBy(b, digits, -1), search.index), DIGIT_BITS);
+  MlirValue stride = build(b, "arith.shli", typeOf(one), VALUES(one, place));
+  MlirValue low = search.carried.items[0], found = low;
+  for (int digit = 1; digit < 1 << DIGIT_BITS; digit++) {
+    MlirValue sequence = minsi(b, addi(b, low, mulBy(b, stride, digit)), batchSize);
+    MlirValue firstToken = loadOffset(b, packed.offsets, sequence, NO_VALUE, packed.tokens);
+    MlirValue firstTile = firstTileOf(b, packed, tileSize, sequence, firstToken);
+    found = choose(b, cmpi(b, INT_LE, firstTile, tile), sequence, found);
+  }
+  return endFor(&search, VALUES(found)).items[0];
 }
 
 static void loadExtent(Builder *b, Packed packed, const Sequence *sequence, MlirValue hasStart) {
