@@ -18,9 +18,14 @@ def seconds(stats: Json) -> float:
     return float(stats["modelled_nanoseconds"]) / 1e9
 
 
+def longest_launch(stats: Json) -> Json:
+    launch: Json = max(stats["launches"], key=lambda launch: launch["modelled_cycles"])
+    return launch
+
+
 def main_loop(stats: Json) -> Json:
-    """Of the first kernel, the loop that takes most time."""
-    loop: Json = stats["launches"][0]["loops"][0]
+    """Of the longest kernel, the loop that takes most time."""
+    loop: Json = longest_launch(stats)["loops"][0]
     return loop
 
 

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from bench.results import OURS, Cell, Results, least_seconds, main_loop, seconds, valu_per_score
+from bench.results import (
+    OURS,
+    Cell,
+    Results,
+    least_seconds,
+    longest_launch,
+    main_loop,
+    seconds,
+    valu_per_score,
+)
 from bench.tools import Json
 
 NEAR_CEILING = 1.05  # This close to the chip's limits, any target of speed is met.
@@ -91,7 +100,7 @@ def _worst(figure: Callable[[Cell], float], limit: float, form: str) -> Judge:
 
 
 def _conflicts(cell: Cell) -> float:
-    loops = cell.stats[OURS]["launches"][0]["loops"]
+    loops = longest_launch(cell.stats[OURS])["loops"]
     return float(loops[0]["per_iteration"]["lds_conflict_cycles"]) if loops else 0
 
 

@@ -61,9 +61,12 @@ static Sampling chooseSampling(const Dispatch *dispatch) {
     hasOutput |= region->writable && !region->isWorkspace;
     writesFloats |= region->writable && region->holdsFloats;
   }
-  bool combines = workspaceBytes > inputBytes && hasOutput && dispatch->grid[1] == 1;
+  bool isDealt = dispatch->previousSymbol && strstr(dispatch->previousSymbol, "_deal");
+  bool combines = workspaceBytes > inputBytes && hasOutput && dispatch->grid[1] == 1 && !isDealt;
   if (!dispatch->options->report->samples || combines || !writesFloats)
     return SAMPLE_NONE;
+  if (isDealt)
+    return SAMPLE_READERS;
   return workspaceBytes > 0 ? SAMPLE_COLUMNS : SAMPLE_WORKGROUPS;
 }
 

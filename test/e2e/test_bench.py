@@ -28,7 +28,7 @@ def test_the_ceilings_are_the_chips_peak_rate_and_the_bandwidth_that_it_reaches(
 
 def test_the_table_takes_the_best_peer_and_marks_a_miss():
     def stats(time):
-        launches = [{"loops": []}]
+        launches = [{"loops": [], "modelled_cycles": time}]
         return {"modelled_nanoseconds": time, "machine": MI300X, "spills": 0, "launches": launches}
 
     figures = {"attn": stats(2.5e6), "Triton": stats(4e6), "IREE": stats(9e6), "AITER": stats(3e6)}

@@ -154,7 +154,7 @@ static bool traceLaunch(Trace *trace, Sampling sampling, AttnError *error) {
   if (!createRoutes(&trace->routes, trace->workgroups))
     return fail(error, "out of memory for the cycle model's trace");
   return sampling == SAMPLE_NONE ? recordWorkgroups(trace, NULL, 0, &trace->routes, error)
-                                 : sampleWorkgroups(trace, sampling == SAMPLE_COLUMNS, error);
+                                 : sampleWorkgroups(trace, sampling, error);
 }
 
 static double volume(const uint32_t sizes[3]) { return (double)sizes[0] * sizes[1] * sizes[2]; }

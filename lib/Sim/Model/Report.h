@@ -84,12 +84,6 @@ typedef struct AttnReport {
   Arena arena;
 } Report;
 
-typedef enum Sampling {
-  SAMPLE_NONE,
-  SAMPLE_WORKGROUPS, ///< Executes a few workgroups only. Totals are extrapolated.
-  SAMPLE_COLUMNS,    ///< Likewise, each with all that differ from it in y alone: a row's splits.
-} Sampling;
-
 /// Does what `attnSimLaunch` does, and adds the launch to the report.
 bool modelLaunch(const AttnSimKernel *kernel, const AttnSimLaunch *launch, Sampling sampling,
                  Report *report, AttnError *error);

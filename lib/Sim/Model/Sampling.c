@@ -18,7 +18,7 @@ typedef struct Outcomes {
 
 typedef struct Sampler {
   Trace *trace;
-  bool wholeColumns;
+  uint64_t *groups; ///< For each workgroup. Those with one number are executed together.
   Slice slice;
   Stepper *stepper;
   int *dataBranchOf; ///< Numbers the branches on data.
@@ -120,22 +120,48 @@ static const Route *executedRoute(const Sampler *sampler, uint64_t workgroup) {
   return &sampler->executed.routes[sampler->executed.ofWorkgroup[workgroup]];
 }
 
-/// The first of the workgroups that are executed along with this one.
-static uint64_t sampleOf(const Sampler *sampler, uint64_t workgroup) {
-  const uint32_t *grid = sampler->trace->launch->grid;
-  return sampler->wholeColumns ? workgroup - workgroup / grid[0] % grid[1] * grid[0] : workgroup;
+/// The first address in the first buffer that its first wave comes to, or 0.
+static uint64_t firstRead(const Sampler *sampler, uint64_t workgroup) {
+  enum { MOST_STEPS = 4096 };
+  const Trace *trace = sampler->trace;
+  const AttnSimBuffer *buffer = trace->launch->buffers;
+  startWave(sampler->stepper, workgroup, 0);
+  int next = kernelEntry(trace->kernel);
+  for (int step = 0; step < MOST_STEPS && next >= 0 && next < trace->code.count; ++step) {
+    uint64_t address = 0;
+    InstructionClass kind = trace->code.instructions[next].kind;
+    if (locateAccess(sampler->stepper, next, &address) &&
+        address - (uintptr_t)buffer->pointer < buffer->bytes)
+      return address;
+    if (kind == CLASS_VMEM || kind == CLASS_BARRIER)
+      ++next;
+    else if (kind == CLASS_END || !stepInstruction(sampler->stepper, next, &next, NULL))
+      break;
+  }
+  return 0;
+}
+
+static void numberGroups(Sampler *sampler, Sampling sampling) {
+  Trace *trace = sampler->trace;
+  const uint32_t *grid = trace->launch->grid;
+  sampler->groups = ARENA_NEW(&trace->arena, uint64_t, trace->workgroups);
+  for (uint64_t workgroup = 0; workgroup < trace->workgroups; ++workgroup) {
+    uint64_t y = sampling == SAMPLE_COLUMNS ? workgroup / grid[0] % grid[1] : 0;
+    uint64_t address = sampling == SAMPLE_READERS ? firstRead(sampler, workgroup) : 0;
+    sampler->groups[workgroup] = address ? ~address : workgroup - y * grid[0];
+  }
 }
 
 static bool executeSample(Sampler *sampler, uint64_t workgroup, AttnError *error) {
   Trace *trace = sampler->trace;
-  size_t count = sampler->wholeColumns ? trace->launch->grid[1] : 1;
-  uint64_t *workgroups = malloc(count * sizeof *workgroups);
+  uint64_t *workgroups = malloc(trace->workgroups * sizeof *workgroups);
   if (!workgroups)
     return outOfMemory(error);
-  uint64_t first = sampleOf(sampler, workgroup);
-  sampler->samples[sampler->sampleCount++] = first;
-  for (size_t y = 0; y < count; ++y)
-    workgroups[y] = first + y * trace->launch->grid[0];
+  size_t count = 0;
+  sampler->samples[sampler->sampleCount++] = sampler->groups[workgroup];
+  for (uint64_t other = 0; other < trace->workgroups; ++other)
+    if (sampler->groups[other] == sampler->groups[workgroup])
+      workgroups[count++] = other;
   bool recorded = recordWorkgroups(trace, workgroups, count, &sampler->executed, error);
   free(workgroups);
   for (int wave = 0; recorded && wave < trace->waves; ++wave)
@@ -146,7 +172,7 @@ static bool executeSample(Sampler *sampler, uint64_t workgroup, AttnError *error
 
 static bool wasExecuted(const Sampler *sampler, uint64_t workgroup) {
   for (int i = 0; i < sampler->sampleCount; ++i)
-    if (sampler->samples[i] == sampleOf(sampler, workgroup))
+    if (sampler->samples[i] == sampler->groups[workgroup])
       return true;
   return false;
 }
@@ -196,14 +222,15 @@ static void numberDataBranches(Sampler *sampler) {
   sampler->outcomes = ARENA_NEW(&trace->arena, Outcomes, trace->waves * sampler->dataBranches + 1);
 }
 
-bool sampleWorkgroups(Trace *trace, bool wholeColumns, AttnError *error) {
-  Sampler sampler = {.trace = trace, .wholeColumns = wholeColumns};
+bool sampleWorkgroups(Trace *trace, Sampling sampling, AttnError *error) {
+  Sampler sampler = {.trace = trace};
   if (!sliceControlFlow(trace, &sampler.slice, error))
     return false;
   numberDataBranches(&sampler);
   sampler.stepper = createStepper(trace->kernel, trace->launch, error);
   if (!sampler.stepper)
     return false;
+  numberGroups(&sampler, sampling);
   bool sampled = (createRoutes(&sampler.executed, trace->workgroups) || outOfMemory(error)) &&
                  groupWorkgroups(&sampler, error) && executeSamples(&sampler, error);
   for (int i = 0; i < trace->waves * sampler.dataBranches; ++i)

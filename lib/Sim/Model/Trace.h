@@ -53,7 +53,15 @@ static inline double streamBytes(const Trace *trace, size_t stream) {
 bool recordWorkgroups(Trace *trace, const uint64_t *workgroups, size_t count, Routes *routes,
                       AttnError *error);
 
+typedef enum Sampling {
+  SAMPLE_NONE,
+  SAMPLE_WORKGROUPS, ///< Executes a few workgroups only. Totals are extrapolated.
+  SAMPLE_COLUMNS,    ///< Likewise, each with all that differ from it in y alone: a row's splits.
+  /// Or with all that start on the same element of the first buffer: a row's dealt splits.
+  SAMPLE_READERS,
+} Sampling;
+
 /// Executes a few workgroups, and finds the routes of all without executing the rest.
-bool sampleWorkgroups(Trace *trace, bool wholeColumns, AttnError *error);
+bool sampleWorkgroups(Trace *trace, Sampling sampling, AttnError *error);
 
 #endif
