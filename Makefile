@@ -26,6 +26,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: check-hip check-comgr check-install install clean help
 .PHONY: check-cuda bench-cuda bench-cuda-calls
 .PHONY: test-models sweep peers aiter accuracy bench bench-backward bench-masks bench-splits
+.PHONY: bench-cache
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
 	@$(TOOLS) run cmake --build $(BUILD)
@@ -111,6 +112,9 @@ bench-backward: all $(VENV)/.installed-bench ## The same for the backward, with 
 
 bench-masks: all $(VENV)/.installed-bench ## Model masks that are given as tensors
 	$(PYTHON) -m bench.masks $(or $(BENCH_FLAGS),--docs)
+
+bench-cache: all $(VENV)/.installed-bench ## Model the vectorized cache against the plain one
+	$(PYTHON) -m bench.cache $(BENCH_FLAGS)
 
 bench-splits: all $(VENV)/.installed ## Set the default number of splits against the best
 	$(PYTHON) -m bench.splits $(BENCH_FLAGS)

@@ -86,45 +86,56 @@ static int64_t knownFactorOfStart(const Ramp *ramp, int64_t limit) {
 }
 
 /// A power of two, at most `limit`, such that `value` is constant on aligned groups of as many
-/// rows. `budget` bounds the search, which could revisit shared operands without end.
-static int64_t equalRows(MlirValue value, int64_t limit, int *budget) {
-  Point marks = {.row.offset = 1};
+/// rows, or columns. `budget` bounds the search, which could revisit shared operands without end.
+static int64_t equalRun(MlirValue value, bool isAlongRows, int64_t limit, int *budget) {
+  Point marks = {.row.offset = isAlongRows, .column.offset = !isAlongRows};
   int64_t splat = 0;
   value = stripRearrangements(value, &marks);
   MlirOperation op = definingOp(value);
   if (limit == 1 || (marks.row.offset == 0 && marks.column.offset == 0) ||
       matchInteger(value, &splat))
     return limit;
+  isAlongRows = marks.row.offset;
   Layout carried;
-  if (marks.row.offset && (!op.ptr || isOp(op, "scf.for")) && findLayout(value, &carried))
+  if (isAlongRows && (!op.ptr || isOp(op, "scf.for")) && findLayout(value, &carried))
     return minOf(limit, carried.equalRows);
-  if (--*budget < 0 || marks.column.offset || isOp(op, "arith.constant") ||
+  if (--*budget < 0 || isOp(op, "arith.constant") ||
       (!isInDialect(op, "arith") && !isOp(op, "attn.load_tile")))
     return 1;
   Ramp ramp;
-  if (isOp(op, "arith.divui") && matchRamp(operandOf(op, 0), &ramp) && ramp.isAlongRows)
+  if (isOp(op, "arith.divui") && matchRamp(operandOf(op, 0), &ramp) &&
+      ramp.isAlongRows == isAlongRows)
     return knownFactorOfStart(&ramp, knownFactor(operandOf(op, 1), limit));
   for (int i = isOp(op, "attn.load_tile"); i < operandCount(op); i++)
-    limit = equalRows(operandOf(op, i), limit, budget);
+    limit = equalRun(operandOf(op, i), isAlongRows, limit, budget);
   return limit;
 }
 
+enum { SEARCH_BUDGET = 24 };
+
 int equalRowsOf(MlirValue value) {
-  enum { BUDGET = 24 };
   if (rankOf(value) != 2 || columnsOf(value) > 1 || !mlirTypeIsAInteger(elementTypeOf(value)))
     return 1;
-  int budget = BUDGET;
-  return (int)equalRows(value, powerOfTwoFactor(rowsOf(value), MAX_TILE_SIZE), &budget);
+  int budget = SEARCH_BUDGET;
+  return (int)equalRun(value, true, powerOfTwoFactor(rowsOf(value), MAX_TILE_SIZE), &budget);
+}
+
+int equalColumnsOf(MlirValue value) {
+  int budget = SEARCH_BUDGET;
+  return (int)equalRun(value, false, MAX_TILE_SIZE, &budget);
 }
 
 Coordinate firstEqualRow(MlirValue value, Coordinate row) {
   return firstRowOfGroup(row, equalRowsOf(value));
 }
 
-bool isWaveUniform(const Chip *chip, MlirValue value, Coordinate row) {
+bool isWaveUniform(const Chip *chip, MlirValue value, Point point) {
+  // A row may be a column that was turned. A ramp's columns stay with the rest of the address.
+  if (rowsOf(value) == 1 && !matchRamp(value, &(Ramp){0}))
+    value = stripRearrangements(value, &point);
   return columnsOf(value) == 1 &&
          (rowsOf(value) == 1 ||
-          !(threadBitsOf(firstEqualRow(value, row).basis) & laneBitsOf(chip)));
+          !(threadBitsOf(firstEqualRow(value, point.row).basis) & laneBitsOf(chip)));
 }
 
 int alignmentOf(const Chip *chip, MlirValue memref) {
@@ -145,28 +156,48 @@ int alignmentOf(const Chip *chip, MlirValue memref) {
   return (int)elements * bytes;
 }
 
-int accessWidth(const Chip *chip, const Access *access, Basis columns) {
+/// Matches `ramp % period` along the columns, for a power of two.
+static bool matchWrappedRamp(MlirValue index, Ramp *ramp, int64_t *period) {
+  Point marks = {.column.offset = 1};
+  MlirOperation op = definingOp(stripRearrangements(index, &marks));
+  return isOp(op, "arith.remui") && matchInteger(operandOf(op, 1), period) &&
+         isPowerOfTwo(*period) && matchRamp(operandOf(op, 0), ramp) &&
+         (ramp->isAlongRows ? marks.row.offset : marks.column.offset);
+}
+
+int columnRunOf(const Access *access) {
   int last = access->indices.count - 1;
   Ramp ramp;
-  if (last < 0 || !matchRamp(access->indices.items[last], &ramp) || ramp.isAlongRows ||
-      !hasUnitInnerStride(access->memref))
+  int64_t period = 0;
+  if (last < 1 || !matchWrappedRamp(access->indices.items[last], &ramp, &period) ||
+      rowsOf(access->indices.items[last - 1]) == 1)
+    return 0;
+  return period <= MAX_TILE_SIZE && knownFactorOfStart(&ramp, period) == period ? (int)period : 0;
+}
+
+int accessWidth(const Chip *chip, const Access *access, Basis columns) {
+  int last = access->indices.count - 1;
+  if (last < 0 || !hasUnitInnerStride(access->memref))
+    return 1;
+  Ramp ramp;
+  int64_t width = WIDEST_ACCESS_BYTES / access->elementBytes, period = 0;
+  if (matchWrappedRamp(access->indices.items[last], &ramp, &period))
+    width = knownFactorOfStart(&ramp, minOf(width, period));
+  else if (!matchRamp(access->indices.items[last], &ramp) || ramp.isAlongRows)
     return 1;
   for (int d = 0; d < last; d++)
-    if (columnsOf(access->indices.items[d]) > 1)
-      return 1;
-  int64_t width =
-      contiguousPerThread((Axis){columns, ramp.length}, WIDEST_ACCESS_BYTES / access->elementBytes);
+    width = minOf(width, equalColumnsOf(access->indices.items[d]));
+  width = contiguousPerThread((Axis){columns, ramp.length}, (int)width);
   if (!chip->hasUnalignedAccess) {
     width = minOf(width, alignmentOf(chip, access->memref) / access->elementBytes);
     width = knownFactorOfStart(&ramp, width);
   }
   for (int i = 0; i < access->masks.count; i++) {
     MlirValue limit;
-    if (columnsOf(access->masks.items[i]) == 1)
-      continue;
-    if (!matchRampBelow(access->masks.items[i], &ramp, &limit) || ramp.isAlongRows)
-      return 1;
-    width = knownFactorOfStart(&ramp, knownFactor(limit, width));
+    MlirValue mask = access->masks.items[i];
+    width = matchRampBelow(mask, &ramp, &limit) && !ramp.isAlongRows
+                ? knownFactorOfStart(&ramp, knownFactor(limit, width))
+                : minOf(width, equalColumnsOf(mask));
   }
   return (int)width;
 }

@@ -28,13 +28,17 @@ IntPredicate predicateOf(MlirOperation compare);
 /// The rows, in aligned groups, that provably hold one value. A page number, say, is the same for
 /// sixteen keys if pages and blocks both start at multiples of sixteen.
 int equalRowsOf(MlirValue value);
+/// The same for columns.
+int equalColumnsOf(MlirValue value);
 /// The first row of the group that `row` is in.
 Coordinate firstEqualRow(MlirValue value, Coordinate row);
-/// Whether all lanes of a wave have the same element of `value` at `row`.
-bool isWaveUniform(const Chip *chip, MlirValue value, Coordinate row);
+/// Whether all lanes of a wave have the same element of `value` at `point`.
+bool isWaveUniform(const Chip *chip, MlirValue value, Point point);
 
 /// In bytes. A chip that cannot load from any address needs rows as aligned as their type allows.
 int alignmentOf(const Chip *chip, MlirValue memref);
+/// If memory has only so many columns together, and then the same ones of the next row; or else 0.
+int columnRunOf(const Access *access);
 /// The most columns that are contiguous in memory, masked as a whole, and held by one thread.
 int accessWidth(const Chip *chip, const Access *access, Basis columns);
 

@@ -83,16 +83,29 @@ MlirOperation findDataLoad(Arena *arena, MlirValue tile) {
   return load.ptr && isTile(resultOf(load, 0)) ? load : NO_OP;
 }
 
-MlirOperation findIndexLoad(Arena *arena, MlirOperation load) {
+static MlirOperation findTable(Arena *arena, MlirOperation load, bool *isAlongColumns) {
   Map seen = {.arena = arena};
   for (int i = 1; i < operandCount(load); i++) {
     MlirOperation found =
         findLoad(&seen, mlirOperationGetBlock(load), operandOf(load, i), needsOnlyOperands);
+    *isAlongColumns = rowsOf(operandOf(load, i)) == 1 && columnsOf(operandOf(load, i)) > 1;
+    int entries = (*isAlongColumns ? columnsOf : rowsOf)(resultOf(load, 0));
     if (found.ptr && columnsOf(resultOf(found, 0)) == 1 &&
-        (!isTile(resultOf(found, 0)) || rowsOf(resultOf(found, 0)) == rowsOf(resultOf(load, 0))))
+        (!isTile(resultOf(found, 0)) || rowsOf(resultOf(found, 0)) == entries))
       return found;
   }
+  *isAlongColumns = false;
   return NO_OP;
+}
+
+MlirOperation findIndexLoad(Arena *arena, MlirOperation load) {
+  return findTable(arena, load, &(bool){false});
+}
+
+bool gathersColumns(Arena *arena, MlirOperation load) {
+  bool isAlongColumns = false;
+  findTable(arena, load, &isAlongColumns);
+  return isAlongColumns;
 }
 
 Ops findRowLoads(Arena *arena, MlirOperation contract) {

@@ -16,7 +16,11 @@ bool hasFreeLayout(Arena *arena, MlirValue value);
 /// The load whose elements `tile` converts, one for one, in the block of `tile`; or null.
 MlirOperation findDataLoad(Arena *arena, MlirValue tile);
 /// The load in its block that the addresses of `load` wait for, such as a block table's; or null.
+/// It gives a scalar or a column, with an entry for each row of `load` or for each column.
 MlirOperation findIndexLoad(Arena *arena, MlirOperation load);
+
+/// Whether it is the latter.
+bool gathersColumns(Arena *arena, MlirOperation load);
 
 /// The rows of floats that are loaded before `contract`, in its block, and have an element for each
 /// of its columns.

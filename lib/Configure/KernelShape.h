@@ -8,7 +8,7 @@
 /// Whether a table says which rows to load. By wave, each GATHERED_ROWS of them share an entry,
 /// and a row's place in its page takes no division.
 typedef enum Gather { GATHER_NONE, GATHER_BY_WAVE, GATHER_BY_LANE } Gather;
-enum { GATHERED_ROWS = 16, MAX_PRODUCT_SIZE = 2048 };
+enum { MAX_PRODUCT_SIZE = 2048 };
 
 typedef struct ProductShape {
   int rows, columns, depth;

@@ -2,6 +2,7 @@
 
 #include "Analysis/Guards.h"
 #include "Configure/Estimate.h"
+#include "Dialect/Cache.h"
 #include "Dialect/Kernel.h"
 #include "Ir/Diagnostics.h"
 #include "Ir/Ir.h"
@@ -87,7 +88,7 @@ static int64_t meanKeysPerTile(const Problem *problem, int tileRows) {
 
 /// f16 holds every fp8 value exactly.
 static MlirType operandTypeFor(const Problem *problem, const Chip *chip) {
-  MlirType type = elementTypeOf(problem->dHead ? problem->q : problem->v);
+  MlirType type = weightTypeOf(problem);
   if (isFp8(type) && !(chip && multiplies(chip, operandOfType(type))))
     return mlirF16TypeGet(mlirTypeGetContext(type));
   return type;
@@ -106,7 +107,7 @@ static bool findsValuesInKeys(const Problem *problem, const Chip *chip, const Ti
   enum { MOST_ROW_BYTES = 2560 };
   bool isCramped = !chip || (chip->architecture == ARCH_CDNA &&
                              !readsTransposed(chip, operandOfType(tiling->operandType)));
-  return problem->slicesValues && isSame(problem->k, problem->v) &&
+  return problem->slicesValues && !problem->isVectorized && isSame(problem->k, problem->v) &&
          rowsPerHead(problem) <= (isCramped ? 32 : 128) && problem->firstValue % MIN_PADDING == 0 &&
          problem->firstValue + tiling->valueWidth <= tiling->headWidth &&
          (tiling->headWidth + tiling->valueWidth) * bytesOf(tiling->operandType) <= MOST_ROW_BYTES;
@@ -177,11 +178,15 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .loadedRows = kind == KEY_GRADIENT_KERNEL ? 2 : 0,
                        .isTileFixed = tile->isLastResort,
                        .gather = tile->gather};
+  int factorRows = isPerToken(problem->kScale) + isPerToken(problem->vScale);
+  shape.loadedRows += factorRows;
+  shape.loadsPerElement |= factorRows > 0;
   addDots(&shape, tile, tile->headWidth, head);
   if (!problem->isBackward)
     addChained(&shape, tile, tile->valueWidth, value, -1);
   else
     addDots(&shape, tile, tile->valueWidth, value);
+  shape.products[1].isRhsTransposed |= problem->isVectorized;
   if (tile->hasValuesInKeys) {
     shape.products[0].sourceColumns = shape.products[1].sourceColumns = tile->headWidth;
     shape.products[1].firstReader = 0;
@@ -212,13 +217,15 @@ static bool scheduleTile(const Problem *problem, const Chip *chip, const Options
   return true;
 }
 
-/// Blocks that start at a window's edge, or at `kv_starts`, may start anywhere in a page.
+/// Blocks that start at a window's edge, or at `kv_starts`, may start anywhere in a page, unless
+/// the cache is vectorized.
 static Gather gatherOf(const Problem *problem) {
   if (!isPresent(problem->blockTable))
     return GATHER_NONE;
-  bool isAligned = problem->pageSize >= GATHERED_ROWS &&
-                   problem->pageSize == powerOfTwoCeil(problem->pageSize) &&
-                   reachLeft(problem) < 0 && !isPresent(problem->kvStarts);
+  bool isAligned =
+      problem->pageSize >= GATHERED_ROWS &&
+      problem->pageSize == powerOfTwoCeil(problem->pageSize) &&
+      (problem->isVectorized || (reachLeft(problem) < 0 && !isPresent(problem->kvStarts)));
   return isAligned ? GATHER_BY_WAVE : GATHER_BY_LANE;
 }
 

@@ -94,6 +94,7 @@ MlirOperation buildAttention(Builder *b, const Problem *p, Types results) {
       {"block_keys", attributeIf(hasBlockSize, intAttribute(b, 64, p->blockKeys))},
       {"v_first", attributeIf(p->slicesValues, intAttribute(b, 64, p->firstValue))},
       {"v_count", attributeIf(p->slicesValues, intAttribute(b, 64, p->dValue))},
+      {"kv_layout", attributeIf(p->isVectorized, intAttribute(b, 32, 1))},
       {"causal", attributeIf(p->causal, unitAttribute(b))},
       {"align", attributeIf(hasDiagonal, intAttribute(b, 32, p->bottomRight))},
       {"window_left", countUnless(b, p->windowLeft, -1)},

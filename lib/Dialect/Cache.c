@@ -24,8 +24,15 @@ Values cutIndices(Builder *b, MlirValue cache, Values indices) {
   if (!isVectorized(cache))
     return indices;
   const MlirValue *whole = indices.items;
-  MlirValue vector = divBy(b, whole[CUT_DIMENSION], vectorSizeOf(cache));
-  MlirValue element = remBy(b, whole[CUT_DIMENSION], vectorSizeOf(cache));
+  MlirValue index = whole[CUT_DIMENSION];
+  int64_t x = vectorSizeOf(cache), pageSize = 0;
+  // Dividing before the remainder shows a back end that x neighbours share a vector.
+  MlirOperation remainder = definingOp(index);
+  bool isInPage = isOp(remainder, "arith.remui") &&
+                  matchInteger(operandOf(remainder, 1), &pageSize) && pageSize % x == 0;
+  index = isInPage ? operandOf(remainder, 0) : index;
+  MlirValue vector = divBy(b, index, x), element = remBy(b, index, x);
+  vector = isInPage ? remBy(b, vector, pageSize / x) : vector;
   return joinValues(b, VALUES(whole[0], whole[1], vector, whole[3]), VALUES(element));
 }
 

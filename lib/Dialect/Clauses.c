@@ -6,9 +6,9 @@
 
 // clang-format off
 const Clause operandClauses[CLAUSE_COUNT] = {
-    [CLAUSE_Q] = {"q", AT(q), .elements = ELEMENTS_FLOAT | ELEMENTS_FP8},
-    [CLAUSE_K] = {"k", AT(k), .elements = ELEMENTS_FLOAT | ELEMENTS_FP8},
-    [CLAUSE_V] = {"v", AT(v), .elements = ELEMENTS_FLOAT | ELEMENTS_FP8},
+    [CLAUSE_Q] = {"q", AT(q), .elements = ELEMENTS_QUERY},
+    [CLAUSE_K] = {"k", AT(k), .elements = ELEMENTS_CACHE},
+    [CLAUSE_V] = {"v", AT(v), .elements = ELEMENTS_CACHE},
     [CLAUSE_MASK] = {"mask", AT(mask), ELEMENTS_I1, {BATCH_SIZE, N_HEAD_IF_ANY, N_CTX_Q, N_CTX_KV},
                      .broadcasts = true, .packing = NEVER_PACKED},
     [CLAUSE_BIAS] = {"bias", AT(bias), ELEMENTS_FLOAT, {BATCH_SIZE, N_HEAD_IF_ANY, N_CTX_Q, N_CTX_KV},
@@ -55,7 +55,8 @@ const char *quantityName(Quantity quantity) {
       [N_HEAD] = "n_head",         [N_KV_HEAD] = "n_kv_head",
       [N_CTX_Q] = "n_ctx_q",       [N_CTX_KV] = "n_ctx_kv",
       [MAX_PAGES] = "max_pages",   [SEED_WORDS] = "2",
-      [ROW_BLOCKS] = "row_blocks", [KEY_BLOCKS] = "key_blocks"};
+      [ROW_BLOCKS] = "row_blocks", [KEY_BLOCKS] = "key_blocks",
+      [PAGES] = "pages",           [PAGE_SIZE] = "page_size"};
   return names[quantity];
 }
 
@@ -80,6 +81,6 @@ const char *elementsText(unsigned elements) {
   case ELEMENTS_CACHE:
     return "f16, bf16, f32, f8E4M3FN, f8E4M3FNUZ, f8E5M2 or i8";
   default:
-    return "f16, bf16, f32, f8E4M3FN or f8E4M3FNUZ";
+    return "f16, bf16, f32, f8E4M3FN, f8E4M3FNUZ or i8";
   }
 }

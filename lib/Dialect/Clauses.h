@@ -61,6 +61,8 @@ typedef enum Quantity {
   N_CTX_Q,
   N_CTX_KV,
   MAX_PAGES,
+  PAGES, ///< These two are of factors for each token.
+  PAGE_SIZE,
   SEED_WORDS,
   ROW_BLOCKS, ///< These two never broadcast.
   KEY_BLOCKS,
@@ -89,6 +91,13 @@ typedef struct Clause {
 } Clause;
 
 extern const Clause operandClauses[CLAUSE_COUNT];
+
+static inline bool isFactor(int clause) {
+  return clause >= CLAUSE_Q_SCALE && clause <= CLAUSE_V_SCALE;
+}
+/// Between q, k or v and its factors.
+static inline ClauseId factorOf(int tensor) { return (ClauseId)(CLAUSE_Q_SCALE + tensor); }
+static inline ClauseId tensorOf(int factor) { return (ClauseId)(factor - CLAUSE_Q_SCALE); }
 
 ClauseShape shapeOfClause(ClauseId clause, bool hasHeads);
 

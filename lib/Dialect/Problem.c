@@ -74,10 +74,6 @@ static Dimensions lseDimensionsOf(TensorLayout layout, int outRank) {
   return layout == LAYOUT_THD ? (Dimensions){-1, 0, 1, -1} : (Dimensions){0, -1, 1, -1};
 }
 
-static int64_t headCount(MlirValue value, Dimensions dims) {
-  return dims.head < 0 ? 1 : dimOf(value, dims.head);
-}
-
 static void readPages(Problem *p) {
   p->pageCount = dimOf(p->k, p->keyDims.batch);
   p->pageSize = dimOf(p->k, p->keyDims.position);
@@ -91,7 +87,8 @@ static void readPages(Problem *p) {
 
 static void readSizes(Problem *p) {
   p->queryDims = dimensionsOf(p->layout, rankOf(p->q));
-  p->keyDims = dimensionsOf(p->layout, rankOf(p->k));
+  p->keyDims = cacheDimensions(p->layout, p->k, false);
+  p->valueDims = cacheDimensions(p->layout, p->v, !p->isBlockMap);
   p->lseDims = lseDimensionsOf(p->layout, rankOf(p->q));
   if (p->layout == LAYOUT_THD) {
     int64_t offsets = dimOf(p->cuSeqlensQ, 0);
@@ -99,12 +96,12 @@ static void readSizes(Problem *p) {
   } else {
     p->batchSize = dimOf(p->q, p->queryDims.batch);
   }
-  p->nHead = headCount(p->q, p->queryDims);
-  p->nKvHead = headCount(p->k, p->keyDims);
+  p->nHead = cacheSize(p->q, p->queryDims.head);
+  p->nKvHead = cacheSize(p->k, p->keyDims.head);
   p->nCtxQ = dimOf(p->q, p->queryDims.position);
   p->nCtxKv = dimOf(p->k, p->keyDims.position);
   p->dHead = dimOf(p->q, p->queryDims.feature);
-  p->dValue = integerOr(p->op, "v_count", dimOf(p->v, p->keyDims.feature));
+  p->dValue = integerOr(p->op, "v_count", cacheSize(p->v, p->valueDims.feature));
   if (isPresent(p->blockTable))
     readPages(p);
 }
@@ -139,6 +136,7 @@ Problem readClauses(MlirOperation op) {
                .blockRows = integerOr(op, "block_rows", DEFAULT_BLOCK_SIZE),
                .blockKeys = integerOr(op, "block_keys", DEFAULT_BLOCK_SIZE),
                .isBlockMap = isBlockMap(op),
+               .isVectorized = hasAttribute(op, "kv_layout"),
                .slicesValues = hasAttribute(op, "v_count"),
                .firstValue = integerOr(op, "v_first", 0),
                .layout = (TensorLayout)integerOr(op, "layout", LAYOUT_BHSD),
@@ -221,9 +219,32 @@ const char *outputName(const Problem *problem, int output) {
                              : forward[problem->isPartial][output];
 }
 
+MlirType weightTypeOf(const Problem *problem) {
+  MlirType type = elementTypeOf(problem->dHead ? problem->q : problem->v);
+  if (!mlirTypeIsAInteger(type))
+    return type;
+  // Each of these holds every i8, and f16 every fp8 too.
+  type = elementTypeOf(problem->v);
+  return bitsOf(type) > 8 ? type : mlirF16TypeGet(mlirTypeGetContext(type));
+}
+
+static ClauseShape shapeOfTokenFactors(const Problem *problem, ClauseId tensor) {
+  Dimensions dims = factorDimensions(problem->layout, clauseValue(problem, tensor));
+  bool isQuery = tensor == CLAUSE_Q, isPaged = !isQuery && isPresent(problem->blockTable);
+  ClauseShape shape = {.rank = TOKEN_FACTOR_RANK};
+  if (dims.batch >= 0)
+    shape.quantities[dims.batch] = isPaged ? PAGES : BATCH_SIZE;
+  if (dims.head >= 0)
+    shape.quantities[dims.head] = isQuery ? N_HEAD : N_KV_HEAD;
+  shape.quantities[dims.position] = isQuery ? N_CTX_Q : isPaged ? PAGE_SIZE : N_CTX_KV;
+  return shape;
+}
+
 Quantity quantityOf(const Problem *problem, ClauseId clause, int dimension) {
   MlirValue value = clause == CLAUSE_BLOCKS ? mapOf(problem) : clauseValue(problem, clause);
-  ClauseShape shape = shapeOfClause(clause, hasHeads(problem));
+  ClauseShape shape = isFactor(clause) && isPerToken(value)
+                          ? shapeOfTokenFactors(problem, tensorOf(clause))
+                          : shapeOfClause(clause, hasHeads(problem));
   Quantity quantity = shape.quantities[dimension + shape.rank - rankOf(value)];
   bool mayRepeat =
       operandClauses[clause].broadcasts && quantity != ROW_BLOCKS && quantity != KEY_BLOCKS;
@@ -328,6 +349,7 @@ static Problem softmaxAsAttention(const PlainSoftmax *softmax) {
                    .outputCount = 1,
                    .queryDims = dims,
                    .keyDims = dims,
+                   .valueDims = dims,
                    .batchSize = dims.batch < 0 ? 1 : dimOf(scores, dims.batch),
                    .nCtxQ = dimOf(scores, rank - 2),
                    .nCtxKv = dimOf(scores, rank - 1),

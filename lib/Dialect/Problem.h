@@ -186,6 +186,15 @@ static inline MlirValue clauseValue(const Problem *problem, int clause) {
 
 static inline bool hasHeads(const Problem *problem) { return problem->queryDims.head >= 0; }
 
+/// Of q, k or v.
+static inline Dimensions dimensionsOfClause(const Problem *problem, int clause) {
+  return clause == CLAUSE_Q   ? problem->queryDims
+         : clause == CLAUSE_K ? problem->keyDims
+                              : problem->valueDims;
+}
+/// What the weights are rounded to, where the chip multiplies that: q's type, unless it is i8.
+MlirType weightTypeOf(const Problem *problem);
+
 /// `blocks`, or the output of a block map.
 static inline MlirValue mapOf(const Problem *problem) {
   return problem->isBlockMap ? problem->outputs[0] : problem->blocks;

@@ -190,9 +190,13 @@ bool verifyFactors(const Verifier *v, const char *name, MlirValue factors, Shape
                    rankOf(factors), shapeText(v, perHead), shapeText(v, perToken));
   if (!isPerToken(factors))
     return verifyBroadcast(v, name, factors, perHead);
-  Size one = {"a leading dimension", "its tensor", 1};
-  for (int rank = compact(&perToken); rank < TOKEN_FACTOR_RANK; rank++)
-    perToken = (Shape){{&one, perToken.sizes[0], perToken.sizes[1]}};
+  if (compact(&perToken) < TOKEN_FACTOR_RANK) {
+    if (dimOf(factors, 0) != 1)
+      return opError(v->op, "%s has a factor for each token, so it is [1, %s]", name,
+                     shapeText(v, perToken));
+    perToken = (Shape){{&(Size){"1", name, 1}, perToken.sizes[0], perToken.sizes[1]}};
+    return verifyBroadcast(v, name, factors, perToken);
+  }
   return verifyBroadcast(v, name, factors, perToken);
 }
 

@@ -1,4 +1,5 @@
 // The rules of attn.attention and of its partial and backward forms, in the order of their checks.
+#include "Dialect/Cache.h"
 #include "Dialect/Verify.h"
 #include "Support/Numbers.h"
 
@@ -29,8 +30,11 @@ static bool verifyBackwardClauses(const Verifier *v, const Problem *p) {
     return opError(v->op, "needs the forward's out(...) and lse(...), and d_out(...)");
   return verifyAbsent(v, isPresent(p->blockTable), "block_table",
                       "is refused: a paged cache has no gradient") &&
-         verifyAbsent(v, isFp8(elementTypeOf(p->q)) || isFp8(elementTypeOf(p->k)), "fp8",
+         verifyAbsent(v, bitsOf(elementTypeOf(p->k)) == 8,
+                      isFp8(elementTypeOf(p->k)) ? "fp8" : "i8",
                       "is refused: 8-bit inputs have no gradient") &&
+         verifyAbsent(v, isPerToken(p->qScale) || isPerToken(p->kScale) || isPerToken(p->vScale),
+                      "a factor for each token", "is for the forward alone") &&
          verifyAbsent(v, hasAttribute(v->op, "split_kv") || p->splitFor.ptr, "split_kv",
                       "is for the forward alone") &&
          verifyAbsent(v, given->givesBias && !isPresent(p->bias), "d_bias", "needs bias") &&
@@ -56,8 +60,8 @@ static bool verifyMapClauses(const Verifier *v, const Problem *p) {
 static bool verifyClauses(const Verifier *v, const Problem *p) {
   if (p->isBlockMap && !verifyMapClauses(v, p))
     return false;
-  if (hasAttribute(v->op, "kv_layout"))
-    return opError(v->op, "cannot read a vectorized cache yet");
+  if (p->isVectorized && !isPresent(p->blockTable))
+    return opError(v->op, "kv_layout(vectorized) needs block_table");
   if (mlirOperationGetNumRegions(v->op) > 2)
     return opError(v->op, "has more than one visible region");
   if (hasAttribute(v->op, "block_rows") && !isPresent(mapOf(p)))
@@ -139,12 +143,15 @@ static bool verifyAttributes(const Verifier *v, const Problem *p) {
 
 static bool verifyInputTypes(const Verifier *v, const Problem *p) {
   MlirType query = elementTypeOf(p->q), key = elementTypeOf(p->k), value = elementTypeOf(p->v);
+  if (mlirTypeIsAInteger(query))
+    return mlirTypeEqual(query, key) ||
+           opError(v->op, "q is i8, so k must be too, and not %s", typeText(v->arena, key));
   if (!mlirTypeEqual(key, value))
     return opError(v->op, "element type of v (%s) differs from that of k (%s)",
                    typeText(v->arena, value), typeText(v->arena, key));
-  return mlirTypeEqual(query, key) || (isFp8(key) && !isFp8(query)) ||
+  return mlirTypeEqual(query, key) || (bitsOf(key) == 8 && bitsOf(query) > 8) ||
          opError(v->op,
-                 "element type of k (%s) differs from that of q (%s); only an fp8 k and v under "
+                 "element type of k (%s) differs from that of q (%s); only an 8-bit k and v under "
                  "a wider q may",
                  typeText(v->arena, key), typeText(v->arena, query));
 }
@@ -176,8 +183,10 @@ static bool verifyRanks(const Verifier *v, const Problem *p) {
   bool isCache = isPacked && isPresent(p->blockTable);
   const char *reason = isCache ? "[pages, page_size, n_kv_head, d_head]" : "that of q";
   return verifyRank(v, "q", p->q, rank, layouts[p->layout]) &&
-         verifyRank(v, "k", p->k, isCache ? 4 : rank, reason) &&
-         verifyRank(v, "v", p->v, isCache ? 4 : rank, reason) &&
+         (p->isVectorized ? verifyVectorized(v, "k", p->k, false) &&
+                                verifyVectorized(v, "v", p->v, !p->isBlockMap)
+                          : verifyRank(v, "k", p->k, isCache ? 4 : rank, reason) &&
+                                verifyRank(v, "v", p->v, isCache ? 4 : rank, reason)) &&
          verifyRank(v, "cu_seqlens_q", p->cuSeqlensQ, 1, "[batch_size + 1]") &&
          verifyRank(v, "block_table", p->blockTable, 2, "[batch_size, max_pages]");
 }
@@ -231,7 +240,7 @@ static bool verifyLengths(const Verifier *v, const Problem *p, const Sizes *s) {
 static bool verifyKeysAndValues(const Verifier *v, const Problem *p, Sizes *s) {
   bool isPaged = isPresent(p->blockTable);
   Size *outer = isPaged ? &s->pages : &s->batch, *length = isPaged ? &s->pageSize : &s->nCtxKv;
-  Size features = {"the feature count", "v", dimOf(p->v, p->keyDims.feature)};
+  Size features = {"the feature count", "v", cacheSize(p->v, p->valueDims.feature)};
   if (!verifyStaticRange(v, features, 1, MAX_HEAD_SIZE))
     return false;
   if (p->firstValue < 0 || p->firstValue > features.value - p->dValue)
@@ -239,10 +248,10 @@ static bool verifyKeysAndValues(const Verifier *v, const Problem *p, Sizes *s) {
                    "v_slice(%" PRId64 ", %" PRId64 ") does not lie within the %" PRId64
                    " features of v",
                    p->firstValue, p->dValue, features.value);
-  return verifyShape(v, "k", p->k,
-                     arrange(NULL, p->keyDims, outer, &s->nKvHead, length, &s->dHead)) &&
-         verifyShape(v, "v", p->v,
-                     arrange(NULL, p->keyDims, outer, &s->nKvHead, length, &features));
+  return verifyCacheShape(v, "k", p->k,
+                          arrange(NULL, p->keyDims, outer, &s->nKvHead, length, &s->dHead)) &&
+         verifyCacheShape(v, "v", p->v,
+                          arrange(NULL, p->valueDims, outer, &s->nKvHead, length, &features));
 }
 
 static Size blocksOf(const Verifier *v, Quantity quantity, Size length, int64_t size) {
@@ -288,6 +297,14 @@ static bool verifyMapOutput(const Verifier *v, const Problem *p, Sizes *s) {
   return true;
 }
 
+static Shape tokensOf(const Problem *p, Sizes *s, ClauseId tensor) {
+  Dimensions dims = factorDimensions(p->layout, clauseValue(p, tensor));
+  if (tensor == CLAUSE_Q)
+    return arrange(NULL, dims, &s->batch, &s->nHead, &s->nCtxQ, NULL);
+  return isPresent(p->blockTable) ? arrange(NULL, dims, &s->pages, &s->nKvHead, &s->pageSize, NULL)
+                                  : arrange(NULL, dims, &s->batch, &s->nKvHead, &s->nCtxKv, NULL);
+}
+
 static bool verifyClauseShapes(const Verifier *v, const Problem *p, Sizes *s) {
   Size offsets = {quantityName(BATCH_SIZE_PLUS_1), "cu_seqlens_q",
                   isPresent(p->cuSeqlensQ) ? dimOf(p->cuSeqlensQ, 0) : DYNAMIC};
@@ -304,8 +321,10 @@ static bool verifyClauseShapes(const Verifier *v, const Problem *p, Sizes *s) {
     Shape shape = {0};
     for (int d = 0; d < counted.rank; d++)
       shape.sizes[d] = sizes[counted.quantities[d]];
-    if (!(clause->broadcasts ? verifyBroadcast : verifyShape)(v, clause->name, clauseValue(p, id),
-                                                              shape))
+    MlirValue array = clauseValue(p, id);
+    if (isFactor(id)
+            ? !verifyFactors(v, clause->name, array, shape, tokensOf(p, s, tensorOf(id)))
+            : !(clause->broadcasts ? verifyBroadcast : verifyShape)(v, clause->name, array, shape))
       return false;
   }
   if (isPresent(p->seed) && dimOf(p->seed, 0) == DYNAMIC)

@@ -197,8 +197,10 @@ static void unifyLengths(const Describer *d, const Problem *p) {
 
   const Expression *keys = NULL;
   if (p->pageSize) {
-    unify(d, "pages", NULL, INT32_MAX,
-          USES(at(p->k, p->keyDims.batch), at(p->v, p->keyDims.batch)));
+    const Expression *pages = unify(d, "pages", NULL, INT32_MAX,
+                                    USES(at(p->k, p->keyDims.batch), at(p->v, p->valueDims.batch)));
+    unify(d, "pages", pages, INT32_MAX, usesOf(d, p, PAGES));
+    unify(d, "page_size", constantExpression(d->arena, p->pageSize), 0, usesOf(d, p, PAGE_SIZE));
     const Expression *maxPages = unify(d, "max_pages", NULL, MAX_LENGTH, usesOf(d, p, MAX_PAGES));
     keys = binaryExpression(d->arena, OP_MUL, maxPages, constantExpression(d->arena, p->pageSize));
     requireLength(d, keys, "max_pages times the page size");

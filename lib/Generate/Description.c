@@ -48,6 +48,7 @@ static const SettingRow rows[SETTING_COUNT] = {
     [SET_RANK] = {"rank", KIND_CHOICE, "3|4", "3 drops the head dimension of bhsd"},
     [SET_TYPE] = {"type", INPUT_TYPE, "of q (f16)"},
     [SET_KV_TYPE] = {"kv_type", INPUT_TYPE, "of k and v (type)"},
+    [SET_V_TYPE] = {"v_type", INPUT_TYPE, "of v, which under an i8 q is free (kv_type)"},
     [SET_OUT_TYPE] = {"out_type", WIDE_TYPE, "of the output (type; bf16 for 8 bits)"},
     [SET_LSE] = {"lse", SWITCH, "also give the log-sum-exp"},
     [SET_SCALE] = {"scale", REAL, "factor of the scores (1/sqrt(d_head))"},

@@ -19,6 +19,7 @@ typedef enum Setting {
   SET_RANK,
   SET_TYPE,
   SET_KV_TYPE,
+  SET_V_TYPE,
   SET_OUT_TYPE,
   SET_LSE,
   SET_SCALE,

@@ -145,13 +145,14 @@ static Shape keyShape(const Deriver *deriver, int64_t features) {
                                  s->keys, features);
 }
 
-static const char *cacheType(const Description *d) {
-  return textOr(d, SET_KV_TYPE, textOr(d, SET_TYPE, "f16"));
+static const char *cacheType(const Description *d, ClauseId clause) {
+  const char *type = textOr(d, SET_KV_TYPE, textOr(d, SET_TYPE, "f16"));
+  return clause == CLAUSE_V ? textOr(d, SET_V_TYPE, type) : type;
 }
 
-static int64_t vectorSize(const Description *d) {
+static int64_t vectorSize(const Description *d, ClauseId clause) {
   ElementType type = ATTN_F16;
-  findElementType(cacheType(d), &type);
+  findElementType(cacheType(d, clause), &type);
   return VECTOR_BYTES / elementBytes(type);
 }
 
@@ -159,7 +160,7 @@ static Shape cacheShape(const Deriver *deriver, ClauseId clause) {
   const Sizes *s = &deriver->sizes;
   if (!isSet(deriver->description, SET_KV_LAYOUT))
     return keyShape(deriver, clause == CLAUSE_K ? s->dHead : s->dValue);
-  int64_t x = vectorSize(deriver->description);
+  int64_t x = vectorSize(deriver->description, clause);
   return (Shape){VECTORIZED_RANK,
                  {s->pages, s->kvHeads, (clause == CLAUSE_K ? s->dHead : s->pageSize) / x,
                   clause == CLAUSE_K ? s->pageSize : s->dValue, x}};
@@ -262,7 +263,7 @@ static void deriveAppend(const Deriver *deriver) {
     Shape rows =
         rowsShape(deriver, batch, s->kvHeads, s->queries, id == CLAUSE_K ? s->dHead : s->dValue);
     addOperand(deriver, operandClauses[id].name, rows, textOr(d, SET_TYPE, "f16"), ROLE_QKV);
-    addOutput(deriver, caches[id], cacheShape(deriver, id), cacheType(d), ROLE_OUT);
+    addOutput(deriver, caches[id], cacheShape(deriver, id), cacheType(d, id), ROLE_OUT);
   }
   deriver->signature->leadingCount = deriver->signature->operandCount;
   addOperand(deriver, "slots", shapeOf(batch, s->queries, ABSENT, ABSENT),
@@ -305,11 +306,12 @@ static const char *tableType(const Deriver *deriver, Setting region) {
 
 static bool checkCacheSettings(const Deriver *deriver, AttnError *error) {
   static const Setting ofAppend[] = {
-      SET_BATCH_SIZE,     SET_N_HEAD,  SET_N_KV_HEAD,   SET_N_CTX,     SET_N_CTX_Q,
-      SET_N_CTX_KV,       SET_D_HEAD,  SET_D_VALUE,     SET_LAYOUT,    SET_KV_LAYOUT,
-      SET_RANK,           SET_TYPE,    SET_KV_TYPE,     SET_PAGE_SIZE, SET_PAGES,
-      SET_MAX_PAGES,      SET_K_SCALE, SET_V_SCALE,     SET_APPEND_KV, SET_SLOT_TYPE,
-      SET_COMPUTE_SCALES, SET_MEMREFS, SET_ROW_PADDING, SET_OPTIONS,   SET_FUNCTION};
+      SET_V_TYPE,    SET_BATCH_SIZE,     SET_N_HEAD,  SET_N_KV_HEAD,   SET_N_CTX,
+      SET_N_CTX_Q,   SET_N_CTX_KV,       SET_D_HEAD,  SET_D_VALUE,     SET_LAYOUT,
+      SET_KV_LAYOUT, SET_RANK,           SET_TYPE,    SET_KV_TYPE,     SET_PAGE_SIZE,
+      SET_PAGES,     SET_MAX_PAGES,      SET_K_SCALE, SET_V_SCALE,     SET_APPEND_KV,
+      SET_SLOT_TYPE, SET_COMPUTE_SCALES, SET_MEMREFS, SET_ROW_PADDING, SET_OPTIONS,
+      SET_FUNCTION};
   const Description *d = deriver->description;
   const Sizes *s = &deriver->sizes;
   bool isOfAppend[SETTING_COUNT] = {false};
@@ -328,11 +330,12 @@ static bool checkCacheSettings(const Deriver *deriver, AttnError *error) {
     return true;
   if (isSet(d, SET_ROW_PADDING) || isSet(d, SET_POSITION_STRIDE))
     return fail(error, "kv_layout excludes row_padding and position_stride");
-  int64_t x = vectorSize(d);
-  return (s->dHead % x == 0 && (s->pageSize % x == 0 || s->dValue == 0)) ||
-         fail(error,
-              "a vectorized cache of %s needs multiples of %" PRId64 " for d_head and page_size",
-              cacheType(d), x);
+  if (s->dHead % vectorSize(d, CLAUSE_K))
+    return fail(error, "a vectorized k needs a d_head that is a multiple of %" PRId64,
+                vectorSize(d, CLAUSE_K));
+  return s->pageSize % vectorSize(d, CLAUSE_V) == 0 || s->dValue == 0 ||
+         fail(error, "a vectorized v needs a page_size that is a multiple of %" PRId64,
+              vectorSize(d, CLAUSE_V));
 }
 
 /// The op's verifier cannot see a setting that would leave no trace in the text.
@@ -357,13 +360,15 @@ static bool checkSettings(const Deriver *deriver, AttnError *error) {
   for (int n = 0; n < COUNT_OF(needs); ++n)
     if (isSet(d, needs[n][0]) && !isSet(d, needs[n][1]))
       return fail(error, "%s needs %s", settingName(needs[n][0]), settingName(needs[n][1]));
-  static const Setting notForMaps[] = {SET_BACKWARD, SET_LSE, SET_D_VALUE, SET_V_SLICE,
-                                       SET_OUT_TYPE};
+  static const Setting notForMaps[] = {SET_BACKWARD, SET_LSE,      SET_D_VALUE,
+                                       SET_V_SLICE,  SET_OUT_TYPE, SET_V_TYPE};
   for (int n = 0; n < COUNT_OF(notForMaps); ++n)
     if (isSet(d, SET_BLOCK_MAP) && isSet(d, notForMaps[n]))
       return fail(error, "block_map excludes %s", settingName(notForMaps[n]));
-  if (isSet(d, SET_V_SLICE) && isSet(d, SET_BACKWARD))
-    return fail(error, "backward excludes v_slice");
+  static const Setting notForSlices[] = {SET_BACKWARD, SET_V_TYPE, SET_KV_LAYOUT};
+  for (int n = 0; n < COUNT_OF(notForSlices); ++n)
+    if (isSet(d, SET_V_SLICE) && isSet(d, notForSlices[n]))
+      return fail(error, "%s excludes v_slice", settingName(notForSlices[n]));
   if (numberOr(d, SET_PAGE_SIZE, 1) == 0)
     return fail(error, "page_size must be at least 1");
   if (isSetTo(d, SET_RANK, "3") && !deriver->isPacked &&
@@ -387,15 +392,15 @@ bool deriveSignature(Arena *arena, const Description *description, Signature *si
   }
   const Sizes *s = &deriver.sizes;
   const char *type = textOr(description, SET_TYPE, "f16");
-  const char *kvType = cacheType(description);
-  const char *outType = textOr(description, SET_OUT_TYPE, type[1] == '8' ? "bf16" : type);
+  const char *wide = strcmp(type, "i8") == 0 ? cacheType(description, CLAUSE_V) : type;
+  const char *outType = textOr(description, SET_OUT_TYPE, wide[1] == '8' ? "bf16" : wide);
   int64_t batch = deriver.isPacked ? ABSENT : s->batch;
 
   addClause(&deriver, CLAUSE_Q, rowsShape(&deriver, batch, s->heads, s->queries, s->dHead), type);
-  addClause(&deriver, CLAUSE_K, cacheShape(&deriver, CLAUSE_K), kvType);
+  addClause(&deriver, CLAUSE_K, cacheShape(&deriver, CLAUSE_K), cacheType(description, CLAUSE_K));
   bool isMap = isSet(description, SET_BLOCK_MAP);
   if (!isMap && !isSet(description, SET_V_SLICE))
-    addClause(&deriver, CLAUSE_V, cacheShape(&deriver, CLAUSE_V), kvType);
+    addClause(&deriver, CLAUSE_V, cacheShape(&deriver, CLAUSE_V), cacheType(description, CLAUSE_V));
   signature->leadingCount = signature->operandCount;
   signature->dValue = s->dValue;
   Shape out = rowsShape(&deriver, batch, s->heads, s->queries, s->dValue);

@@ -15,6 +15,7 @@ typedef struct Draw {
   const char *settings, *sizes, *options;
   int64_t batch, heads, kvHeads, queries, keys, dHead, dValue;
   bool isBackward, isPacked, isRank3, isPaged, mayOverlap;
+  int64_t pageSize;
   int operandBits; ///< Of q.
   bool isPlain;    ///< Few clauses, as in the kernels that matter most.
 } Draw;
@@ -129,7 +130,7 @@ static void drawSizes(Draw *draw) {
   int64_t pageSize = PICK_NUMBER(draw, 1, 5, 16, 16, 32, 48, 80, 96, 256);
   int64_t maxPages = ceilDiv(draw->keys, pageSize);
   int64_t pages = between(draw, maxPages, draw->batch * maxPages + 2);
-  setNumber(draw, "page_size", pageSize);
+  setNumber(draw, "page_size", draw->pageSize = pageSize);
   setSize(draw, "max_pages", maxPages, chance(draw, dynamic));
   setSize(draw, "pages", pages, chance(draw, dynamic));
 }
@@ -269,7 +270,8 @@ static const char *drawSchedule(Draw *draw, bool loadsPerScore) {
 /// Every draw must be legal on `device`: a refusal counts as a failure. So the options follow all
 /// that decides whether a tile fits: the head sizes, the type, and loads beside the scores.
 static void drawTuning(Draw *draw, const char *device) {
-  if (chance(draw, 30))
+  // Two products that share an operand rule out most schedules.
+  if (chance(draw, 30) || strstr(draw->settings, "v_slice="))
     return;
   bool isAmd = strncmp(device, "sim:", strlen("sim:")) == 0, isF32 = draw->operandBits == 32;
   bool loadsPerScore = strstr(draw->settings, "mask=") || strstr(draw->settings, "bias=") ||
@@ -320,6 +322,32 @@ static const char *drawRunFlags(Draw *draw, const char *device) {
 
 static const char *draw8BitType(Draw *draw) {
   return PICK_WORD(draw, "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "i8");
+}
+
+/// Later settings replace earlier ones.
+static void drawCache(Draw *draw) {
+  bool has8Bits = strstr(draw->settings, " kv_type=") != NULL, hasOwnV = false;
+  if (draw->operandBits > 8 && chance(draw, has8Bits ? 50 : 8)) {
+    setWord(draw, "kv_type", PICK_WORD(draw, "i8", "f8E5M2"));
+    has8Bits = true;
+  } else if (draw->operandBits == 16 && chance(draw, 6)) {
+    ADD(draw, settings, " type=i8 kv_type=i8 v_type=%s",
+        PICK_WORD(draw, "f16", "bf16", "i8", "f8E4M3FN"));
+    has8Bits = hasOwnV = true;
+  }
+  static const char *const scales[] = {"q_scale", "k_scale", "v_scale"};
+  for (int n = 0; n < COUNT_OF(scales); ++n)
+    if (chance(draw, has8Bits ? 45 : 2))
+      setWord(draw, scales[n],
+              PICK_WORD(draw, "tokens", "tokens", "tokens", "tokens", "1x1x1", "h"));
+  bool hasPlainRows = strstr(draw->settings, "row_padding") || draw->mayOverlap;
+  int x = has8Bits ? 16 : 8;
+  if (draw->isPaged && draw->pageSize % x == 0 && draw->dHead % x == 0 && !hasPlainRows &&
+      chance(draw, 50))
+    setWord(draw, "kv_layout", "vectorized");
+  else if (draw->dValue <= draw->dHead && !hasOwnV &&
+           chance(draw, draw->dValue < draw->dHead ? 50 : 3))
+    setNumber(draw, "v_slice", PICK_NUMBER(draw, 0, 0, draw->dHead - draw->dValue));
 }
 
 static void drawAppendTypes(Draw *draw, bool isVectorized) {
@@ -393,6 +421,12 @@ SweepCase drawSweepCase(Arena *arena, uint64_t seed, uint64_t number, SweptOp op
     drawGradients(&draw);
   drawTraining(&draw);
   drawBlocks(&draw);
+  // From numbers of its own, so that a case which it leaves alone is the same as without it.
+  Random others = draw.random;
+  draw.random = seedRandom(seed + 1, ~number);
+  if (!isBackward)
+    drawCache(&draw);
+  draw.random = others;
   SweepCase result = {.settings = draw.settings + 1, .device = device};
   result.runFlags = drawRunFlags(&draw, result.device);
   return result;

@@ -12,6 +12,7 @@ enum {
   MAX_TILE_SIZE = 1 << 14,  ///< Rows, or columns.
   MAX_VECTOR = 32,          ///< Elements.
   WIDEST_ACCESS_BYTES = 16, ///< Of one lane, to global memory or to LDS.
+  GATHERED_ROWS = 16,       ///< That share a table's entry, where a wave looks it up.
 };
 
 /// The *weight* that each bit of the thread's number adds to a coordinate: 0 or a power of two.

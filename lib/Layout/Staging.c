@@ -67,6 +67,35 @@ static Layout layOutPatches(const Chip *chip, int threads, StagedTile tile, Patc
   return layout;
 }
 
+/// Gives an axis the lowest bits that are left of `threadBits`, as far as it has room.
+static void spread(Axis *axis, int weight, int end, unsigned *threadBits) {
+  for (; *threadBits && weight < end && axis->size % (2 * weight) == 0; weight *= 2) {
+    if (coordinateBitsOf(axis->basis) & weight)
+      continue;
+    axis->basis = withWeight(axis->basis, __builtin_ctz(*threadBits), weight);
+    *threadBits &= *threadBits - 1;
+  }
+}
+
+/// Where memory runs down the rows, so do a wave's lanes. Waves share out the pages first. The
+/// first lanes take rows `stride` apart, which can spare the writes a conflict.
+static Layout layOutRuns(const Chip *chip, int threads, StagedTile tile, int stride) {
+  int vector = (int)minOf(choosePatch(threads, tile, false).columns, tile.columnRun);
+  Axis rows = {.size = tile.rows}, columns = {.size = tile.columns};
+  unsigned lanes = laneBitsOf(chip), waves = (unsigned)(threads - 1) & ~lanes;
+  spread(&columns, vector, tile.columnRun, &lanes);
+  spread(&rows, stride, tile.gathersColumns ? 8 * stride : GATHERED_ROWS, &lanes);
+  spread(&rows, 1, tile.gathersColumns ? MAX_TILE_SIZE : GATHERED_ROWS, &lanes);
+  spread(&columns, vector, MAX_TILE_SIZE, &lanes);
+  spread(&rows, 1, MAX_TILE_SIZE, &lanes);
+  spread(tile.gathersColumns ? &columns : &rows, GATHERED_ROWS, MAX_TILE_SIZE, &waves);
+  spread(&columns, vector, MAX_TILE_SIZE, &waves);
+  spread(&rows, 1, MAX_TILE_SIZE, &waves);
+  Layout layout = layoutOfAxes(rows, columns);
+  layout.vector = vector;
+  return layout;
+}
+
 /// A product reads along its depth. Where no read can transpose, the write does.
 static bool needsTransposedBuffer(const TileReader *reader) {
   return !reader->isRhsTransposed && !canTransposeReads(&reader->layout);
@@ -102,7 +131,9 @@ Layout layOutStaging(const Chip *chip, int threads, StagedTile tile, TileReader 
   Layout best = {0};
   int fewest = INT32_MAX;
   for (int leading = MAX_LEADING_BITS; leading >= MIN_LEADING_BITS && fewest > 0; leading--) {
-    Layout layout = layOutPatches(chip, threads, tile, patch, leading);
+    Layout layout = tile.columnRun && !isTransposed
+                        ? layOutRuns(chip, threads, tile, 1 << (MAX_LEADING_BITS - leading))
+                        : layOutPatches(chip, threads, tile, patch, leading);
     Swizzle swizzles[2];
     int conflicts = 0;
     for (int i = 0; i < COUNT_OF(swizzles); i++) {

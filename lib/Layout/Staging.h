@@ -10,6 +10,9 @@ typedef struct StagedTile {
   int loadedBytes; ///< Of an element in global memory, before any conversion.
   /// Each wave takes rows that follow one another, so that it needs few entries of a table.
   bool keepsRowsByWave;
+  /// If not 0, memory has only so many columns together, and then the same ones of the next row.
+  int columnRun;
+  bool gathersColumns; ///< The table is for the columns, so it is those that a wave keeps.
 } StagedTile;
 
 /// A product that has the tile as its right operand.

@@ -43,7 +43,7 @@ static void storeRow(Worker *worker, ClauseId clause, Place place, const Tally *
                           .isNanDue = soundness != OUT_OF_RANGE};
   if (tally->worst)
     results.bounds = rowAt(&reference->allowances[clause].bounds, dims, place);
-  double scale = operandFactor(operands, (Role)clause, place.batch, place.head);
+  double scale = operandFactor(operands, (Role)clause, place.batch, place);
   storeTally(tally, row * results.values.shape[0],
              clause == CLAUSE_V ? scale : scale * problem->scale, &results);
 }

@@ -14,7 +14,15 @@ typedef struct Draft {
   Random random;
 } Draft;
 
-/// Lengths, offsets, the block table, mask, bias, sinks, scales, the seed and the origin.
+/// An i8 with factors has so large a deviation, and they are as much smaller.
+enum { I8_DEVIATION = 40 };
+static inline bool hasScaledIntegers(const Draft *draft, Role tensor) {
+  return mlirTypeIsAInteger(elementTypeOf(draft->operands.values[tensor])) &&
+         isPresent(draft->operands.values[factorOf(tensor)]);
+}
+
+/// Lengths, offsets, the block table, mask, bias, sinks, scales, the seed and the origin; and q, k
+/// and v if they are i8.
 void drawClauses(Draft *draft);
 
 /// Reworks q, k, v and the block table as the flavours ask. The clauses must be valid.

@@ -124,6 +124,17 @@ static void drawUniform(Draft *draft, const Tensor *tensor, double low, double h
     storeAt(tensor, index, randomUniform(&draft->random, low, high));
 }
 
+static void drawIntegers(Draft *draft, Role role) {
+  const Tensor *tensor = draft->made[role];
+  double deviation = hasScaledIntegers(draft, role) ? I8_DEVIATION : 1;
+  int64_t index[ATTN_MAX_RANK] = {0};
+  for (bool more = tensor && tensor->element == ATTN_I8 && elementCount(tensor) > 0; more;
+       more = nextIndex(tensor->rank, tensor->shape, index)) {
+    double value = round(deviation * randomNormal(&draft->random));
+    storeAt(tensor, index, fmax(INT8_MIN, fmin(value, INT8_MAX)));
+  }
+}
+
 static void drawSeed(Draft *draft, const Tensor *seed) {
   for (int64_t n = 0; seed && n < SEED_WORD_COUNT; ++n)
     storeInteger(seed->element, elementAt(seed, &n), (int64_t)randomBits(&draft->random));
@@ -158,8 +169,11 @@ void drawClauses(Draft *draft) {
   drawScoreTensor(draft, draft->made[CLAUSE_MASK]);
   drawScoreTensor(draft, draft->made[CLAUSE_BIAS]);
   drawUniform(draft, draft->made[CLAUSE_SINKS], -2, 6);
-  for (Role role = CLAUSE_Q_SCALE; role <= CLAUSE_V_SCALE; ++role)
-    drawUniform(draft, draft->made[role], 0.4, 1.6);
+  for (Role role = CLAUSE_Q; role <= CLAUSE_V; ++role) {
+    double size = hasScaledIntegers(draft, role) ? 1.0 / I8_DEVIATION : 1;
+    drawUniform(draft, draft->made[factorOf(role)], 0.4 * size, 1.6 * size);
+    drawIntegers(draft, role);
+  }
   drawSeed(draft, draft->made[CLAUSE_SEED]);
   drawOrigin(draft);
 }

@@ -6,10 +6,11 @@
 #include <string.h>
 
 /// Halves a value that the type cannot hold until it can.
-static void storeFinite(const Tensor *tensor, const int64_t *index, double value) {
-  while (isfinite(value) && !isfinite(roundToElement(tensor->element, value)))
+static void storeFinite(ElementType type, void *address, double value) {
+  while (isfinite(value) && (isFloatElement(type) ? !isfinite(roundToElement(type, value))
+                                                  : fabs(value) > largestElement(type)))
     value /= 2;
-  storeAt(tensor, index, value);
+  storeElement(type, address, value);
 }
 
 /// Points a late key along one query, whose running maximum then jumps by 6 to 60.
@@ -23,14 +24,17 @@ static void addSpike(Draft *draft, const Sequence *sequence, int64_t head) {
   int64_t j = randomBetween(&draft->random, (keys.begin + keys.end - 1) / 2, keys.end - 1);
   Tensor query =
       rowAt(operands->tensors[CLAUSE_Q], problem->queryDims, queryPlace(sequence, head, i));
-  Tensor key = rowAt(draft->made[CLAUSE_K], problem->keyDims,
-                     keyPlace(operands, sequence, head / (problem->nHead / problem->nKvHead), j));
+  const Tensor *k = draft->made[CLAUSE_K];
+  Place key = keyPlace(operands, sequence, head / (problem->nHead / problem->nKvHead), j);
   double score = 0;
   for (int64_t c = 0; c < problem->dHead; ++c)
     score += problem->scale * loadAt(&query, &c) * loadAt(&query, &c);
+  // Small factors make up for the size of an i8.
+  for (Role role = CLAUSE_Q; role <= CLAUSE_K; ++role)
+    score /= hasScaledIntegers(draft, role) ? I8_DEVIATION : 1;
   double gain = copysign(fmin(randomUniform(&draft->random, 8, 60) / fabs(score), 64), score);
   for (int64_t c = 0; c < problem->dHead; ++c)
-    storeFinite(&key, &c, gain * loadAt(&query, &c));
+    storeFinite(k->element, featureAt(k, problem->keyDims, key, c), gain * loadAt(&query, &c));
 }
 
 static void addSpikes(Draft *draft) {
@@ -62,9 +66,10 @@ static bool enlarge(Draft *draft, Role role, bool movesTogether, AttnError *erro
        more = nextIndex(tensor->rank, tensor->shape, index)) {
     double value = loadAt(&plain, index);
     if (!movesTogether)
-      storeFinite(tensor, index, value * factor);
+      storeFinite(tensor->element, elementAt(tensor, index), value * factor);
     else if (index[tensor->rank - 1] == 0)
-      storeFinite(tensor, index, role == CLAUSE_Q ? copysign(factor, value) : factor);
+      storeFinite(tensor->element, elementAt(tensor, index),
+                  role == CLAUSE_Q ? copysign(factor, value) : factor);
   }
   freeTensor(&plain);
   return isCopied;
@@ -87,16 +92,44 @@ static void markLive(const Operands *operands, Role role, const Tensor *isLive) 
   }
 }
 
+/// An i8 has no NaN, so it gets its largest value.
+static void poisonRow(const Draft *draft, Role role, Dimensions dims, Place place) {
+  const Tensor *tensor = draft->made[role];
+  double poison = isFloatElement(tensor->element) ? NAN : largestElement(tensor->element);
+  if (tensor->rank < VECTORIZED_RANK) {
+    Tensor row = rowAt(tensor, dims, place);
+    fillTensor(&row, poison);
+    return;
+  }
+  for (int64_t c = 0; c < cacheSize(draft->operands.values[role], dims.feature); ++c)
+    storeElement(tensor->element, featureAt(tensor, dims, place, c), poison);
+}
+
+/// Those of q, k or v that may be written, if no two of its `tokens` share one; or null.
+static const Tensor *ownFactors(const Draft *draft, Role role, const int64_t tokens[2]) {
+  const Operands *operands = &draft->operands;
+  const Tensor *factors = role <= CLAUSE_V ? draft->made[factorOf(role)] : NULL;
+  if (!factors || factors->rank != TOKEN_FACTOR_RANK || draft->isShared[factorOf(role)])
+    return NULL;
+  Dimensions dims = factorDimensions(operands->problem.layout, operands->values[role]);
+  bool areOwn =
+      sizeOr1(factors, dims.batch) == tokens[0] && factors->shape[dims.position] == tokens[1];
+  return areOwn ? factors : NULL;
+}
+
 bool poisonPadding(const Draft *draft, Role role, AttnError *error) {
   const Tensor *tensor = draft->made[role];
   if (!tensor || draft->isShared[role])
     return true;
   const Problem *problem = &draft->operands.problem;
   bool isOfKeys = role == CLAUSE_K || role == CLAUSE_V;
-  Dimensions dims = isOfKeys                                 ? problem->keyDims
+  Dimensions dims = isOfKeys                                 ? dimensionsOfClause(problem, role)
                     : role == ROLE_LSE || role == ROLE_D_LSE ? problem->lseDims
                                                              : problem->queryDims;
-  int64_t shape[] = {sizeOr1(tensor, dims.batch), tensor->shape[dims.position]}, index[2] = {0};
+  int64_t positions =
+      isOfKeys && problem->pageSize ? problem->pageSize : tensor->shape[dims.position];
+  int64_t shape[] = {sizeOr1(tensor, dims.batch), positions}, index[2] = {0};
+  const Tensor *factors = ownFactors(draft, role, shape);
   Tensor isLive;
   if (!allocateTensor(ATTN_I1, 2, shape, &isLive, error))
     return false;
@@ -104,8 +137,12 @@ bool poisonPadding(const Draft *draft, Role role, AttnError *error) {
   for (bool more = elementCount(&isLive) > 0; more; more = nextIndex(2, shape, index))
     for (int64_t head = 0; loadAt(&isLive, index) == 0 && head < sizeOr1(tensor, dims.head);
          ++head) {
-      Tensor row = rowAt(tensor, dims, (Place){index[0], head, index[1]});
-      fillTensor(&row, NAN);
+      Place place = {index[0], head, index[1]};
+      poisonRow(draft, role, dims, place);
+      if (factors)
+        storeElement(ATTN_F32,
+                     tokenFactorAt(factors, problem->layout, draft->operands.values[role], place),
+                     NAN);
     }
   freeTensor(&isLive);
   return true;

@@ -36,8 +36,10 @@ static NamedSize nameInClause(const Problem *problem, ClauseId clause, int dimen
   const NamedSize names[QUANTITY_COUNT] = {
       [BATCH_SIZE] = namedIf(true, SIZE_BATCH),
       [BATCH_SIZE_PLUS_1] = {.isNamed = true, .name = SIZE_BATCH, .extra = 1},
-      [N_HEAD] = {.heads = problem->nHead},
-      [N_KV_HEAD] = {.heads = problem->nKvHead},
+      [N_HEAD] = {.fixed = problem->nHead, .unit = "heads"},
+      [N_KV_HEAD] = {.fixed = problem->nKvHead, .unit = "heads"},
+      [PAGES] = namedIf(true, SIZE_PAGES),
+      [PAGE_SIZE] = {.fixed = problem->pageSize, .unit = "keys in a page"},
       [N_CTX_Q] = namedIf(true, SIZE_N_CTX_Q),
       [N_CTX_KV] = namedIf(true, SIZE_N_CTX_KV),
       [MAX_PAGES] = namedIf(true, SIZE_MAX_PAGES),
@@ -83,7 +85,7 @@ int64_t impliedSize(const Operands *operands, Role role, int dimension) {
     return size == ANY_SIZE ? size : ceilDiv(size, maxOf(named.block, 1)) + named.extra;
   if (named.table)
     return named.table->shape[dimension];
-  return named.heads ? named.heads : dimOf(operands->values[role], dimension);
+  return named.fixed ? named.fixed : dimOf(operands->values[role], dimension);
 }
 
 bool checkBinding(const char *name, MlirValue value, const Tensor *tensor, AttnError *error) {
@@ -107,9 +109,9 @@ static bool learnSizes(Operands *operands, Role role, Role *sources, AttnError *
     NamedSize named = nameDimension(operands, role, d);
     int64_t size = tensor ? tensor->shape[d] : dimOf(value, d),
             *known = &operands->sizes[named.name];
-    if (named.heads && size != ANY_SIZE && size != named.heads)
-      return fail(error, "%s has %" PRId64 " heads, but the op has %" PRId64,
-                  roleName(&operands->problem, role), size, named.heads);
+    if (named.fixed && size != ANY_SIZE && size != named.fixed)
+      return fail(error, "%s has %" PRId64 " %s, but the op has %" PRId64,
+                  roleName(&operands->problem, role), size, named.unit, named.fixed);
     if (named.table && size != ANY_SIZE && size != named.table->shape[d])
       return fail(error, "%s does not have the shape of its table, %s",
                   roleName(&operands->problem, role),
@@ -334,10 +336,15 @@ double loadHeadFactor(const Tensor *factors, int64_t batch, int64_t head) {
   return loadAt(factors, index);
 }
 
-double operandFactor(const Operands *operands, Role role, int64_t batch, int64_t head) {
-  const Tensor *factors = operands->tensors[CLAUSE_Q_SCALE + (role - CLAUSE_Q)];
+double operandFactor(const Operands *operands, Role role, int64_t batch, Place place) {
+  const Tensor *factors = operands->tensors[factorOf(role)];
   double ofDropout = role == CLAUSE_V ? dropoutRate(&operands->problem).scale : 1;
-  return factors ? ofDropout * loadHeadFactor(factors, batch, head) : ofDropout;
+  if (!factors)
+    return ofDropout;
+  if (factors->rank < TOKEN_FACTOR_RANK)
+    return ofDropout * loadHeadFactor(factors, batch, place.head);
+  return ofDropout * loadElement(ATTN_F32, tokenFactorAt(factors, operands->problem.layout,
+                                                         operands->values[role], place));
 }
 
 Tensor rowAt(const Tensor *tensor, Dimensions dims, Place place) {

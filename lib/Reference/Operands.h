@@ -43,7 +43,8 @@ typedef struct NamedSize {
   SizeName name;
   int extra;
   int64_t block;       ///< If not 0, it counts blocks of this size, and has no say in `name`.
-  int64_t heads;       ///< If not 0, it counts heads, and must have this size.
+  int64_t fixed;       ///< If not 0, it must have this size,
+  const char *unit;    ///< and counts these.
   const Tensor *table; ///< If not null, it has the size of this one's dimension.
 } NamedSize;
 NamedSize nameDimension(const Operands *operands, Role role, int dimension);
@@ -98,8 +99,9 @@ void *tokenFactorAt(const Tensor *factors, TensorLayout layout, MlirValue array,
 double loadHeadFactor(const Tensor *factors, int64_t batch, int64_t head);
 /// Writes the index in the mask or the bias for a row and a key.
 void scoreIndex(const Operands *operands, Role role, Place row, int64_t j, int64_t *own);
-/// The factor of q, k or v; 1 without one. That of v has dropout's scale too.
-double operandFactor(const Operands *operands, Role role, int64_t batch, int64_t head);
+/// The factor of the row of q, k or v that a sequence has at `place`; 1 without one. That of v has
+/// dropout's scale too.
+double operandFactor(const Operands *operands, Role role, int64_t batch, Place place);
 /// The features at a place, as a tensor of rank 1. An LSE has one.
 Tensor rowAt(const Tensor *tensor, Dimensions dims, Place place);
 

@@ -25,16 +25,33 @@ static void loadFeatures(RowEvaluator *evaluator, Role role, Place place, int64_
                          double *features) {
   const Operands *operands = evaluator->operands;
   const Problem *problem = &operands->problem;
-  double scale = operandFactor(operands, role, batch, place.head);
-  Tensor row = rowAt(operands->tensors[role],
-                     role == CLAUSE_Q ? problem->queryDims : problem->keyDims, place);
-  if (role == CLAUSE_V) {
-    row.data = elementAt(&row, &problem->firstValue);
-    row.shape[0] = problem->dValue;
+  const Tensor *tensor = operands->tensors[role];
+  Dimensions dims = dimensionsOfClause(problem, role);
+  double scale = operandFactor(operands, role, batch, place);
+  int64_t first = role == CLAUSE_V ? problem->firstValue : 0;
+  Tensor row = {.element = tensor->element,
+                .rank = 1,
+                .shape = {role == CLAUSE_V ? problem->dValue : problem->dHead},
+                .strides = {tensor->strides[dims.feature]},
+                .data = featureAt(tensor, dims, place, first)};
+  // An f8E5M2 is the high byte of an f16.
+  bool isHalf = row.element == ATTN_F16 ||
+                (row.element == ATTN_F8E5M2 && mlirTypeIsAF16(weightTypeOf(problem)));
+  double flushed =
+      evaluator->flushesHalfSubnormals && isHalf ? SMALLEST_NORMAL_F16 * fabs(scale) : 0;
+  evaluator->flushed[role] = role == CLAUSE_Q ? flushed : fmax(flushed, evaluator->flushed[role]);
+  if (role != CLAUSE_K || !problem->isVectorized) {
+    loadScaledRow(&row, scale, features);
+    return;
   }
-  bool flushes = evaluator->flushesHalfSubnormals && row.element == ATTN_F16;
-  evaluator->flushed[role] = flushes ? SMALLEST_NORMAL_F16 * fabs(scale) : 0;
-  loadScaledRow(&row, scale, features);
+  for (int64_t c = 0; c < problem->dHead; ++c)
+    features[c] = scale * loadElement(row.element, featureAt(tensor, dims, place, c));
+}
+
+static ElementType weightElement(const Problem *problem) {
+  ElementType type = ATTN_F32;
+  readElementType(weightTypeOf(problem), &type);
+  return type;
 }
 
 void freeRowEvaluator(RowEvaluator *evaluator) {
@@ -71,6 +88,7 @@ bool loadKvHead(RowEvaluator *evaluator, const Sequence *sequence, int64_t kvHea
   evaluator->batch = sequence->batch;
   evaluator->kvHead = kvHead;
   evaluator->isLoaded = reserveKeys(evaluator, live.end - live.begin);
+  evaluator->flushed[CLAUSE_K] = evaluator->flushed[CLAUSE_V] = 0;
   memset(evaluator->isColumnUnspecified, 0, (size_t)dValue);
   for (int64_t n = 0; evaluator->isLoaded && n < live.end - live.begin; ++n) {
     Place place = keyPlace(operands, sequence, kvHead, live.begin + n);
@@ -230,7 +248,7 @@ bool gatherRow(RowEvaluator *evaluator, const Sequence *sequence, int64_t head, 
   const Tensor *sinks = operands->tensors[CLAUSE_SINKS];
   *row = (SoftmaxRow){.width = problem->dValue,
                       .sink = sinks ? loadAt(sinks, &head) : -INFINITY,
-                      .weightType = operands->tensors[CLAUSE_Q]->element,
+                      .weightType = weightElement(problem),
                       .isColumnUnspecified = evaluator->isColumnUnspecified,
                       .scratch = evaluator->scratch};
   if (i >= sequence->queries)

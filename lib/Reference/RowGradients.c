@@ -308,7 +308,8 @@ bool addRowGradients(GradientEvaluator *e, const Sequence *sequence, int64_t hea
                      .at = {.b = sequence->batch, .h = head, .i = i, .p = i + sequence->diagonal}};
   if (!gatherRow(&e->forward, sequence, head, i, &row.softmax))
     return false;
-  row.qFactor = fabs(operandFactor(e->forward.operands, CLAUSE_Q, sequence->batch, head));
+  row.qFactor =
+      fabs(operandFactor(e->forward.operands, CLAUSE_Q, sequence->batch, (Place){.head = head}));
   clearTally(&e->dq);
   e->ofRow = row.softmax.isUnspecified ? OUT_OF_RANGE : e->ofKeys;
   readGiven(e, &row, queryPlace(sequence, head, i));

@@ -7,7 +7,15 @@ import numpy as np
 
 from ._arrays import stream_for, view_of
 from ._calls import solve
-from ._problem import Layout, Operand, Pattern, Problem, checked_attribute, clause_view
+from ._problem import (
+    VECTORIZED_RANK,
+    Layout,
+    Operand,
+    Pattern,
+    Problem,
+    checked_attribute,
+    clause_view,
+)
 from ._replay import replayed
 from ._tensors import is_watched, outside_torch_compile, torch_of
 from ._view import HOST, View
@@ -51,7 +59,7 @@ def _pattern(name: str, shape: tuple[int, ...], layout: str, views: Mapping[str,
         return (None,) * rank
     if name in _SCALES:
         return tuple(1 if size == 1 else None for size in shape)
-    if rank == 5:
+    if rank == VECTORIZED_RANK:
         return (None, *shape[1:])
     if name in ("k", "v") and len(views["slots"].shape) == 1:
         layout = "thd"

@@ -36,14 +36,14 @@ def attention(
 
         layout, scale, softcap, causal, align, window_left, window_right, max_n_ctx_q, split_kv
         mask, bias, q_lens, kv_lens, kv_starts, cu_seqlens_q, cu_seqlens_kv, block_table, sinks
-        q_scale, k_scale, v_scale, score and score_tables (see `attn_mlir.score`)
+        kv_layout, q_scale, k_scale, v_scale, score and score_tables (see `attn_mlir.score`)
         visible and visible_tables (likewise), blocks (see `block_map`)
         dropout and seed (two integers, or an array), origin (four integers)
 
     device      "ref", "cpu", "sim:CHIP", "hip" or "cuda". Arrays on a GPU run there, in place.
     options     of the pipeline, such as "exp=exact"
     return_lse  return (out, lse), with each row's log-sum-exp
-    out_dtype   by default q's, and bf16 for fp8
+    out_dtype   by default q's, and bf16 for fp8; under an int8 q, likewise by v's
     out, lse    arrays to write to; `lse` implies `return_lse`
     workspace   on a GPU: at least `AttentionKernel.workspace_bytes()` of memory
     stream      on a GPU: by default PyTorch's current stream, or else the default stream

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._backward import GRADIENTS, NO_FP8, NO_PAGES
+from ._backward import GRADIENTS, NO_FP8, NO_PAGES, NO_TOKEN_FACTORS
 from ._devices import choose_device
 from ._operator import (
     FORWARD_DEFAULTS,
@@ -65,6 +65,8 @@ def _why_no_gradient(call: Mapping[str, Any], needed: Sequence[str]) -> str | No
         return NO_PAGES
     if call["k"].itemsize == 1:
         return NO_FP8
+    if any(x is not None and x.dim() == 3 for x in (call.get(f"{n}_scale") for n in "qkv")):
+        return NO_TOKEN_FACTORS
     for name in needed:
         if name not in (*GRADIENTS.values(), "score_tables"):
             return f"{name} requires grad, but only q, k, v, bias, sinks and tables have gradients"

@@ -15,6 +15,7 @@ from ._tensors import outside_torch_compile
 GRADIENTS = {"dq": "q", "dk": "k", "dv": "v", "d_bias": "bias", "d_sinks": "sinks"}
 NO_PAGES = "a paged cache has no gradient: pass k and v without a block_table"
 NO_FP8 = "8-bit inputs have no gradient"
+NO_TOKEN_FACTORS = "an attention with a factor for each token has no gradient"
 
 
 class BackwardKeywords(Clauses, total=False):
@@ -36,8 +37,10 @@ def _describe(
     """`given` holds the forward's results, and their gradients."""
     if "block_table" in forward.inputs:
         raise NotImplementedError(NO_PAGES)
-    if any(forward.inputs[name].element.mlir.startswith("f8") for name in "qkv"):
+    if any(forward.inputs[name].element.bytes == 1 for name in "qkv"):
         raise NotImplementedError(NO_FP8)
+    if any(len(view.shape) == 3 for name, view in forward.inputs.items() if "_scale" in name):
+        raise NotImplementedError(NO_TOKEN_FACTORS)
     outputs = {}
     for name in wanted:
         if (view := forward.inputs.get(operand := GRADIENTS.get(name, name[2:]))) is None:

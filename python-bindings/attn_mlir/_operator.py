@@ -12,7 +12,7 @@ from ._backward import GRADIENTS, attention_backward
 from ._blocks import BlockMap
 from ._calls import attention_on_memory
 from ._clauses import operand_clauses
-from ._problem import lse_of
+from ._problem import lse_of, value_features
 from ._replay import replayed
 from ._tensors import outside_torch_compile
 from .score import Traced
@@ -30,7 +30,7 @@ _CLAUSES = (
     "Tensor? q_scale=None, Tensor? k_scale=None, Tensor? v_scale=None, "
     "str? score=None, ScalarType? out_dtype=None, str? device=None, str? options=None, "
     "float? dropout=None, Tensor? seed=None, SymInt[]? origin=None, "
-    "str? visible=None, Tensor? blocks=None, int[]? block_size=None"
+    "str? visible=None, Tensor? blocks=None, int[]? block_size=None, str? kv_layout=None"
 )
 
 # `torch.library.custom_op` would do, but that it drops forward-mode tangents without a word.
@@ -113,12 +113,12 @@ def _laid_out_like(model: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _empty_results(call: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
     q, v = call["q"], call["v"]
-    is_fp8 = q.itemsize == 1 and q.is_floating_point()
-    dtype = call.get("out_dtype", torch.bfloat16 if is_fp8 else q.dtype)
-    if call.get("like_q") and q.size(-1) == v.size(-1):
+    source, features = v if q.dtype == torch.int8 else q, value_features(v.shape)
+    dtype = call.get("out_dtype", torch.bfloat16 if source.itemsize == 1 else source.dtype)
+    if call.get("like_q") and (q.size(-1),) == features:
         out = _laid_out_like(q, dtype)
     else:
-        out = q.new_empty((*q.shape[:-1], *v.shape[-1:]), dtype=dtype)
+        out = q.new_empty((*q.shape[:-1], *features), dtype=dtype)
     rows = lse_of(tuple(out.shape), call.get("layout", "bhsd")) if call.get("return_lse") else (0,)
     return out, q.new_empty(rows, dtype=torch.float32)
 

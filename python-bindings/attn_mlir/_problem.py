@@ -24,6 +24,7 @@ class Clauses(TypedDict, total=False):
     """The op's clauses, and the output's type. None is the same as leaving one out."""
 
     layout: Layout | None
+    kv_layout: Literal["vectorized"] | None
     scale: Any
     softcap: float | None
     causal: bool | None
@@ -66,6 +67,7 @@ _REALS = ("scale", "softcap", "dropout")
 _COUNTS = ("window_left", "window_right", "max_n_ctx_q", "split_kv")
 _MAX_ORIGIN = 2**28
 _QUERY_BOUNDS = (1, 4, 16, 64, 2**29)  # Each is a kernel.
+VECTORIZED_RANK = 5
 _KEYWORDS = tuple(Clauses.__annotations__)
 ATTRIBUTES = (*_WORDS, "causal", *_REALS, *_COUNTS)
 
@@ -273,12 +275,19 @@ def position_axis(layout: str, rank: int) -> int:
 def lengths_of(shapes: Mapping[str, Sequence[int]], layout: str) -> tuple[int, int]:
     """n_ctx_q and n_ctx_kv, from the shapes of q, k and any block table."""
     q, k = (math.prod(shapes[n][position_axis(layout, len(shapes[n])) :][:1]) for n in "qk")
+    if len(shapes["k"]) == VECTORIZED_RANK:
+        k = shapes["k"][3]
     return q, k * math.prod(shapes.get("block_table", ())[1:2])
 
 
 @functools.lru_cache(maxsize=1024)
 def _rows_pattern(shape: tuple[int, ...], layout: str) -> Pattern:
     return _dynamic(shape, (0, position_axis(layout, len(shape))))
+
+
+def value_features(v: Sequence[Any]) -> tuple[Any, ...]:
+    """`d_value` from the shape of v, as the end of a shape."""
+    return tuple(v[-2:-1] if len(v) == VECTORIZED_RANK else v[-1:])
 
 
 def lse_of(out: tuple[Any, ...], layout: str) -> tuple[Any, ...]:
@@ -295,6 +304,8 @@ def _pattern(name: str, inputs: Mapping[str, View], layout: str) -> Pattern:
         return _dynamic(shape, (0,)) if is_decode else _rows_pattern(shape, layout)
     if name in ("k", "v"):
         return _dynamic(shape, (0,)) if "block_table" in inputs else _rows_pattern(shape, layout)
+    if name.endswith("_scale") and rank == 3:  # A factor for each token.
+        return tuple(1 if size == 1 else None for size in shape)
     if name == "blocks":
         has_batch = rank == len(inputs["q"].shape) and shape[0] != 1
         return _dynamic(shape, (0 if has_batch else -1, rank - 2, rank - 1))
@@ -322,7 +333,12 @@ def _overlapping_strides(v: View, layout: str) -> Pattern:
 
 
 def _place_within(k: View, v: View) -> int | None:
-    if not k.shape or k[1:5] != (v.element, v.shape[:-1] + k.shape[-1:], v.strides, v.place):
+    if len(k.shape) in (0, VECTORIZED_RANK) or k[1:5] != (
+        v.element,
+        v.shape[:-1] + k.shape[-1:],
+        v.strides,
+        v.place,
+    ):
         return None
     first, rest = divmod(v.address - k.address, k.element.bytes)
     is_within = not rest and 0 <= first <= k.shape[-1] - v.shape[-1] and k.strides[-1] == 1
@@ -337,7 +353,7 @@ def _outputs(out: Operand, layout: str, wants_lse: bool) -> dict[str, Operand]:
 def out_element(out_dtype: Any, source: Element) -> Element:
     if out_dtype is not None:
         return element_of("out_dtype", out_dtype)
-    return BF16 if source.mlir.startswith("f8") else source
+    return BF16 if source.bytes == 1 else source
 
 
 def _is_square(inputs: Mapping[str, View], layout: str) -> bool:
@@ -383,8 +399,10 @@ def describe_attention(
         attributes.insert("layout" in given, "align(top_left)")
 
     patterns = {name: _pattern(name, inputs, layout) for name in inputs}
-    q, features = inputs["q"], inputs["v"].shape[-1:]
-    element = out_element(given.get("out_dtype"), q.element)
+    q, features = inputs["q"], value_features(inputs["v"].shape)
+    element = out_element(
+        given.get("out_dtype"), inputs["v" if q.element.mlir == "i8" else "q"].element
+    )
     out = Operand(element, q.shape[:-1] + features, patterns["q"][:-1] + features)
     outputs = _outputs(out, layout, wants_lse)
     strides = () if "block_table" in inputs else _overlapping_strides(inputs["v"], layout)

@@ -1,6 +1,8 @@
 // The attention kernel: load Q, fold in each visible block of K and V, store the result.
+#include "Transforms/Blockwise/CacheBlocks.h"
 #include "Transforms/Blockwise/Kernels.h"
 #include "Transforms/Blockwise/WorkItem.h"
+#include "Transforms/Quantize.h"
 
 #include <math.h>
 
@@ -18,11 +20,13 @@ static MlirValue loadQueries(Builder *b, const Attention *a) {
   Features columns = features(b, a->problem->dHead, a->tiling->headWidth);
   MlirValue queries = loadRows(b, a->problem->q, a->problem->queryDims, placeOfRows(b, &a->item),
                                a->item.rows.isLive, columns);
-  return castFloat(b, queries, a->tiling->operandType);
+  return castElement(b, queries, a->tiling->operandType);
 }
 
 static MlirValue valuesOf(Builder *b, const Attention *a, MlirValue k, Block block) {
   const Problem *problem = a->problem;
+  if (problem->isVectorized)
+    return loadTransposedValues(b, &a->item, block);
   if (a->tiling->hasValuesInKeys)
     return sliceColumns(b, k, (int)problem->firstValue, a->tiling->valueWidth);
   Features columns = features(b, problem->dValue, a->tiling->valueWidth);
@@ -35,9 +39,13 @@ static Softmax foldBlock(Builder *b, const Attention *a, Softmax state, Block bl
   const Tiling *tiling = a->tiling;
   MlirValue k = loadKeyBlock(b, &a->item, problem->k,
                              features(b, problem->dHead, tiling->headWidth), block.first);
-  MlirValue v = valuesOf(b, a, k, block);
+  ValueBlock v = {valuesOf(b, a, k, block), .isTransposed = problem->isVectorized};
+  MlirValue keyFactors = loadKeyFactors(b, &a->item, CLAUSE_K, block.first);
+  v.factors = loadKeyFactors(b, &a->item, CLAUSE_V, block.first);
   MlirValue zeros = constZero(b, tileType(f32Type(b), tiling->rows, tiling->keys));
   MlirValue dots = buildProduct(b, a->queries, k, true, zeros);
+  if (isPresent(keyFactors))
+    dots = mulf(b, dots, keyFactors);
   Scores scores = scoreBlock(b, &a->scoring, dots, placeOfScores(b, &a->item, block));
   return softmaxStep(b, a->rule, state, scores.value, scores.isKept, v);
 }
@@ -101,8 +109,8 @@ static void storeInWorkspace(Builder *b, const Attention *a, Totals totals, Mlir
 /// An f16 output is the only one that can overflow before the weighted sum does.
 static Rounding roundingOf(const Attention *a) {
   MlirType out = elementTypeOf(a->problem->outputs[0]);
-  bool isSmall =
-      isFp8(elementTypeOf(a->problem->v)) && !isPresent(a->problem->vScale) && !a->problem->dropout;
+  bool isSmall = bitsOf(elementTypeOf(a->problem->v)) == 8 && !isPresent(a->problem->vScale) &&
+                 !a->problem->dropout;
   return mlirTypeIsAF16(out) && !isSmall ? (Rounding){a->tiling->operandType, out} : (Rounding){0};
 }
 
@@ -152,17 +160,21 @@ void emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *ti
   beginAttention(host, &a, atLaunch);
   Builder *b = &a.item.kernel.body;
   a.scoring = beginScoring(b, problem, &a.item.sequence, a.item.rows.head, a.item.kvHead);
+  if (isPerToken(problem->qScale))
+    a.scoring.factor = mulf(b, a.scoring.factor, loadQueryFactors(b, &a.item));
   a.queries = loadQueries(b, &a);
 
   MlirType outType = tileType(f32Type(b), tiling->rows, tiling->valueWidth);
   Softmax state = beginSoftmax(b, rule->guards, outType, a.item.hasKeys);
   if (rule->threshold)
     state.limit = constFloat(b, typeOf(state.max), -INFINITY);
+  if (isPerToken(problem->vScale))
+    state.unit = constZero(b, typeOf(state.max));
   Totals totals = endSoftmax(b, rule, foldKeys(b, &a, state));
   MlirValue isLive = isPresent(problem->qLens) ? a.item.rows.isLive : NO_VALUE;
   totals.isEmpty = findEmptyRows(b, rule->guards, totals.sum, isLive);
   totals.outFactor = scaleBy(b, totals.outFactor, dropoutRate(problem).scale);
-  if (isPresent(problem->vScale))
+  if (isPresent(problem->vScale) && !isPerToken(problem->vScale))
     totals.outFactor =
         mulf(b, totals.outFactor,
              loadPerSequence(b, &a.item.sequence, problem->vScale, VALUES(a.item.kvHead)));

@@ -45,11 +45,11 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
 }
 
 Values carriedValues(const Builder *b, Softmax state) {
-  return joinValues(b, VALUES(state.max, state.sum, state.out), VALUES(state.limit));
+  return joinValues(b, VALUES(state.max, state.sum, state.out), VALUES(state.limit, state.unit));
 }
 
 Softmax softmaxFromCarried(Softmax like, const MlirValue *parts) {
-  MlirValue *fields[] = {&like.max, &like.sum, &like.out, &like.limit};
+  MlirValue *fields[] = {&like.max, &like.sum, &like.out, &like.limit, &like.unit};
   for (int i = 0; i < COUNT_OF(fields); i++)
     if (isPresent(*fields[i]))
       *fields[i] = *parts++;
@@ -112,8 +112,12 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
   MlirValue factor = decay(b, rule, old.max, max);
   Centred block = {.state.max = max, .scores = scores};
   block.state.sum = mulf(b, old.sum, factor);
-  if (isPresent(old.out))
+  if (isPresent(old.unit)) {
+    block.state.unit = mulf(b, old.unit, factor);
+    block.state.out = old.out;
+  } else if (isPresent(old.out)) {
     block.state.out = mulf(b, old.out, factor);
+  }
   if (rule->threshold)
     block.state.limit = limitFor(b, rule, max);
   if (rule->form == EXP_AUTO) {
@@ -177,8 +181,26 @@ MlirValue roundWeights(Builder *b, double truncationBias, MlirValue weights, Mli
                    ATTRIBUTES({"roundingmode", intAttribute(b, 32, ROUND_TOWARD_ZERO)}));
 }
 
+/// Weights times their values' factors may have any size, which their type has not. So each row
+/// takes a unit that brings its largest near the top of that type, and changes it when one passes.
+static MlirValue fitToType(Builder *b, const SoftmaxRule *rule, Softmax *state, MlirValue weights,
+                           MlirType type) {
+  const double top = mlirTypeIsAF16(type) ? 0x1p15 : 0x1p7, smallest = 0x1p-100;
+  MlirValue size = scaleBy(b, rowMax(b, absf(b, weights), smallest), 1 / top);
+  MlirValue must = cmpf(b, FLOAT_GT, size, state->unit);
+  Branch branch = beginIf(b, anyRow(b, must), TYPES(typeOf(state->unit), typeOf(state->out)));
+  Builder *then = &branch.then;
+  MlirValue roomy = scaleBy(then, size, exp2(fmin(rule->threshold, 4)));
+  MlirValue unit = choose(then, must, roomy, state->unit);
+  yield(then, VALUES(unit, mulf(then, state->out, divf(then, state->unit, unit))));
+  yield(&branch.otherwise, VALUES(state->unit, state->out));
+  state->unit = resultOf(branch.op, 0);
+  state->out = resultOf(branch.op, 1);
+  return mulf(b, weights, divf(b, constF32(b, 1), state->unit));
+}
+
 Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
-                    MlirValue isKept, MlirValue values) {
+                    MlirValue isKept, ValueBlock values) {
   MlirValue blockMax = rowMax(b, scores, -INFINITY);
   Centred block = rule->threshold
                       ? rescaleLazily(b, rule, old, blockMax, scores)
@@ -187,10 +209,13 @@ Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue 
   Softmax next = block.state;
   next.sum = addf(b, next.sum, rowSum(b, weights));
   weights = zeroUnless(b, isKept, weights);
-  if (isPresent(values))
-    next.out =
-        buildProduct(b, roundWeights(b, rule->truncationBias, weights, elementTypeOf(values)),
-                     values, false, next.out);
+  if (!isPresent(values.tile))
+    return next;
+  MlirType type = elementTypeOf(values.tile);
+  if (isPresent(values.factors))
+    weights = fitToType(b, rule, &next, mulf(b, weights, values.factors), type);
+  next.out = buildProduct(b, roundWeights(b, rule->truncationBias, weights, type), values.tile,
+                          values.isTransposed, next.out);
   return next;
 }
 
@@ -204,6 +229,8 @@ Totals endSoftmax(Builder *b, const SoftmaxRule *rule, Softmax state) {
       rule->form != EXP_AUTO && exponentOffset(rule) == 0 ? state.sum : mulf(b, state.sum, factor);
   // Cutting the weights off took its bias out of the output, but not out of the sum.
   totals.outFactor = scaleBy(b, factor, 1 + rule->truncationBias);
+  if (isPresent(state.unit))
+    totals.outFactor = mulf(b, totals.outFactor, state.unit);
   return totals;
 }
 

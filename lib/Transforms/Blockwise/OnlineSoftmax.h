@@ -26,7 +26,15 @@ typedef struct SoftmaxRule {
 typedef struct Softmax {
   MlirValue max, sum, out;
   MlirValue limit; ///< With lazy rescaling, the lowest score that calls for it.
+  /// Where each value has a factor, `out` counts in multiples of this. It starts at 0.
+  MlirValue unit;
 } Softmax;
+
+typedef struct ValueBlock {
+  MlirValue tile;
+  bool isTransposed; ///< Its columns are the keys.
+  MlirValue factors; ///< 1xN, or null.
+} ValueBlock;
 
 /// Sums over a row's keys of `exp(s - max)` and, once multiplied by `outFactor`, of that times v.
 typedef struct Totals {
@@ -51,10 +59,10 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
 /// The parts that are present, for a loop or a branch to carry; and a state like `like` from them.
 Values carriedValues(const Builder *b, Softmax state);
 Softmax softmaxFromCarried(Softmax like, const MlirValue *parts);
-/// Folds one block into the state. `values` may be null, to keep only the statistics. A weight
+/// Folds one block into the state. The tile may be null, to keep only the statistics. A weight
 /// reaches the output only where `isKept`, which may be null too.
 Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
-                    MlirValue isKept, MlirValue values);
+                    MlirValue isKept, ValueBlock values);
 /// To nearest; or, with a `truncationBias`, towards zero.
 MlirValue roundWeights(Builder *b, double truncationBias, MlirValue weights, MlirType type);
 Totals endSoftmax(Builder *b, const SoftmaxRule *rule, Softmax state);

@@ -31,10 +31,10 @@ Scoring beginScoring(Builder *b, const Problem *problem, const Sequence *sequenc
   // Under a tiny cap the quotient overflows, and would turn a dot product of 0 into NaN.
   double factor = problem->scale / (problem->softcap > 0 ? problem->softcap : 1);
   scoring.factor = constF32(b, copysign(fmin(fabs(factor), FLT_MAX), factor));
-  if (isPresent(problem->qScale))
+  if (isPresent(problem->qScale) && !isPerToken(problem->qScale))
     scoring.factor =
         mulf(b, scoring.factor, loadPerSequence(b, sequence, problem->qScale, VALUES(head)));
-  if (isPresent(problem->kScale))
+  if (isPresent(problem->kScale) && !isPerToken(problem->kScale))
     scoring.factor =
         mulf(b, scoring.factor, loadPerSequence(b, sequence, problem->kScale, VALUES(kvHead)));
   return scoring;

@@ -11,7 +11,8 @@ typedef struct Scoring {
   MlirValue batch, head;
   Coordinates origin;
   DropoutKey dropout; ///< Null if nothing is dropped.
-  /// What the dot products are multiplied by; null if the softmax folds the scale in.
+  /// What the dot products are multiplied by; null if the softmax folds the scale in. It has no
+  /// factors that are for each token.
   MlirValue factor;
 } Scoring;
 

@@ -42,7 +42,7 @@ static Totals findTotals(Builder *b, const RowTile *tile, const SoftmaxRule *rul
   state.out = NO_VALUE;
   Block block = beginBlocks(b, tile, carriedValues(b, state));
   state = softmaxFromCarried(state, block.loop.carried.items);
-  state = softmaxStep(&block.loop.body, rule, state, block.scores, NO_VALUE, NO_VALUE);
+  state = softmaxStep(&block.loop.body, rule, state, block.scores, NO_VALUE, (ValueBlock){0});
   state = softmaxFromCarried(state, endFor(&block.loop, carriedValues(b, state)).items);
   return endSoftmax(b, rule, state);
 }

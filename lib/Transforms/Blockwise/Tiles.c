@@ -80,6 +80,10 @@ MlirValue columnNumbers(Builder *b, int64_t columns) {
   return reshape(b, numbers(b, columns), 1, columns);
 }
 
+MlirValue asRow(Builder *b, MlirValue column) {
+  return isPresent(column) && isTile(column) ? reshape(b, column, 1, rowsOf(column)) : column;
+}
+
 static MlirAttribute combiningKind(const Builder *b, const char *kind) {
   return parseAttribute(b, arenaFormat(b->arena, "#vector.kind<%s>", kind));
 }

@@ -24,6 +24,9 @@ void enterIf(Builder *b, MlirValue condition);
 MlirValue rowNumbers(Builder *b, int64_t rows);
 MlirValue columnNumbers(Builder *b, int64_t columns);
 
+/// An Mx1 tile as 1xM. A scalar, or a null value, stays as it is.
+MlirValue asRow(Builder *b, MlirValue column);
+
 /// `initial` joined with each row of `tile`.
 MlirValue rowMax(Builder *b, MlirValue tile, double initial);
 MlirValue rowSum(Builder *b, MlirValue tile);

@@ -1,7 +1,9 @@
 #include "Transforms/Blockwise/WorkItem.h"
 
 #include "Transforms/Blockwise/BlockMap.h"
+#include "Transforms/Blockwise/CacheBlocks.h"
 #include "Transforms/Buffers.h"
+#include "Transforms/Quantize.h"
 
 static Rows placeRows(Builder *b, const Problem *problem, const Tiling *tiling,
                       const Sequence *sequence, MlirValue kvHead) {
@@ -48,6 +50,10 @@ static Visible shareOfSplit(Builder *b, const Tiling *tiling, Guards guards, Vis
 
 static void cutKeys(Builder *b, WorkItem *item, Visible keys) {
   const Tiling *tiling = item->tiling;
+  if (startsWithinVectors(item->problem)) {
+    cutAtVectors(b, item, keys);
+    return;
+  }
   bool hasWindow = reachLeft(item->problem) >= 0;
   if (hasWindow && tiling->isBatchInvariant) {
     // A tile's first visible key depends on its other rows, so blocks count from the sequence's.
@@ -152,8 +158,7 @@ Place placeOfRows(Builder *b, const WorkItem *item) {
                  .position = addi(b, item->rows.storedPosition, item->sequence.firstQuery)};
 }
 
-/// Where a block's keys are in k and v. With a block table, that is one more gather.
-static Place keyPlace(Builder *b, const WorkItem *item, MlirValue keys) {
+Place placeOfKeys(Builder *b, const WorkItem *item, MlirValue keys) {
   const Problem *problem = item->problem;
   const Sequence *sequence = &item->sequence;
   Place place = {.batch = sequence->batch, .head = item->kvHead};
@@ -171,17 +176,23 @@ static Place keyPlace(Builder *b, const WorkItem *item, MlirValue keys) {
   return place;
 }
 
+MlirValue keysExist(Builder *b, const WorkItem *item, MlirValue keys) {
+  MlirValue exists = cmpi(b, INT_LT, keys, item->keys.end);
+  return isPresent(item->firstVisible) ? andi(b, exists, cmpi(b, INT_GE, keys, item->firstVisible))
+                                       : exists;
+}
+
 /// Loads are bounded in whole blocks too, so that a back end may fetch the next block early.
 MlirValue loadKeyBlock(Builder *b, const WorkItem *item, MlirValue cache, Features columns,
                        MlirValue firstKey) {
   MlirValue keys = addi(b, rowNumbers(b, item->tiling->keys), firstKey);
-  MlirValue exists = cmpi(b, INT_LT, keys, item->keys.end);
-  if (isPresent(item->firstVisible))
-    exists = andi(b, exists, cmpi(b, INT_GE, keys, item->firstVisible));
-  MlirValue block =
-      loadRows(b, cache, item->problem->keyDims, keyPlace(b, item, keys), exists, columns);
+  MlirValue exists = keysExist(b, item, keys);
+  Place place = placeOfKeys(b, item, keys);
+  place.feature = columns.index;
+  Values indices = cutIndices(b, cache, indicesOf(b, item->problem->keyDims, place));
+  MlirValue block = loadTile(b, cache, indices, VALUES(exists, columns.exists));
   setAttribute(definingOp(block), IGNORES_MASKED_ROWS_ATTRIBUTE, unitAttribute(b));
-  return castFloat(b, block, item->tiling->operandType);
+  return castElement(b, block, item->tiling->operandType);
 }
 
 /// Whether every block lies inside the mask and the bias, even where it passes the last key.
@@ -201,6 +212,8 @@ ScorePlace placeOfScores(Builder *b, const WorkItem *item, Block block) {
     place.key = minsi(b, keys, addBy(b, item->keys.end, -1));
   place.isWithin =
       withinEdges(b, keys, item->keys.end, reachOfQueries(problem), place.diagonal, block.edges);
+  if (block.edges == BOTH_EDGES && startsWithinVectors(problem) && !isPresent(problem->blocks))
+    place.isWithin = andi(b, place.isWithin, cmpi(b, INT_GE, keys, item->firstVisible));
   if (!isPresent(problem->blocks))
     return place;
   if (block.edges != NO_EDGES && isPresent(problem->kvStarts))

@@ -45,6 +45,10 @@ WorkItem workItemAt(Builder *b, const Problem *problem, const Tiling *tiling, Se
 
 /// Where the item's rows are in q, out or the LSE.
 Place placeOfRows(Builder *b, const WorkItem *item);
+/// Where these keys are in k and v. With a block table, that is one more gather.
+Place placeOfKeys(Builder *b, const WorkItem *item, MlirValue keys);
+/// Which of them are not padding.
+MlirValue keysExist(Builder *b, const WorkItem *item, MlirValue keys);
 /// A block of k or v, in the type that is multiplied.
 MlirValue loadKeyBlock(Builder *b, const WorkItem *item, MlirValue cache, Features columns,
                        MlirValue firstKey);

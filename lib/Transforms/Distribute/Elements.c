@@ -179,6 +179,30 @@ MlirValue elementAt(Scope *scope, MlirValue value, Point point) {
 
 MlirValue scalarOf(Scope *scope, MlirValue value) { return elementAt(scope, value, (Point){0}); }
 
+static bool clearsColumns(MlirOperation op) {
+  if (!isOp(op, "arith.select") || !isZero(operandOf(op, 2)) ||
+      bitsOf(elementTypeOf(resultOf(op, 0))) % 8 != 0)
+    return false;
+  Point marks = {.row.offset = 1, .column.offset = 2};
+  stripRearrangements(operandOf(op, 0), &marks);
+  return marks.row.offset + marks.column.offset == 2;
+}
+
+/// Narrow elements stay in their registers, which all rows join with the same masks.
+static MlirValue clearColumns(Scope *scope, MlirOperation select, Point point, int count) {
+  Builder *b = &scope->b;
+  MlirValue kept = vectorAt(scope, operandOf(select, 1), point, count), masks[MAX_VECTOR];
+  int bits = bitsOf(elementTypeOf(kept)), perWord = 32 / bits;
+  for (int i = 0; i < count; i++, point.column.offset++) {
+    MlirValue condition = elementAt(scope, operandOf(select, 0), point);
+    MlirValue ones = constI32(b, (int32_t)(((1U << bits) - 1) << i % perWord * bits));
+    MlirValue mask = choose(b, condition, ones, constI32(b, 0));
+    masks[i / perWord] = i % perWord ? ori(b, masks[i / perWord], mask) : mask;
+  }
+  MlirValue words = asWords(b, kept);
+  return reinterpret(b, andi(b, words, fromElements(b, masks, count / perWord)), typeOf(kept));
+}
+
 /// Loads, conversions and row-wise selects work on whole registers. The rest goes by element:
 /// packed f32 arithmetic cannot issue beside a matrix instruction.
 static MlirValue computeVector(Scope *scope, MlirValue value, Point point, int count) {
@@ -196,6 +220,11 @@ static MlirValue computeVector(Scope *scope, MlirValue value, Point point, int c
   }
   if (isFloatCast(op))
     return convertFloats(scope, op, vectorAt(scope, operandOf(op, 0), point, count));
+  if (isOp(op, "arith.sitofp") && bitsOf(elementTypeOf(operandOf(op, 0))) == 8 && perWord == 2 &&
+      count % 4 == 0)
+    return widenI8(scope, vectorAt(scope, operandOf(op, 0), point, count), elementTypeOf(value));
+  if (clearsColumns(op) && perWord > 1 && count % perWord == 0)
+    return clearColumns(scope, op, point, count);
   if (isOp(op, "arith.select") && bitsOf(elementTypeOf(value)) == 16) {
     Point marks = {.column.offset = 1};
     stripRearrangements(operandOf(op, 0), &marks);

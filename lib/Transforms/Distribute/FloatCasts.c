@@ -102,6 +102,50 @@ static MlirValue widenFp8(Scope *scope, MlirValue bytes, Operand format, MlirTyp
   return concatVectors(b, parts, words);
 }
 
+/// A word's bytes as four f16, whose other bytes come from `filler`.
+static MlirValue spreadBytes(Scope *scope, MlirValue word, int32_t filler, bool areHigh) {
+  static const unsigned choices[2][2] = {{0x4140, 0x4342}, {0x1404, 0x3424}};
+  Builder *b = &scope->b;
+  MlirValue pairs[2];
+  for (int i = 0; i < 2; i++) {
+    pairs[i] =
+        scope->lowering->instructions->pickBytes(b, word, constI32(b, filler), choices[areHigh][i]);
+    pairs[i] = reinterpret(b, pairs[i], laneVectorType(mlirF16TypeGet(b->context), 2));
+  }
+  return concatVectors(b, pairs, 2);
+}
+
+/// An f8E5M2 is the high byte of an f16.
+static MlirValue widenE5M2(Scope *scope, MlirValue bytes, MlirType to) {
+  Builder *b = &scope->b;
+  int words = vectorLength(bytes) / FP8_PER_WORD;
+  if (words == 0) {
+    MlirValue halves = shiftLeft(b, zeroExtend(b, bytes, intType(b, 16)), 8);
+    return convertExactly(scope, bitcast(b, halves, mlirF16TypeGet(b->context)), to);
+  }
+  MlirValue parts[MAX_VECTOR];
+  for (int i = 0; i < words; i++) {
+    MlirValue word = extractElement(b, asWords(b, bytes), i);
+    parts[i] = convertExactly(scope, spreadBytes(scope, word, 0, true), to);
+  }
+  return concatVectors(b, parts, words);
+}
+
+/// The f16 whose bytes are 0x64 and `x + 128` is `1152 + x`.
+MlirValue widenI8(Scope *scope, MlirValue bytes, MlirType to) {
+  Builder *b = &scope->b;
+  if (mlirTypeIsABF16(to))
+    return convertExactly(scope, elementwise(b, "arith.sitofp", f32Type(b), VALUES(bytes)), to);
+  int words = vectorLength(bytes) / FP8_PER_WORD;
+  MlirValue parts[MAX_VECTOR];
+  for (int i = 0; i < words; i++) {
+    MlirValue word = xorBy(b, extractElement(b, asWords(b, bytes), i), (int32_t)0x80808080);
+    MlirValue biased = spreadBytes(scope, word, 0x64, false);
+    parts[i] = subf(b, biased, constFloat(b, typeOf(biased), 1152));
+  }
+  return concatVectors(b, parts, words);
+}
+
 MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
   Lowering *lowering = scope->lowering;
   Builder *b = &scope->b;
@@ -109,6 +153,8 @@ MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
   MlirType to = elementTypeOf(resultOf(cast, 0));
   if (isFp8(from) && operandOfType(from) != OPERAND_NONE)
     return widenFp8(scope, vector, operandOfType(from), to);
+  if (mlirTypeIsAFloat8E5M2(from))
+    return widenE5M2(scope, vector, to);
   if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
       lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
     return narrowToFp8(scope, castFloat(b, vector, f32Type(b)));

@@ -16,10 +16,12 @@ typedef struct ScopedAccess {
   Values indices, masks;
   int elementBytes;
   int width; ///< The columns that one instruction covers.
+  int run;   ///< If not 0, the last index is the column's remainder by this.
 } ScopedAccess;
 
 static ScopedAccess withWidth(Scope *scope, Access a, int width) {
-  return (ScopedAccess){scope, a.tile, a.memref, a.indices, a.masks, a.elementBytes, width};
+  int run = columnRunOf(&a);
+  return (ScopedAccess){scope, a.tile, a.memref, a.indices, a.masks, a.elementBytes, width, run};
 }
 
 static ScopedAccess scopeAccess(Scope *scope, MlirOperation op, Basis columns) {
@@ -46,7 +48,7 @@ static MlirValue strideBytes(const ScopedAccess *a, int dimension) {
 }
 
 static bool isShared(const ScopedAccess *a, int dimension, Point point) {
-  return isWaveUniform(a->scope->lowering->chip, a->indices.items[dimension], point.row);
+  return isWaveUniform(a->scope->lowering->chip, a->indices.items[dimension], point);
 }
 
 /// The address with every index at the part that a wave shares. It stays in scalar registers.
@@ -78,6 +80,10 @@ static MlirValue gatheredIndex(const ScopedAccess *a, MlirValue index, Point poi
   return a->scope->lowering->instructions->hideFromOptimizer(&homeOf(a->scope, index)->b, element);
 }
 
+static Basis withinRun(Basis columns, int run) {
+  return resizeAxis((Axis){.basis = columns}, run).basis;
+}
+
 /// The rest of the address, in an integer of this type. Its constant part is added last, where it
 /// folds into the instruction.
 static MlirValue threadOffset(const ScopedAccess *a, Point point, MlirType type) {
@@ -94,6 +100,9 @@ static MlirValue threadOffset(const ScopedAccess *a, Point point, MlirType type)
       Coordinate coordinate = ramp.isAlongRows ? point.row : point.column;
       index = threadCoordinate(a->scope->lowering, coordinate.basis);
       constant = addi(b, constant, mulBy(b, stride, coordinate.offset));
+    } else if (d == a->indices.count - 1 && a->run > 0) {
+      index = threadCoordinate(a->scope->lowering, withinRun(point.column.basis, a->run));
+      constant = addi(b, constant, mulBy(b, stride, point.column.offset % a->run));
     } else {
       index =
           bitsOf(type) == 32 ? gatheredIndex(a, index, point) : elementAt(a->scope, index, point);
@@ -244,7 +253,7 @@ static MlirValue loadThroughPointer(const ScopedAccess *a, Point point, MlirType
   // That lets a load which all threads share go through the scalar cache. NVIDIA has none, and
   // its assembler would take the promise to sink a prefetch down to its use.
   if (a->scope->lowering->chip->hasScalarLoads &&
-      (rowsOf(a->tile) == 1 || isWaveUniform(a->scope->lowering->chip, a->tile, point.row)) &&
+      (rowsOf(a->tile) == 1 || isWaveUniform(a->scope->lowering->chip, a->tile, point)) &&
       !bufferOf(a->scope->lowering, a->memref)->isWritten)
     setAttribute(definingOp(loaded), "invariant", unitAttribute(b));
   if (!isPresent(mask))

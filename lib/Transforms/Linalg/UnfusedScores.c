@@ -4,6 +4,7 @@
 #include "Ir/Map.h"
 #include "Transforms/Dropout.h"
 #include "Transforms/Linalg/Unfused.h"
+#include "Transforms/Quantize.h"
 #include "Transforms/ScoreOps.h"
 
 #include <math.h>
@@ -194,14 +195,25 @@ static MlirValue kvHeadOf(Builder *b, const Problem *p, const Pair *pair) {
 
 static MlirValue applyFactor(Builder *b, const Problem *p, const Pair *pair, MlirValue isWanted,
                              ClauseId clause, MlirValue x) {
-  MlirValue factors = clauseValue(p, (int)(CLAUSE_Q_SCALE + clause));
-  if (!isPresent(factors))
+  MlirValue factors = clauseValue(p, factorOf(clause));
+  if (!isPresent(factors) || isPerToken(factors))
     return x;
   MlirValue head = clause == CLAUSE_Q ? pair->query.head : kvHeadOf(b, p, pair);
   return mulf(b, x, readBroadcast(b, isWanted, factors, VALUES(pair->sequence, head)));
 }
 
-/// An element of k or v.
+/// An element of q, k or v in f32, times any factor that its token has.
+static MlirValue readToken(Builder *b, const Problem *p, MlirValue isWanted, ClauseId clause,
+                           Point at) {
+  MlirValue array = clauseValue(p, clause), factors = clauseValue(p, factorOf(clause));
+  Values indices = cutIndices(b, array, indicesAt(b, dimensionsOfClause(p, clause), at));
+  MlirValue x = castElement(b, readElementIf(b, isWanted, array, indices), f32Type(b));
+  if (!isPerToken(factors))
+    return x;
+  indices = factorIndicesAt(b, factors, p->layout, array, at);
+  return mulf(b, x, readElementIf(b, isWanted, factors, indices));
+}
+
 static MlirValue readCache(Builder *b, const Problem *p, const Pair *pair, MlirValue isWanted,
                            ClauseId clause) {
   MlirValue cache = clauseValue(p, (int)clause);
@@ -216,15 +228,14 @@ static MlirValue readCache(Builder *b, const Problem *p, const Pair *pair, MlirV
     at.position = remBy(b, pair->key, p->pageSize);
     isWanted = andAtMost(b, isWanted, at.batch, lastPage);
   }
-  return readElementIf(b, isWanted, cache, indicesAt(b, p->keyDims, at));
+  return readToken(b, p, isWanted, clause, at);
 }
 
 static MlirValue readOperand(Builder *b, const Problem *p, const Pair *pair, MlirValue isWanted,
                              ClauseId clause) {
-  MlirValue element =
-      clause == CLAUSE_Q ? readElementIf(b, isWanted, p->q, indicesAt(b, p->queryDims, pair->query))
-                         : readCache(b, p, pair, isWanted, clause);
-  return applyFactor(b, p, pair, isWanted, clause, castFloat(b, element, f32Type(b)));
+  MlirValue element = clause == CLAUSE_Q ? readToken(b, p, isWanted, clause, pair->query)
+                                         : readCache(b, p, pair, isWanted, clause);
+  return applyFactor(b, p, pair, isWanted, clause, element);
 }
 
 MlirValue readScaled(Generic *generic, const Unfused *u, const Problem *p, MlirValue isWanted,

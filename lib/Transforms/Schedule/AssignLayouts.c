@@ -1,6 +1,7 @@
 // attn-assign-layouts: each product, reduction, store and carried tile gets a layout attribute.
 // Attributes that are there already stay, and conversions make up for any that do not match.
 #include "Analysis/FixedLayouts.h"
+#include "Analysis/Indices.h"
 #include "Analysis/Streams.h"
 #include "Ir/Map.h"
 #include "Layout/LayoutAttributes.h"
@@ -86,7 +87,12 @@ static void layOutRhs(const GpuKernel *kernel, Ops products, int first, Map *pla
   StagedTile tile = {rowsOf(rhs), columnsOf(rhs) / kernel->config.schedule.products[index].slices,
                      bytesOf(elementTypeOf(rhs)),
                      bytesOf(elementTypeOf(load.ptr ? resultOf(load, 0) : rhs)),
-                     kernel->config.gather == GATHER_BY_WAVE};
+                     .keepsRowsByWave = kernel->config.gather == GATHER_BY_WAVE};
+  if (load.ptr) {
+    Access access = readAccess(kernel->arena, load);
+    tile.columnRun = columnRunOf(&access);
+    tile.gathersColumns = gathersColumns(kernel->arena, load);
+  }
   Key key = {attributeOf(op, LHS_LAYOUT_ATTRIBUTE).ptr,
              (uintptr_t)attributeOf(op, LAYOUT_ATTRIBUTE).ptr,
              (uint64_t)(index << 16 | count << 8 | tile.loadedBytes)};

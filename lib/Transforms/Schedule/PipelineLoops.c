@@ -338,6 +338,18 @@ static bool haveSameSchedule(const LoopPipeline *p, MlirOperation contract, Mlir
          haveSameNameAndAttributes(contract, other);
 }
 
+/// What must be alike in two loops, of a product's right operand. With one buffer, most operands
+/// are written to LDS in their own iteration, and only their loads are issued earlier.
+static MlirValue partDoneAhead(const LoopPipeline *p, Ops products, int index) {
+  MlirValue rhs = operandOf(products.items[index], 1);
+  MlirOperation load = findDataLoad(p->kernel->arena, rhs);
+  bool isWrittenInTime = p->schedule->ldsBuffers == 1 && !p->kernel->chip->hasAsyncCopies &&
+                         index >= maxOf(p->prefetcher.aheadCount, 1);
+  for (int i = 0; i < index; i++)
+    isWrittenInTime &= !isSame(readProduct(products.items[i]).rhsSource, rhs);
+  return isWrittenInTime && load.ptr ? resultOf(load, 0) : rhs;
+}
+
 /// Whether what `previous` fetches past its end is just what `loop` needs first.
 static bool continues(const LoopPipeline *p, MlirOperation previous, MlirOperation loop) {
   Ops own = p->prefetcher.products, others = streamedProducts(p->kernel, loop);
@@ -354,8 +366,8 @@ static bool continues(const LoopPipeline *p, MlirOperation previous, MlirOperati
     MlirValue lhs = operandOf(own.items[i], 0), otherLhs = operandOf(others.items[i], 0);
     bool isKept = !isDefinedWithin(lhs, p->prefetcher.loop) || !isDefinedWithin(otherLhs, loop);
     if (!haveSameSchedule(p, own.items[i], others.items[i]) || (isKept && !isSame(lhs, otherLhs)) ||
-        !computeAlike(p->kernel->arena, p->prefetcher.loop, operandOf(own.items[i], 1), loop,
-                      operandOf(others.items[i], 1)))
+        !computeAlike(p->kernel->arena, p->prefetcher.loop, partDoneAhead(p, own, i), loop,
+                      partDoneAhead(p, others, i)))
       return false;
   }
   return true;

@@ -141,7 +141,9 @@ static MlirValue fetchIndices(const Cursor *now, int position) {
     return NO_VALUE;
   Lookahead l = lookAhead(now, position);
   MlirValue indices = copyValue(&l, resultOf(load, 0));
-  Axis rows = resizeAxis(stagingLayoutAt(now->prefetcher, position).rows, rowsOf(indices));
+  Layout staging = stagingLayoutAt(now->prefetcher, position);
+  bool isAlongColumns = gathersColumns(now->b->arena, dataLoadAt(now, position));
+  Axis rows = resizeAxis(isAlongColumns ? staging.columns : staging.rows, rowsOf(indices));
   Layout *layout = &stepAt(now->prefetcher, position)->slice->indexLayout;
   // Asks the loop's own load: a copy's index, such as 0, may look more aligned than later ones are.
   rows.basis = firstEqualRow(resultOf(load, 0), (Coordinate){.basis = rows.basis}).basis;
