@@ -9,6 +9,7 @@
 #include "Ir/Tidy.h"
 #include "Runtime/Manifest.h"
 #include "Transforms/KernelLaunch.h"
+#include "Transforms/ValueSlices.h"
 
 static bool isScalarOp(MlirOperation op) {
   return isOp(op, "tensor.dim") || isOp(op, "memref.dim") ||
@@ -111,6 +112,7 @@ static void outline(Outliner *outliner, MlirOperation op) {
     op = encloseLaunch(arena, op);
   else if (!isAttentionOp(op))
     sinkVectors(arena, op);
+  noteValueSlice(op);
   Builder host = builderBefore(arena, op);
   Builder module = builderAtEnd(&host, bodyOf(outliner->partition->device, 0));
   Outlined outlined = outlineOp(&module, op, "attn.piece");

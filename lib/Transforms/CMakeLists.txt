@@ -1,7 +1,7 @@
 target_sources(AttnCompiler PRIVATE
   Buffers.c Dropout.c ExpandMath.c Interleave.c KernelLaunch.c KernelsToLlvm.c MergeKernels.c
   Passes.c Quantize.c RegisterHostMemory.c Registration.c ScoreOps.c Serialize.c SmallFloats.c
-  SplitCount.c SplitKv.c)
+  SplitCount.c SplitKv.c ValueSlices.c)
 
 add_subdirectory(Blockwise)
 add_subdirectory(Cpu)

@@ -10,6 +10,7 @@
 #include "Transforms/Buffers.h"
 #include "Transforms/Passes.h"
 #include "Transforms/SplitCount.h"
+#include "Transforms/ValueSlices.h"
 
 enum { MAX_RANK = 5, PARTIAL_OUTPUTS = 3 };
 
@@ -108,6 +109,8 @@ static bool chooseAutomatically(Arena *arena, Problem *problem, const Options *o
 static bool isWholeAttention(MlirOperation op) { return isOp(op, "attn.attention"); }
 
 bool splitAttentions(MlirOperation module, const Options *options, bool mayChoose) {
+  if (!foldValueSlices(module, options))
+    return false;
   Arena arena = {0};
   Ops ops = collectOps(&arena, module, isWholeAttention);
   bool succeeded = true;

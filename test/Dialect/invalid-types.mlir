@@ -2,7 +2,7 @@
 // RUN: %plugin-opt %s --split-input-file --verify-diagnostics
 
 func.func @f64(%q: tensor<2x8x16xf64>, %k: tensor<2x8x16xf64>, %v: tensor<2x8x16xf64>) {
-  // expected-error @+1 {{q has element type f64, expected f16, bf16, f32, f8E4M3FN or f8E4M3FNUZ}}
+  // expected-error @+1 {{q has element type f64, expected f16, bf16, f32, f8E4M3FN, f8E4M3FNUZ or i8}}
   %r = attn.attention %q, %k, %v
       : tensor<2x8x16xf64>, tensor<2x8x16xf64>, tensor<2x8x16xf64> -> tensor<2x8x16xf64>
   return

@@ -5,7 +5,7 @@ import json
 import formula
 import numpy as np
 import pytest
-from harness import CHIPS, Runner, generate, normal
+from harness import CHIPS, Runner, generate, normal, succeed
 
 PAGED = "batch_size=2 n_ctx_q=1 n_kv_head=1 page_size=16 max_pages=5 n_head=16"
 
@@ -45,3 +45,45 @@ def test_a_decode_reads_each_key_once(tmp_path, chip):
         return json.loads(stats.read_text())["global_bytes_read"]
 
     assert bytes_read(1536) - bytes_read(1024) == 512 * 576 * 2
+
+
+def sliced(kind, keys):
+    """A decode whose v is the last 512 of k's 576 features."""
+    q, k, v, out = (
+        f"{kind}<1x{size}xf16>" for size in ("16x576", f"{keys}x576", f"{keys}x512", "16x512")
+    )
+    place = f"%k[0, 0, 64] [1, {keys}, 512] [1, 1, 1] : {k} to"
+    if kind == "tensor":
+        return f"""func.func @decode(%q: {q}, %k: {k}) -> {out} {{
+          %v = tensor.extract_slice {place} {v}
+          %out = attn.attention %q, %k, %v split_kv(2) : {q}, {k}, {v} -> {out}
+          return %out : {out}
+        }}"""
+    v = f"{v[:-1]}, strided<[{keys * 576}, 576, 1], offset: 64>>"
+    return f"""func.func @decode(%q: {q}, %k: {k}, %out: {out}) {{
+      %v = memref.subview {place} {v}
+      attn.attention %q, %k, %v split_kv(2) outs(%out : {out}) : {q}, {k}, {v}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize("kind", ["tensor", "memref"])
+def test_v_may_be_a_slice_op(runner, kind):
+    q, k = normal(1, 16, 576), normal(1, 100, 576)
+    (out,) = runner.run(sliced(kind, 100), [q, k, *["random"] * (kind == "memref")], outputs=1)
+    np.testing.assert_allclose(out, formula.attention(q, k, k[..., 64:])[0], atol=4e-3)
+
+
+@pytest.mark.parametrize("kind", ["tensor", "memref"])
+def test_a_slice_op_is_read_once_and_stays_in_the_manifest(tmp_path, kind):
+    def bytes_read(keys):
+        stats = tmp_path / "stats.json"
+        Runner("sim:gfx942", tmp_path).run(sliced(kind, keys), (), "--stats", stats, outputs=0)
+        return json.loads(stats.read_text())["global_bytes_read"]
+
+    assert bytes_read(1536) - bytes_read(1024) == 512 * 576 * 2
+    files = ["-o", tmp_path / "out.hsaco", "--manifest", tmp_path / "out.json"]
+    succeed("attn-compile", "-", "--chip=gfx942", *files, stdin=sliced(kind, 1024))
+    (function,) = json.loads((tmp_path / "out.json").read_text())["functions"]
+    assert function["name"] == "decode_attention_0"
+    assert [buffer["name"] for buffer in function["buffers"][:4]] == ["q", "k", "v", "out"]

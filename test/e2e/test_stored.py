@@ -74,6 +74,26 @@ def blocks():
     return attention((1, 2, 150, 32), (1, 2, 150, 32), causal=True, mask=np.arange(150) % 70 > 20)
 
 
+def latent():
+    q, k = normal(1, 4, 1, 96), normal(1, 1, 70, 96)
+    return [q, k], formula.attention(q, k, k[..., 32:])
+
+
+def vectorized():
+    q, k, v = normal(1, 2, 3, 32), *(np.round(8 * normal(3, 2, 16, 32, seed=n)) for n in (1, 2))
+    scale, pages = (2 + normal(3, 2, 16) / 2) / 16, {"kv_lens": [40], "block_table": [[2, 0, 1]]}
+    cut = k.reshape(3, 2, 16, 2, 16).swapaxes(2, 3), v.reshape(3, 2, 1, 16, 32).swapaxes(3, 4)
+    expected = formula.attention(q, k * scale[..., None], v * scale[..., None], **pages)
+    return [q, *cut, *pages.values(), scale, scale], expected
+
+
+def append():
+    k, cache = normal(3, 2, 32), np.zeros((2, 4, 2, 32), np.float32)
+    expected = cache.copy()
+    expected[1, 1], expected[0, 2] = 32 * k[0], 32 * k[2]
+    return [k, [5, -1, 2], np.float32(1 / 32), cache], [expected.clip(-128, 127)]
+
+
 def long():
     return attention((1, 1, 1, 32), (1, 1, 4096, 32))
 
@@ -94,7 +114,7 @@ def combine():
 PROBLEMS = {
     f.__name__: f
     for f in (clauses, prefill, paged, packed, dropout, blocks, long, softmax, combine)
-}
+} | {f.__name__: f for f in (latent, vectorized, append)}
 
 
 def check(name, device, directory, *flags):

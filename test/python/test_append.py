@@ -63,3 +63,17 @@ def test_bad_arguments_write_nothing(changes, message):
     with pytest.raises(ValueError, match=message):
         attn_mlir.append_kv(**good | {"k": random(2, 2, 16), "v": random(2, 2, 16)} | changes)
     assert not caches.any()
+
+
+@pytest.mark.parametrize("device", ["cpu", SIM])
+def test_a_vectorized_int8_cache_with_computed_scales(device):
+    q, k, v = random(1, 4, 1, 32), random(20, 2, 32), random(20, 2, 24)
+    caches = np.zeros((3, 2, 2, 16, 16), np.int8), np.zeros((3, 2, 1, 24, 16), np.int8)
+    scales = np.full((2, 3, 2, 16), np.nan, np.float32)
+    how = {"kv_layout": "vectorized", "k_scale": scales[0], "v_scale": scales[1], "device": device}
+    attn_mlir.append_kv(*caches, k, v, np.r_[32:48, 0:4], compute_scales=True, **how)
+    out = attn_mlir.attention(q, *caches, block_table=TABLE, kv_lens=[20], **how)
+    steps = [np.abs(np.float32(x)).max(-1, keepdims=True) / 127 for x in (k, v)]
+    k, v = (np.rint(x / step) * step for x, step in zip((k, v), steps, strict=True))
+    assert out.dtype == np.float16
+    assert_right(out, q, k.swapaxes(0, 1)[None], v.swapaxes(0, 1)[None])

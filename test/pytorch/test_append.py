@@ -72,3 +72,46 @@ def test_a_captured_graph_reads_the_slots_when_it_runs():
     slots.copy_(torch.tensor([-1, 5, 48, 20]))
     graph.replay()
     assert_holds(caches, rows, slots.where(slots < 48, -1))
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e5m2])
+def test_a_step_on_a_vectorized_cache_with_factors_for_each_token(backend, dtype):
+    def step(q, k, v, caches, scales, slots, table, lengths):
+        how = {"kv_layout": "vectorized", "k_scale": scales[0], "v_scale": scales[1]}
+        attn_mlir.append_kv(*caches, k, v, slots, compute_scales=True, **how)
+        return attn_mlir.attention(q, *caches, block_table=table, kv_lens=lengths, **how)
+
+    torch.compiler.reset()
+    q, k, v = (
+        torch.randn(shape, device=DEVICE) for shape in [(1, 2, 1, 32), (20, 2, 32), (20, 2, 8)]
+    )
+    shapes = (3, 2, 2, 16, 16), (3, 2, 1, 8, 16)
+    caches = [torch.zeros(shape, device=DEVICE).to(dtype) for shape in shapes]
+    scales = [torch.full((3, 2, 16), torch.nan, device=DEVICE) for _ in "kv"]
+    slots, table, lengths = (
+        torch.tensor(x, dtype=torch.int32, device=DEVICE)
+        for x in ([*range(16, 36)], [[1, 2]], [20])
+    )
+    call = torch.compile(step, fullgraph=True, backend=backend) if backend else step
+    out = call(q, k, v, caches, scales, slots, table, lengths)
+
+    def rounded(x):
+        scale = x.abs().amax(-1, keepdim=True) / torch.tensor(top, device=DEVICE)
+        steps = (x / scale).round() if dtype == torch.int8 else (x / scale).to(dtype).float()
+        return (steps * scale).transpose(0, 1)[None]
+
+    top = 127.0 if dtype == torch.int8 else 57344.0
+    torch.testing.assert_close(out, attn_mlir.attention(q, rounded(k), rounded(v)))
+
+
+def test_int8_queries_give_the_type_of_v_and_no_gradient():
+    q, k = torch.randint(-3, 4, (2, 1, 2, 5, 16), dtype=torch.int8, device=DEVICE)
+    v = torch.randn(1, 2, 5, 16, device=DEVICE, requires_grad=True)
+    out = attn_mlir.attention(q, k, v)
+    torch.testing.assert_close(out, attn_mlir.attention(q.float(), k.float(), v))
+    with pytest.raises(NotImplementedError, match="8-bit"):
+        out.sum().backward()
+    out = attn_mlir.attention(v, v, v, k_scale=torch.ones(1, 2, 5, device=DEVICE))
+    with pytest.raises(NotImplementedError, match="a factor for each token"):
+        out.sum().backward()

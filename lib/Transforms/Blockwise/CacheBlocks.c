@@ -35,6 +35,10 @@ static Values asRows(Builder *b, Values columns) {
   return (Values){rows, columns.count};
 }
 
+static MlirValue columnsExist(Builder *b, const WorkItem *item, MlirValue firstKey) {
+  return keysExist(b, item, addi(b, columnNumbers(b, item->tiling->keys), firstKey));
+}
+
 /// Whole vectors are loaded, and past the end the last page's again. An edge block then clears the
 /// padding, since `0 * NaN` is not 0.
 MlirValue loadTransposedValues(Builder *b, const WorkItem *item, Block block) {
@@ -61,7 +65,7 @@ MlirValue loadTransposedValues(Builder *b, const WorkItem *item, Block block) {
                           addBy(b, features, problem->firstValue), cut.items[4]);
   MlirValue values = loadTile(b, problem->v, indices, VALUES(asRow(b, exists), isFeature));
   if (block.edges != NO_EDGES)
-    values = zeroUnless(b, asRow(b, keysExist(b, item, keys)), values);
+    values = zeroUnless(b, columnsExist(b, item, block.first), values);
   return castElement(b, values, item->tiling->operandType);
 }
 
@@ -73,7 +77,7 @@ MlirValue loadKeyFactors(Builder *b, const WorkItem *item, ClauseId tensor, Mlir
   MlirValue keys = addi(b, rowNumbers(b, item->tiling->keys), firstKey);
   Values indices = factorIndices(b, factors, problem->layout, clauseValue(problem, tensor),
                                  placeOfKeys(b, item, keys));
-  MlirValue exists = keysExist(b, item, addi(b, columnNumbers(b, item->tiling->keys), firstKey));
+  MlirValue exists = columnsExist(b, item, firstKey);
   return loadTile(b, factors, asRows(b, indices), VALUES(exists));
 }
 

@@ -5,6 +5,7 @@
 #include "Transforms/Passes.h"
 #include "Transforms/Schedule/GpuKernel.h"
 #include "Transforms/Schedule/Legalize.h"
+#include "Transforms/ValueSlices.h"
 
 static void remarkOnSchedule(MlirOperation op, const Config *config, int rows, int columns,
                              const Options *options) {
@@ -102,6 +103,8 @@ bool configureKernels(MlirOperation module, const Options *options) {
   const Chip *chip = findChip(options->chip, &error);
   if (!chip)
     return errorAt(mlirOperationGetLocation(module), "%s", error.message);
+  if (!foldValueSlices(module, options))
+    return false;
   Arena arena = {0};
   Ops strays = collectOps(&arena, module, isStrayAccess);
   bool succeeded =
