@@ -1,4 +1,4 @@
-"""Times training and masks on an NVIDIA GPU, through the Python calls, beside the peers."""
+"""Times training, masks and serving on an NVIDIA GPU, through the Python calls, beside the peers."""
 
 import argparse
 import fnmatch
@@ -9,9 +9,11 @@ from statistics import geometric_mean, median
 import torch
 
 from bench.cuda.clock import from_graphs, in_turns, on_host
-from bench.cuda.contests import CONTESTS, Call, Contest
+from bench.cuda.contests import TRAINING, Call, Contest
+from bench.cuda.serving import SERVING
 from bench.tools import Failed
 
+CONTESTS = TRAINING | SERVING
 TOLERANCE = 0.03  # Of the norm. Both sides round to bf16.
 
 
@@ -20,6 +22,11 @@ def _peak_mebibytes(call: Call) -> float:
     before = torch.cuda.memory_allocated()
     call()
     return float(torch.cuda.max_memory_allocated() - before) / 2**20
+
+
+def _rates(contest: Contest, milliseconds: float) -> str:
+    rates = {"TFLOP/s": contest.flops / 1e9, "GB/s": contest.cache_bytes / 1e6}
+    return ", ".join(f"{x / milliseconds:,.0f} {unit}" for unit, x in rates.items() if x)
 
 
 def measure(name: str, contest: Contest) -> dict[str, float]:
@@ -47,8 +54,8 @@ def main() -> None:
     if not torch.cuda.is_available():
         raise Failed("PyTorch finds no NVIDIA GPU")
     print(f"Measured on one {torch.cuda.get_device_name()}, with PyTorch {torch.__version__}.\n")
-    print("| contest | peer | attn, ms | peer, ms | attn's speed | attn, MiB | peer, MiB |")
-    print("|---" * 7 + "|")
+    print("| contest | peer | attn, ms | peer, ms | attn's speed | attn, MiB | peer, MiB | attn |")
+    print("|---" * 8 + "|")
     speeds = defaultdict(list)
     for name in names:
         torch.manual_seed(0)
@@ -60,7 +67,7 @@ def main() -> None:
             speeds[name.partition("-")[0], peer].append(theirs / ours)
             memory = (f"{_peak_mebibytes(contest.calls[who]):.0f}" for who in ("attn", peer))
             cells = name, peer, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.2f}", *memory
-            print("|", " | ".join(cells), "|", flush=True)
+            print("|", " | ".join(cells), "|", _rates(contest, ours), "|", flush=True)
     print()
     for (kind, peer), ratios in speeds.items():
         mean = geometric_mean(ratios)

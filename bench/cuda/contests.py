@@ -25,6 +25,8 @@ class Contest:
     agree: bool = True  # Whether all give one result.
     in_graphs: bool = True  # Without, the host's time counts too.
     is_on_host: bool = False  # Nothing may hide the host's time.
+    flops: int = 0
+    cache_bytes: int = 0
 
 
 def _qkv(shape: Shape) -> list[Tensor]:
@@ -224,7 +226,7 @@ _RECIPES = "documents prefix window dilated neighbourhood causal alibi soft-cap"
 _INTERFACES = "attention", "sdpa", "flash", "kvcache", "flex", "training"
 _PASSES = {"forward": False, "backward": True}
 _p = functools.partial
-CONTESTS: dict[str, Callable[[], Contest]] = {
+TRAINING: dict[str, Callable[[], Contest]] = {
     **{shape.name: _p(_backward, shape) for shape in BACKWARD},
     **{f"dropout-{name}": _p(_dropout, x) for name, x in _PASSES.items()},
     **{

@@ -380,6 +380,7 @@ def Attn_MmaOp : Attn_Op<"mma", [AllTypesMatch<["accumulator", "result"]>]> {
   let description = [{
     `rhs` holds the right operand's columns from `offset` on. With `transposed` that operand is
     [columns, depth], and otherwise [depth, columns]. `lhs` is a tile, or for `wgmma` a buffer.
+    That can also read a part of a wider `rhs`, which starts at minus `offset`.
     The ops from here to the `attn.mma_wait` run beside the product.
   }];
   let arguments = (ins AnyTypeOf<[Attn_Tile, Attn_Buffer]>:$lhs, Attn_Buffer:$rhs,

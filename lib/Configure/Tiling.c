@@ -107,8 +107,10 @@ static bool findsValuesInKeys(const Problem *problem, const Chip *chip, const Ti
   enum { MOST_ROW_BYTES = 2560 };
   bool isCramped = !chip || (chip->architecture == ARCH_CDNA &&
                              !readsTransposed(chip, operandOfType(tiling->operandType)));
+  bool isWide = chip && chip->vendor == VENDOR_NVIDIA && tiling->valueWidth > 256;
   return problem->slicesValues && !problem->isVectorized && isSame(problem->k, problem->v) &&
-         rowsPerHead(problem) <= (isCramped ? 32 : 128) && problem->firstValue % MIN_PADDING == 0 &&
+         (rowsPerHead(problem) <= (isCramped ? 32 : 128) || isWide) &&
+         problem->firstValue % MIN_PADDING == 0 &&
          problem->firstValue + tiling->valueWidth <= tiling->headWidth &&
          (tiling->headWidth + tiling->valueWidth) * bytesOf(tiling->operandType) <= MOST_ROW_BYTES;
 }

@@ -7,6 +7,7 @@
 enum {
   GROUP_WAVES = 4,   ///< One on each SIMD.
   MAX_COLUMNS = 256, ///< Of one instruction.
+  WIDEST_PANEL = 64,
   /// Addresses and statistics.
   SPARE_REGISTERS = 32,
   /// On a unit. Asking for more would leave each too few registers, and was not faster on an H100.
@@ -20,24 +21,46 @@ static bool fillsPanels(const Candidate *c, int rows, int columns) {
   int panel = panelWidth(columns);
   int rowsAtOnce = threadCount(c) * WIDEST_ACCESS_BYTES / operandBytes(c->shape->operand) / panel;
   return (columns % panel == 0 && rows % rowsAtOnce == 0) ||
-         fail(c->why, "%d waves cannot share a block of %d by %d evenly", c->schedule.rowWaves,
+         fail(c->why, "%d waves cannot share a block of %d by %d evenly", waveCount(&c->schedule),
               rows, columns);
+}
+
+bool readsPartOfBuffer(const KernelShape *shape, int index) {
+  const ProductShape *p = &shape->products[index], *first = &shape->products[p->firstReader];
+  return rhsColumns(p) < rhsColumns(first) && rhsColumns(first) == first->sourceColumns;
+}
+
+static bool takesWholePanels(const KernelShape *shape, int index) {
+  const ProductShape *p = &shape->products[index];
+  if (readsPartOfBuffer(shape, index))
+    return (p->firstColumn | rhsColumns(p)) % panelWidth(p->sourceColumns) == 0;
+  return isCutBy(p, rhsColumns(p)) && rhsColumns(p) == rhsColumns(&shape->products[p->firstReader]);
+}
+
+static bool needsTwoGroups(const KernelShape *shape) {
+  for (int i = 0; i < shape->productCount; i++)
+    if (shape->products[i].columns > MAX_COLUMNS)
+      return true;
+  return false;
 }
 
 bool dividesIntoWarpgroups(const Candidate *c) {
   const Schedule *s = &c->schedule;
   for (int i = 0; i < s->productCount; i++) {
     const ProductShape *p = &c->shape->products[i];
-    if (waveCount(s) != s->rowWaves || s->rowWaves % GROUP_WAVES != 0 ||
+    if (s->columnWaves > 1 || s->depthWaves > 2 || s->rowWaves % GROUP_WAVES != 0 ||
         p->rows % (s->rowWaves * s->op->shape->rows) != 0)
       return fail(c->why,
                   "its waves must come in fours, all along rows, with a multiple of %d rows each",
                   s->op->shape->rows);
-    if (p->columns > MAX_COLUMNS)
-      return fail(c->why, "%s must be at most %d", p->names[1] ? p->names[1] : "a product's width",
-                  MAX_COLUMNS);
-    if (s->products[i].slices != 1 || !isCutBy(p, rhsColumns(p)) ||
-        rhsColumns(p) != rhsColumns(&c->shape->products[p->firstReader]))
+    const char *width = p->names[1] ? p->names[1] : "a product's width";
+    if (p->columns > MAX_COLUMNS * columnWavesOf(s, i))
+      return fail(c->why, "%s must be at most %d", width, MAX_COLUMNS * columnWavesOf(s, i));
+    if (columnWavesOf(s, i) > 1 &&
+        (p->isRhsTransposed || !isPowerOfTwo(p->columns) || p->columns < 2 * WIDEST_PANEL))
+      return fail(c->why, "%s must be a power of two from %d, along the rows of its operand", width,
+                  2 * WIDEST_PANEL);
+    if (s->products[i].slices != 1 || !takesWholePanels(c->shape, i))
       return fail(c->why, "wgmma takes an operand in one slice");
     if (!fillsPanels(c, rhsRows(p), rhsColumns(p)) ||
         (p->isLhsInvariant && !fillsPanels(c, p->rows, p->depth)))
@@ -49,7 +72,7 @@ bool dividesIntoWarpgroups(const Candidate *c) {
 
 bool canStaggerWarpgroups(const Candidate *c) {
   const Schedule *s = &c->schedule;
-  return usesWarpgroups(s) && s->rowWaves >= 2 * GROUP_WAVES && s->ldsBuffers == 2 &&
+  return usesWarpgroups(s) && waveCount(s) >= 2 * GROUP_WAVES && s->ldsBuffers == 2 &&
          canStagger(c->shape);
 }
 
@@ -63,12 +86,16 @@ static double estimateWarpgroupCycles(const Candidate *c, int workgroups) {
   // it multiplies.
   int columns = c->shape->products[0].columns;
   double matrix = productCycles(c) * (sharesRhs(c->shape, 0) && columns < 64 ? 1.5 : 1);
+  // Groups that share the columns of the last product each do all that comes before it.
+  const ProductShape *first = &c->shape->products[0];
+  matrix += (s->depthWaves - 1) * productCycles(c) * first->depth /
+            (first->depth + c->shape->products[s->productCount - 1].columns);
   double vector = elementwiseCount(c) * cyclesPerElement;
   double loads = loadedBytes(c) / bytesPerCycle;
   double bound = fmax(fmax(matrix, vector), loads);
   double serial = fmax(matrix + vector, loads) + latencyCycles;
   double independent = workgroups * (s->isStaggered ? 2 : 1);
-  double issue = cyclesPerGroup * s->rowWaves / GROUP_WAVES;
+  double issue = cyclesPerGroup * waveCount(s) / GROUP_WAVES;
   return bound + issue + (serial - bound) / (independent * independent);
 }
 
@@ -82,7 +109,7 @@ static bool chooseBuffering(Candidate *c, const Options *options) {
   s->isStaggered = isPossible && options->pingPong != 0;
   // A lone group overlaps with other workgroups instead, and more of those fit with one buffer.
   // But the one buffer of an operand that two products read is never free to be filled ahead.
-  if (options->ldsBuffers == OPTION_AUTO && s->rowWaves == GROUP_WAVES && !sharesRhs(c->shape, 0))
+  if (options->ldsBuffers == OPTION_AUTO && waveCount(s) == GROUP_WAVES && !sharesRhs(c->shape, 0))
     s->ldsBuffers = 1;
   return true;
 }
@@ -94,13 +121,15 @@ bool planWarpgroups(Candidate *c, const Options *options) {
   s->overlap = options->overlap == OVERLAP_AUTO ? OVERLAP_NONE : OVERLAP_VALUES;
   for (int i = 0; i < s->productCount; i++)
     s->products[i].slices = 1;
+  if (s->depthWaves > 1 && options->dimWaves == OPTION_AUTO && !needsTwoGroups(c->shape))
+    return fail(c->why, "one group of waves holds all of its columns");
   if (!dividesIntoWarpgroups(c) || !chooseBuffering(c, options) || !fitsLds(c))
     return false;
   // What is computed from a result takes its place.
   c->registers = SPARE_REGISTERS + rowRegisters(c);
   for (int i = 0; i < s->productCount; i++)
     c->registers += resultRegisters(c, i);
-  int groups = s->rowWaves / GROUP_WAVES;
+  int groups = waveCount(s) / GROUP_WAVES;
   int loaded = c->shape->loadsWords ? resultRegisters(c, 0) : 0;
   int available = (int)minOf(chip->waveRegisters + 1, chip->simdRegisters / groups);
   if (c->registers > available)

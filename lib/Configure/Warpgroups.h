@@ -5,6 +5,9 @@
 
 #include "Configure/Estimate.h"
 
+/// Whether a product's right operand is some of the columns of a buffer that an earlier one reads
+/// whole, as v is in a latent cache.
+bool readsPartOfBuffer(const KernelShape *shape, int index);
 bool dividesIntoWarpgroups(const Candidate *c);
 bool canStaggerWarpgroups(const Candidate *c);
 /// Completes a schedule whose instruction and waves are set, if it fits.

@@ -66,8 +66,9 @@ static bool verifyMma(const Verifier *v) {
   int offset = intAttributeOf(v->op, "offset");
   int rows = isTransposed ? columnsOf(result) : columnsOf(lhs);
   int columns = isTransposed ? columnsOf(lhs) : columnsOf(result);
-  if (rowsOf(lhs) != rowsOf(result) || rowsOf(rhs) != rows || offset < 0 ||
-      offset % columnsOf(rhs) != 0 || offset > columns - columnsOf(rhs))
+  bool isSlice = offset >= 0 && offset % columnsOf(rhs) == 0 && offset <= columns - columnsOf(rhs);
+  bool isPart = offset <= 0 && offset >= columns - columnsOf(rhs);
+  if (rowsOf(lhs) != rowsOf(result) || rowsOf(rhs) != rows || !(isSlice || isPart))
     return opError(v->op, "needs %d rows on the left, and on the right a slice of %d by %d",
                    rowsOf(result), rows, columns);
   if (!mlirTypeEqual(elementTypeOf(lhs), elementTypeOf(rhs)) ||

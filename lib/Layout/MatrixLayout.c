@@ -37,6 +37,7 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
   const MatrixShape *shape = op->shape;
   unsigned groupBits = groupBitsOf(chip, shape);
   int laneColumns = laneColumnsOf(chip, op);
+  bool isWgmma = shape->family == FAMILY_WGMMA;
   int wide = WIDEST_ACCESS_BYTES / operandBytes(op->operand);
   Axis rows = blockedAxis(split.rows, laneRowsOf(op), shape->rowLaneBits | split.rowBits);
 
@@ -47,24 +48,26 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
                                   chip->transposingRead.contiguous >= laneColumns))
     contiguous = laneColumns;
   Axis columns = slicedAxis(split.columns, split.isRhsTransposed ? 1 : split.slices, contiguous,
-                            groupBits | split.columnBits);
+                            groupBits | (isWgmma ? 0 : split.columnBits));
+  // Its columns lie together, so groups of waves take a half each.
+  if (isWgmma && split.columnBits)
+    columns.basis |= blockedAxis(split.columns, split.columns / 2, split.columnBits).basis;
 
   MatrixLayout layout = {chip, op, layoutOfAxes(rows, columns), layoutOfAxes(rows, columns)};
   layout.result.vector = laneColumns;
   layout.result.partialBits = split.depthBits;
-  if (lhsColumns && shape->family != FAMILY_WGMMA && canKeepLhs(chip, op, split, *lhsColumns)) {
+  if (lhsColumns && !isWgmma && canKeepLhs(chip, op, split, *lhsColumns)) {
     layout.lhs.columns = *lhsColumns;
     layout.lhs.vector = contiguousPerThread(*lhsColumns, MAX_VECTOR);
     return layout;
   }
   int depthSlices = split.isRhsTransposed ? split.slices : 1;
   // An instruction that reads LDS itself takes each row of it in order. Only the rows can move.
-  bool isInOrder = shape->family == FAMILY_WGMMA && split.isRhsTransposed;
+  bool isInOrder = isWgmma && split.isRhsTransposed;
   layout.lhs.columns = slicedAxis(split.depth, depthSlices, isInOrder ? laneColumns : wide,
                                   (shape->groupsShareDepth ? 0 : groupBits) | split.depthBits);
-  layout.lhs.vector =
-      contiguousPerThread((Axis){layout.lhs.columns.basis, split.depth / depthSlices},
-                          shape->family == FAMILY_WGMMA ? laneColumns : wide);
+  layout.lhs.vector = contiguousPerThread(
+      (Axis){layout.lhs.columns.basis, split.depth / depthSlices}, isWgmma ? laneColumns : wide);
   return layout;
 }
 
@@ -202,10 +205,16 @@ static bool checkWarpgroups(const MatrixLayout *layout, bool isRhsTransposed,
   if (!swizzle->panelColumns || swizzle->separatesRowPairs || !isOneSlice)
     return fail(error, "its right operand must be one slice, in panels");
   Layout result = layout->result;
+  // A group is four waves, so only a higher bit can tell groups apart.
+  unsigned halves = threadBitsOf(result.columns.basis) & -(4U * (unsigned)layout->chip->waveSize);
+  if (isRhsTransposed || !isPowerOfTwo(halves) || !isPowerOfTwo(result.columns.size) ||
+      result.columns.size < 2 * swizzle->panelColumns)
+    halves = 0;
   ProductSplit split = {result.rows.size,
                         result.columns.size,
                         layout->lhs.columns.size,
                         .rowBits = threadBitsOf(result.rows.basis) & ~laneBitsOf(layout->chip),
+                        .columnBits = halves,
                         .isRhsTransposed = isRhsTransposed,
                         .slices = 1};
   MatrixLayout fixed = layOutProduct(layout->chip, layout->op, split, NULL);

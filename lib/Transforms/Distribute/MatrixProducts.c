@@ -160,7 +160,15 @@ Mma *startMma(Scope *scope, MlirOperation op) {
                 layoutOn(op, "lhs_layout", operandOf(op, 0))},
                .rhs = ldsTileOf(scope, operandOf(op, 1))};
   AttnError error;
-  if (!checkMatrixLayout(&mma->layout, hasAttribute(op, "transposed"), &mma->rhs.swizzle, &error)) {
+  Swizzle part = mma->rhs.swizzle;
+  int columns = columnsOf(hasAttribute(op, "transposed") ? operandOf(op, 0) : resultOf(op, 0));
+  if (part.columns > columns &&
+      (!part.panelColumns || (intAttributeOf(op, "offset") | columns) % part.panelColumns != 0)) {
+    refuse(lowering, op, "reads a part of its buffer, which only wgmma can, in whole panels");
+    return NULL;
+  }
+  part.columns = (int)minOf(part.columns, columns);
+  if (!checkMatrixLayout(&mma->layout, hasAttribute(op, "transposed"), &part, &error)) {
     refuse(lowering, op, "has layouts that do not suit %s: %s", schedule->op->name, error.message);
     return NULL;
   }

@@ -32,14 +32,30 @@ static LdsOperand describeLhs(const Mma *mma, int row) {
   return describeOperand(mma, &lhs.swizzle, advance(&mma->scope->b, lhs.address, bytes), false);
 }
 
+/// From the first column of the operand, and of the thread's group if groups share the columns.
+static LdsOperand describeRhs(const Mma *mma) {
+  Lowering *lowering = mma->scope->lowering;
+  Builder *b = &lowering->root->b;
+  const Swizzle *swizzle = &mma->rhs.swizzle;
+  Basis groups = mma->layout.result.columns.basis;
+  for (int bit = 0; 1 << bit < lowering->chip->waveSize; bit++)
+    groups = withWeight(groups, bit, 0);
+  MlirValue first = constI32(b, -intAttributeOf(mma->op, "offset"));
+  if (groups)
+    first =
+        addi(b, lowering->instructions->firstLane(b, threadCoordinate(lowering, groups)), first);
+  MlirValue bytes = mulBy(b, first, (int64_t)swizzle->rows * swizzle->elementBytes);
+  return describeOperand(mma, swizzle, advance(&mma->scope->b, mma->rhs.address, bytes),
+                         !mma->reads.isRhsTransposed);
+}
+
 /// The product for two of the thread's rows, from `row`.
 static LdsProduct describeRows(const Mma *mma, int row) {
-  LdsProduct part = {
-      .op = mma->layout.op,
-      .steps = depthSteps(mma),
-      .rhs = describeOperand(mma, &mma->rhs.swizzle, mma->rhs.address, !mma->reads.isRhsTransposed),
-      .vectorsPerRow = vectorsPerRow(mma->layout.result),
-      .startsAtZero = isZero(operandOf(mma->op, 2))};
+  LdsProduct part = {.op = mma->layout.op,
+                     .steps = depthSteps(mma),
+                     .rhs = describeRhs(mma),
+                     .vectorsPerRow = vectorsPerRow(mma->layout.result),
+                     .startsAtZero = isZero(operandOf(mma->op, 2))};
   part.accumulators = mma->result->vectors + (size_t)row * part.vectorsPerRow;
   if (!isTile(operandOf(mma->op, 0))) {
     part.lhsInLds = describeLhs(mma, row);

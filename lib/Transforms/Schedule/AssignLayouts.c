@@ -17,13 +17,17 @@ static void setLayout(const GpuKernel *kernel, MlirOperation op, const char *nam
     setAttribute(op, name, layoutAttribute(&b, kernel->chip, layout));
 }
 
-/// From the lowest bit of a wave's number up: the depth's waves, the columns', and the rows'.
+/// From the lowest bit of a wave's number up: the depth's waves, the columns', and the rows'. But
+/// the four waves of a `wgmma` come first, and groups that share a chained product's columns each
+/// compute the whole of the others, which spares them an exchange.
 static ProductSplit splitOf(const GpuKernel *kernel, const Product *product, int index) {
   const Schedule *s = &kernel->config.schedule;
   unsigned depthBits = (unsigned)((s->depthWaves - 1) * kernel->chip->waveSize);
   unsigned columnBits = (unsigned)((s->columnWaves - 1) * s->depthWaves * kernel->chip->waveSize);
   bool isChained = s->products[index].isChained;
-  return (ProductSplit){.rows = product->rows,
+  if (usesWarpgroups(s))
+    depthBits *= (unsigned)s->rowWaves;
+  ProductSplit split = {.rows = product->rows,
                         .columns = product->columns,
                         .depth = product->depth,
                         .rowBits = (unsigned)(kernel->threads - 1) & ~laneBitsOf(kernel->chip) &
@@ -32,6 +36,8 @@ static ProductSplit splitOf(const GpuKernel *kernel, const Product *product, int
                         .depthBits = isChained ? columnBits : depthBits,
                         .isRhsTransposed = product->isRhsTransposed,
                         .slices = s->products[index].slices};
+  split.depthBits = usesWarpgroups(s) ? 0 : split.depthBits;
+  return split;
 }
 
 static void layOutOperands(const GpuKernel *kernel, MlirOperation op, int index) {

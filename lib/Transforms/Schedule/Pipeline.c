@@ -84,7 +84,7 @@ static bool hasLayouts(const Pipeliner *pipeliner, MlirOperation contract) {
     if (!hasAttribute(contract, names[i]))
       return opError(contract, "has no %s: run attn-assign-layouts again", names[i]);
   MlirValue rhs = operandOf(contract, 1);
-  int rows = rowsOf(rhs), columns = columnsOf(rhs) / scheduleOf(pipeliner, contract)->slices;
+  int rows = rowsOf(rhs), columns = bufferColumnsOf(pipeliner, contract);
   Layout layout;
   Swizzle swizzle;
   AttnError error;

@@ -4,6 +4,7 @@
 #include "Analysis/Indices.h"
 #include "Analysis/LdsUses.h"
 #include "Analysis/Streams.h"
+#include "Configure/Warpgroups.h"
 #include "Ir/Record.h"
 #include "Layout/LayoutAttributes.h"
 #include "Layout/Staging.h"
@@ -18,17 +19,29 @@ MlirValue allocateLds(Builder *b, MlirType element, int rows, int columns, MlirA
   return buildWith(b, "attn.alloc_lds", type, NO_VALUES, ATTRIBUTES({"swizzle", swizzle}));
 }
 
+static bool readsPart(const Pipeliner *pipeliner, MlirOperation contract) {
+  const Schedule *s = &pipeliner->kernel->config.schedule;
+  return usesWarpgroups(s) &&
+         readsPartOfBuffer(&pipeliner->shape, (int)(scheduleOf(pipeliner, contract) - s->products));
+}
+
+int bufferColumnsOf(const Pipeliner *pipeliner, MlirOperation contract) {
+  Product product = readProduct(contract);
+  return readsPart(pipeliner, contract)
+             ? columnsOf(product.rhsSource)
+             : columnsOf(product.rhs) / scheduleOf(pipeliner, contract)->slices;
+}
+
 MlirValue allocateRhs(Builder *b, const Pipeliner *pipeliner, MlirOperation contract) {
   MlirValue rhs = operandOf(contract, 1);
-  return allocateLds(b, elementTypeOf(rhs), rowsOf(rhs),
-                     columnsOf(rhs) / scheduleOf(pipeliner, contract)->slices,
+  return allocateLds(b, elementTypeOf(rhs), rowsOf(rhs), bufferColumnsOf(pipeliner, contract),
                      attributeOf(contract, SWIZZLE_ATTRIBUTE));
 }
 
 int firstColumnOf(const Pipeliner *pipeliner, MlirOperation contract, int slice) {
-  Product product = readProduct(contract);
-  return product.firstColumn +
-         columnsOf(product.rhs) / scheduleOf(pipeliner, contract)->slices * slice;
+  if (readsPart(pipeliner, contract))
+    return 0;
+  return readProduct(contract).firstColumn + bufferColumnsOf(pipeliner, contract) * slice;
 }
 
 bool canCopyAsync(const GpuKernel *kernel, MlirValue tile, MlirAttribute layoutAttribute,
@@ -96,7 +109,9 @@ MlirValue beginMma(Builder *b, const Pipeliner *pipeliner, MlirOperation contrac
   return buildWith(
       &own, "attn.mma", typeOf(accumulator), VALUES(lhs, rhs, accumulator),
       ATTRIBUTES({"transposed", optionalFlag(b, readProduct(contract).isRhsTransposed)},
-                 {"offset", intAttribute(b, 32, (int64_t)slice * columnsOf(rhs))},
+                 {"offset", intAttribute(b, 32,
+                                         firstColumnOf(pipeliner, contract, slice) -
+                                             readProduct(contract).firstColumn)},
                  {"layout", attributeOf(contract, LAYOUT_ATTRIBUTE)},
                  {"lhs_layout", attributeOf(contract, LHS_LAYOUT_ATTRIBUTE)}));
 }

@@ -18,6 +18,7 @@ const ProductSchedule *scheduleOf(const Pipeliner *pipeliner, MlirOperation cont
 /// With a null `swizzle` it is scratch memory.
 MlirValue allocateLds(Builder *b, MlirType element, int rows, int columns, MlirAttribute swizzle);
 /// A buffer for one slice of the product's right operand.
+int bufferColumnsOf(const Pipeliner *pipeliner, MlirOperation contract);
 MlirValue allocateRhs(Builder *b, const Pipeliner *pipeliner, MlirOperation contract);
 /// Where a slice of the product's right operand starts in that operand's source.
 int firstColumnOf(const Pipeliner *pipeliner, MlirOperation contract, int slice);
