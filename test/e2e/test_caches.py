@@ -146,3 +146,20 @@ def test_a_vectorized_cache_is_loaded_as_widely_as_a_plain_one(tmp_path, chip):
     plain, cut = count(""), count("kv_layout=vectorized")
     assert cut["classes"]["vmem"] <= plain["classes"]["vmem"]
     assert cut["lds_conflict_cycles"] == 0
+
+
+def test_a_row_keeps_its_bits_in_a_vectorized_cache_with_factors(runner):
+    """The first row of a prefill, whose block goes on to keys with far larger factors."""
+    q = normal(2, 4, 40, 32)
+    k, v = vectorized(integers(12, 2, 16, 32), integers(12, 2, 16, 32, seed=1), 16)
+    scales = factors(12, 2, 16), factors(12, 2, 16, seed=1)
+    scales[1][TABLE[:, 3], :, 6:] *= 1000
+    settings = f"{PAGED} d_head=32 kv_type=i8 kv_layout=vectorized k_scale=tokens v_scale=tokens"
+    settings += " causal align=bottom_right window_left=33 split_kv=1 out_type=f32"
+
+    def first_row(rows):
+        inputs = [q[:, :, :rows], k, v, [53 + rows] * 2, TABLE, *scales]
+        (out,) = runner.run(generate(f"{settings} n_ctx_q={rows}"), inputs, "--verify", outputs=1)
+        return out[:, :, 0].tobytes()
+
+    assert first_row(1) == first_row(40)

@@ -112,12 +112,10 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
   MlirValue factor = decay(b, rule, old.max, max);
   Centred block = {.state.max = max, .scores = scores};
   block.state.sum = mulf(b, old.sum, factor);
-  if (isPresent(old.unit)) {
-    block.state.unit = mulf(b, old.unit, factor);
-    block.state.out = old.out;
-  } else if (isPresent(old.out)) {
+  if (isPresent(old.out))
     block.state.out = mulf(b, old.out, factor);
-  }
+  if (isPresent(old.unit))
+    block.state.unit = mulf(b, old.unit, factor);
   if (rule->threshold)
     block.state.limit = limitFor(b, rule, max);
   if (rule->form == EXP_AUTO) {
@@ -201,12 +199,16 @@ static MlirValue fitToType(Builder *b, const SoftmaxRule *rule, Softmax *state, 
 
 Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue scores,
                     MlirValue isKept, ValueBlock values) {
+  // A unit is rescaled in place of the output.
+  MlirValue out = old.out;
+  old.out = isPresent(old.unit) ? NO_VALUE : out;
   MlirValue blockMax = rowMax(b, scores, -INFINITY);
   Centred block = rule->threshold
                       ? rescaleLazily(b, rule, old, blockMax, scores)
                       : rescale(b, rule, old, raisedMax(b, rule, old.max, blockMax), scores);
   MlirValue weights = exp2Of(b, exponent(b, rule, block));
   Softmax next = block.state;
+  next.out = isPresent(next.unit) ? out : next.out;
   next.sum = addf(b, next.sum, rowSum(b, weights));
   weights = zeroUnless(b, isKept, weights);
   if (!isPresent(values.tile))
