@@ -1,4 +1,4 @@
-"""Times training, masks and serving on an NVIDIA GPU, through the Python calls, beside the peers."""
+"""Times training, masks and serving on an NVIDIA GPU, through the Python calls."""
 
 import argparse
 import fnmatch

@@ -108,7 +108,7 @@ def test_decodes_do_not_take_the_prefills_tile(tmp_path):
     def products(lengths, queries):
         settings = f"{PAGED} layout=thd n_ctx_q=dynamic"
         found = launches(tmp_path, settings, paged(lengths, queries, width=16))
-        return [found[name]["totals"]["matrix"] for name in ("attention", "decode")]
+        return [found[name]["classes"]["matrix"] for name in ("attention", "decode")]
 
     alone, together = products([200, 0], [200, 0]), products([200, 256], [200, 1])
     assert together[0] == alone[0] and together[1] > alone[1] == 0

@@ -233,6 +233,8 @@ void emitCombineKernels(Builder *host, const Combination *combination, Guards gu
   SplitCount count = splits->count;
   // Within one kernel, all tiles must be laid out alike.
   enum { MOST_UNSHARED = 16 };
+  // A dealt one loops anyway, and a smaller tile leaves registers for more workgroups.
+  enum { MOST_DEALT = 8 };
   const struct {
     int64_t fewest, most, firstTile;
   } ranges[] = {{2, MOST_UNSHARED, 2}, {MOST_UNSHARED + 1, MAX_SPLITS, MOST_SPLITS}};
@@ -251,6 +253,6 @@ void emitCombineKernels(Builder *host, const Combination *combination, Guards gu
       combineRow(&kernel.body, &c);
     else
       combineInSmallestTile(&kernel.body, c, ranges[i].firstTile,
-                            minOf(ranges[i].most, count.most));
+                            minOf(splits->deal ? MOST_DEALT : ranges[i].most, count.most));
   }
 }

@@ -129,8 +129,10 @@ static MlirValue multiplySlice(const LoopPipeline *p, const Cursor *now, MlirVal
   const Step *step = &p->prefetcher.steps[now->position];
   bool isStaggered = p->schedule->isStaggered;
   bool isLate = mustWriteLate(now);
-  // A copy costs the wave nothing once it is issued, so the sooner the better.
-  bool isEarly = !isLate && writesAsync(now) && !usesWarpgroups(p->schedule);
+  // A copy costs the wave nothing once it is issued, so the sooner the better. A `wgmma` starts
+  // first, unless no other workgroup keeps memory busy while it issues.
+  bool isAlone = p->schedule->wavesPerSimd * SIMDS == waveCount(p->schedule) && !isStaggered;
+  bool isEarly = !isLate && writesAsync(now) && (!usesWarpgroups(p->schedule) || isAlone);
   // A wait for LDS waits for scalar loads too. At the start of a step, one is due anyway.
   if (p->kernel->config.gather == GATHER_BY_WAVE && !isStaggered)
     fetchNextIndices(now);
