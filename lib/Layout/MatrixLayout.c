@@ -44,8 +44,9 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
   // The columns may be the next product's depth. Or else they are stored, mostly as 16-bit values.
   int contiguous = split.isRhsTransposed ? wide : WIDEST_ACCESS_BYTES / 2;
   // A transposing read that takes all of a lane's columns keeps them in the instruction's order.
-  if (shape->groupsShareDepth || (!split.isRhsTransposed && readsTransposed(chip, op->operand) &&
-                                  chip->transposingRead.contiguous >= laneColumns))
+  if (shape->groupsShareDepth || split.keepsColumnOrder ||
+      (!split.isRhsTransposed && readsTransposed(chip, op->operand) &&
+       chip->transposingRead.contiguous >= laneColumns))
     contiguous = laneColumns;
   Axis columns = slicedAxis(split.columns, split.isRhsTransposed ? 1 : split.slices, contiguous,
                             groupBits | (isWgmma ? 0 : split.columnBits));

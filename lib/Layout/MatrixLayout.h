@@ -18,8 +18,9 @@ typedef struct MatrixLayout {
 typedef struct ProductSplit {
   int rows, columns, depth;
   unsigned rowBits, columnBits, depthBits;
-  bool isRhsTransposed; ///< It is [columns, depth], and not [depth, columns].
-  int slices;           ///< Of the right operand's second dimension.
+  bool isRhsTransposed;  ///< It is [columns, depth], and not [depth, columns].
+  int slices;            ///< Of the right operand's second dimension.
+  bool keepsColumnOrder; ///< A lane has the instruction's own columns, and not a wider run.
 } ProductSplit;
 
 /// `lhsColumns` is where the left operand is already, or null. It stays there if it can.

@@ -124,6 +124,7 @@ def test_padding_inside_a_vector_has_no_effect(anywhere, kind, starts):
     "settings",
     [
         "n_ctx_q=200 page_size=16 causal",
+        "n_ctx_q=200 page_size=16 causal d_head=128 kv_type=i8 k_scale=tokens v_scale=tokens",
         "n_ctx_q=200 page_size=8 causal window_left=45 kv_starts",
         "n_ctx_q=70 page_size=64 causal window_left=45 kv_starts split_kv=1",
         "n_ctx_q=1 page_size=48 window_left=100 split_kv=3 kv_type=f8E4M3FN k_scale",

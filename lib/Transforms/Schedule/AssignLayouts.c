@@ -40,13 +40,23 @@ static ProductSplit splitOf(const GpuKernel *kernel, const Product *product, int
   return split;
 }
 
-static void layOutOperands(const GpuKernel *kernel, MlirOperation op, int index) {
+/// `wgmma` takes the depth of a transposed operand in order, so whatever feeds one must give it so.
+static bool needsColumnsInOrder(const GpuKernel *kernel, Ops products) {
+  const Schedule *s = &kernel->config.schedule;
+  for (int i = 0; usesWarpgroups(s) && i < s->productCount; i++)
+    if (s->products[i].isChained && readProduct(products.items[i]).isRhsTransposed)
+      return true;
+  return false;
+}
+
+static void layOutOperands(const GpuKernel *kernel, MlirOperation op, int index, bool isInOrder) {
   Product product = readProduct(op);
+  ProductSplit split = splitOf(kernel, &product, index);
+  split.keepsColumnOrder = isInOrder && !kernel->config.schedule.products[index].isChained;
   Layout source;
   bool hasSource = findSourceLayout(kernel->arena, operandOf(op, 0), &source);
-  MatrixLayout layout =
-      layOutProduct(kernel->chip, kernel->config.schedule.op, splitOf(kernel, &product, index),
-                    hasSource ? &source.columns : NULL);
+  MatrixLayout layout = layOutProduct(kernel->chip, kernel->config.schedule.op, split,
+                                      hasSource ? &source.columns : NULL);
   setLayout(kernel, op, LAYOUT_ATTRIBUTE, layout.result);
   setLayout(kernel, op, LHS_LAYOUT_ATTRIBUTE, layout.lhs);
 }
@@ -116,7 +126,8 @@ static void layOutRhs(const GpuKernel *kernel, Ops products, int first, Map *pla
 static void layOutProducts(const GpuKernel *kernel) {
   Ops products = collectOps(kernel->arena, kernel->op, isContraction);
   for (int i = 0; i < products.count; i++)
-    layOutOperands(kernel, products.items[i], i % kernel->config.schedule.productCount);
+    layOutOperands(kernel, products.items[i], i % kernel->config.schedule.productCount,
+                   needsColumnsInOrder(kernel, products));
   Map plans = {.arena = kernel->arena};
   for (int i = 0; i < products.count; i++)
     layOutRhs(kernel, products, i, &plans);
