@@ -62,7 +62,9 @@ def test_clauses(name, settings, clauses, tmp_path, monkeypatch):
     assert any(all(call.get(clause) is not None for clause in clauses) for call in calls)
 
 
-@pytest.mark.parametrize(("kv_cache_dtype", "dtype"), [("fp8", torch.float8_e4m3fn)])
+@pytest.mark.parametrize(
+    ("kv_cache_dtype", "dtype"), [("fp8", torch.float8_e4m3fn), ("fp8_e5m2", torch.float8_e5m2)]
+)
 def test_an_8_bit_cache(kv_cache_dtype, dtype, tmp_path, monkeypatch):
     model, llama = saved(tmp_path, "llama", GROUPED), transformers.models.llama.modeling_llama
     results = serve(tmp_path, model, kv_cache_dtype=kv_cache_dtype)

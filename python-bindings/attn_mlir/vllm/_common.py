@@ -18,6 +18,8 @@ def eight_bit_type(kv_cache_dtype: str) -> Any:
         return None
     if kv_cache_dtype in E4M3_CACHES:
         return current_platform.fp8_dtype()
+    if kv_cache_dtype == "fp8_e5m2":
+        return torch.float8_e5m2
     raise NotImplementedError(f"attn_mlir has no cache of type '{kv_cache_dtype}'")
 
 

@@ -184,7 +184,7 @@ class AttnMlirImpl(AttentionImpl):
 
 class AttnMlirBackend(AttentionBackend):
     supported_dtypes = DTYPES
-    supported_kv_cache_dtypes = [*PLAIN_CACHES, *E4M3_CACHES]
+    supported_kv_cache_dtypes = [*PLAIN_CACHES, *E4M3_CACHES, "fp8_e5m2"]
     forward_includes_kv_cache_update = False
 
     @staticmethod
