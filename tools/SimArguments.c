@@ -80,7 +80,8 @@ static bool parseScalar(const char *kind, const char *text, SimArgument *argumen
                         AttnError *error) {
   ElementType type;
   if (!text || !findElementType(kind, &type))
-    return fail(error, "give in:FILE, inout:FILE, out:FILE:TYPE:SHAPE, null, or TYPE:NUMBER");
+    return fail(error, "give in:FILE, inout:FILE, out:FILE:TYPE:SHAPE, pointers:FILE,FILE, null, "
+                       "or TYPE:NUMBER");
   char *end;
   errno = 0;
   if (isFloatElement(type)) {
@@ -95,11 +96,37 @@ static bool parseScalar(const char *kind, const char *text, SimArgument *argumen
   return (end != text && !*end) || fail(error, "'%s' is not a number", text);
 }
 
-static bool parseArgument(char *text, SimArgument *argument, AttnError *error) {
+static int countFields(const char *text) {
+  int count = 1;
+  for (; *text; ++text)
+    count += *text == ',';
+  return count;
+}
+
+static bool mapPointees(char *paths, Arena *arena, SimArgument *argument, AttnError *error) {
+  int64_t count = countFields(paths);
+  if (!allocateTensor(ATTN_I64, 1, &count, &argument->tensor, error))
+    return false;
+  argument->pointees = ARENA_NEW(arena, SimArgument, count);
+  argument->isBuffer = true;
+  argument->bits = (uintptr_t)argument->tensor.data;
+  for (uint64_t *pointer = argument->tensor.data; paths; ++pointer) {
+    SimArgument *pointee = &argument->pointees[argument->pointeeCount++];
+    *pointee = (SimArgument){.path = strsep(&paths, ","), .use = ARRAY_READ};
+    if (!mapNpy(pointee->path, pointee, error))
+      return fail(error, "%s: %s", pointee->path, error->message);
+    *pointer = (uintptr_t)pointee->tensor.data;
+  }
+  return true;
+}
+
+static bool parseArgument(char *text, Arena *arena, SimArgument *argument, AttnError *error) {
   const char *kind = strsep(&text, ":");
   argument->size = sizeof(uint64_t);
   if (!text && strcmp(kind, "null") == 0)
     return true;
+  if (text && strcmp(kind, "pointers") == 0)
+    return mapPointees(text, arena, argument, error);
   bool isNew = strcmp(kind, "out") == 0;
   argument->isWritable = isNew || strcmp(kind, "inout") == 0;
   argument->isBuffer = text && (argument->isWritable || strcmp(kind, "in") == 0);
@@ -115,10 +142,17 @@ static bool parseArgument(char *text, SimArgument *argument, AttnError *error) {
 
 bool declareArguments(const SimArgument *arguments, int count, Files *files, AttnError *error) {
   for (int i = 0; i < count; ++i)
-    if (arguments[i].use &&
-        !declareFile(files, "--arg", arguments[i].path, arguments[i].use, error))
+    if ((arguments[i].use &&
+         !declareFile(files, "--arg", arguments[i].path, arguments[i].use, error)) ||
+        !declareArguments(arguments[i].pointees, arguments[i].pointeeCount, files, error))
       return false;
   return true;
+}
+
+void freeArgument(SimArgument *argument) {
+  for (int i = 0; i < argument->pointeeCount; ++i)
+    freeTensor(&argument->pointees[i].tensor);
+  freeTensor(&argument->tensor);
 }
 
 bool saveArgument(const SimArgument *argument, Files *files, AttnError *error) {
@@ -135,6 +169,11 @@ bool isHiddenArgument(const AttnSimArgument *argument) {
   return strncmp(argument->kind, "hidden_", strlen("hidden_")) == 0;
 }
 
+static AttnSimBuffer bufferOf(const char *name, const SimArgument *argument) {
+  return (AttnSimBuffer){name, argument->tensor.data, (size_t)spannedBytes(&argument->tensor),
+                         argument->isWritable};
+}
+
 bool bindArguments(const AttnSimKernel *kernel, const Repeated *texts, Arena *arena,
                    SimArgument *arguments, AttnSimLaunch *launch, AttnError *error) {
   int count = 0;
@@ -144,14 +183,17 @@ bool bindArguments(const AttnSimKernel *kernel, const Repeated *texts, Arena *ar
     return fail(error, "%s takes %d arguments, but --arg is given %d times", kernel->name, count,
                 texts->count);
   char *bytes = ARENA_NEW(arena, char, kernel->argumentBytes);
-  AttnSimBuffer *buffers = ARENA_NEW(arena, AttnSimBuffer, count);
+  int mostBuffers = count;
+  for (int i = 0; i < count; ++i)
+    mostBuffers += countFields(texts->items[i]);
+  AttnSimBuffer *buffers = ARENA_NEW(arena, AttnSimBuffer, mostBuffers);
   launch->arguments = bytes;
   launch->buffers = buffers;
   for (int i = 0; i < count; ++i) {
     const AttnSimArgument *slot = &kernel->arguments[i];
     SimArgument *argument = &arguments[i];
     const char *text = texts->items[i];
-    if (!parseArgument(arenaFormat(arena, "%s", text), argument, error))
+    if (!parseArgument(arenaFormat(arena, "%s", text), arena, argument, error))
       return fail(error, "argument %d (%s): %s", i, text, error->message);
     size_t end = (size_t)slot->offset + slot->size;
     if (argument->size != slot->size || end > kernel->argumentBytes)
@@ -160,9 +202,9 @@ bool bindArguments(const AttnSimKernel *kernel, const Repeated *texts, Arena *ar
     memcpy(bytes + slot->offset, &argument->bits, slot->size);
     launch->argumentBytes = end > launch->argumentBytes ? end : launch->argumentBytes;
     if (argument->isBuffer)
-      buffers[launch->bufferCount++] =
-          (AttnSimBuffer){text, argument->tensor.data, (size_t)spannedBytes(&argument->tensor),
-                          argument->isWritable};
+      buffers[launch->bufferCount++] = bufferOf(text, argument);
+    for (int j = 0; j < argument->pointeeCount; ++j)
+      buffers[launch->bufferCount++] = bufferOf(argument->pointees[j].path, &argument->pointees[j]);
   }
   return true;
 }

@@ -106,7 +106,7 @@ static bool launchKernel(const Settings *s, const AttnSimModule *module, Arena *
               simulate(s, kernel, launch, files, error);
   for (int i = 0; i < s->arguments.count; ++i) {
     done = done && saveArgument(&arguments[i], files, error);
-    freeTensor(&arguments[i].tensor);
+    freeArgument(&arguments[i]);
   }
   return done;
 }
@@ -144,7 +144,8 @@ int main(int argc, char **argv) {
       {"--lds", "BYTES", "dynamic LDS", .value = &s.lds},
       {"--arg", "KIND:VALUE",
        "the next argument: in:FILE.npy; inout:FILE.npy, changed in place;\n"
-       "                        out:FILE.npy:f16:2x256, poisoned at first; i32:7, f32:0.5; null",
+       "                        out:FILE.npy:f16:2x256, poisoned at first; i32:7, f32:0.5; null;\n"
+       "                        pointers:A.npy,B.npy, a table of their addresses",
        .repeated = &s.arguments},
       CHECK_FLAGS(s.checks),
       {"--threads", "N", "the default is one for each core", .value = &s.threads},

@@ -22,6 +22,13 @@ def test_inout_changes_the_file_in_place(copy):
     assert np.load("b.npy").tolist() == [*range(64), -7]
 
 
+def test_a_table_of_pointers_leads_to_its_arrays(copy, tmp_path):
+    code = f"s_load_dwordx2 s[0:1], s[0:1], 8; wait; {COPY}"
+    copy[0] = small_kernel(code, "gfx942", tmp_path / "indirect.hsaco")
+    succeed("attn-sim", *copy, "--arg", "pointers:b.npy,a.npy", "--arg", "out:c.npy:i32:64")
+    assert np.load("c.npy").tolist() == [*range(64)]
+
+
 def test_without_a_launch_it_lists_the_kernels(copy):
     assert "argument 1: global_buffer, 8 bytes" in succeed("attn-sim", copy[0])
 
@@ -34,6 +41,8 @@ def test_without_a_launch_it_lists_the_kernels(copy):
         ("i64:3x", "is not a number"),
         ("b.npy", "give in:FILE"),
         ("inout:missing.npy", "No such file"),
+        ("pointers:a.npy,missing.npy", "missing.npy: No such file"),
+        ("pointers:a.npy,", "No such file"),
         ("inout:.", "directory"),
         ("inout:swapped.npy", "little-endian"),
         ("out:c.npy:i32", "out:FILE:TYPE:SHAPE"),
