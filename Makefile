@@ -25,6 +25,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: wheel check-wheel check-torch check-training check-vllm sweep-transformers
 .PHONY: check-hip check-comgr check-install install clean help
 .PHONY: check-cuda bench-cuda bench-cuda-calls
+.PHONY: bench-decode
 .PHONY: test-models sweep peers aiter accuracy bench bench-backward bench-masks bench-splits
 .PHONY: bench-cache
 
@@ -115,6 +116,9 @@ bench-masks: all $(VENV)/.installed-bench ## Model masks that are given as tenso
 
 bench-cache: all $(VENV)/.installed-bench ## Model the vectorized cache against the plain one
 	$(PYTHON) -m bench.cache $(BENCH_FLAGS)
+
+bench-decode: all $(VENV)/.installed ## Model paged and latent decodes against AITER's; needs AITER
+	$(PYTHON) -m bench.decode $(CHECKOUT) $(or $(BENCH_FLAGS),--docs)
 
 bench-splits: all $(VENV)/.installed ## Set the default number of splits against the best
 	$(PYTHON) -m bench.splits $(BENCH_FLAGS)

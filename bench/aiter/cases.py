@@ -38,7 +38,7 @@ class Files:
         return path
 
 
-def _compare(what: str, actual: Array, expected: Array, tolerance: float) -> None:
+def compare(what: str, actual: Array, expected: Array, tolerance: float) -> None:
     """Each row's error, against the larger of its own size and the typical row's."""
     sizes = np.linalg.norm(expected, axis=-1)
     errors = np.linalg.norm(actual.astype(np.float64) - expected, axis=-1)
@@ -47,7 +47,7 @@ def _compare(what: str, actual: Array, expected: Array, tolerance: float) -> Non
         raise Wrong(f"a row of {what} differs from NumPy by {worst:.2%}")
 
 
-def _softmax(scores: Array) -> tuple[Array, Array]:
+def softmax(scores: Array) -> tuple[Array, Array]:
     lse = np.logaddexp.reduce(scores, axis=-1)
     return np.exp(scores - lse[..., None]), lse
 
@@ -61,7 +61,7 @@ class Attention:
         self.paths = [files.save(name, "bf16", x) for name, x in zip("qkv", qkv, strict=True)]
         self.q, self.k, self.v = (x.swapaxes(1, 2).repeat(p.n_head // x.shape[2], 1) for x in qkv)
         scores = self.q @ self.k.mT * p.d_head**-0.5
-        self.weights, self.lse = _softmax(
+        self.weights, self.lse = softmax(
             np.where(np.tri(p.n_ctx, dtype=bool) | (not p.causal), scores, -np.inf)
         )
         self.out = self.weights @ self.v
@@ -73,8 +73,8 @@ def forward(causal: bool, rounding: str, aiter: Checkout, files: Files, run: Run
     out = files.zeros("out", "bf16", *p.sizes(p.n_head))
     lse = files.zeros("lse", "f32", *exact.lse.shape)
     run(kernels.forward(aiter, p, [*exact.paths, out], rounding, lse))
-    _compare("the output", load(out, "bf16").swapaxes(1, 2), exact.out, TOLERANCES["bf16"])
-    _compare("the LSE", load(lse, "f32")[..., None], exact.lse[..., None], 1e-3)
+    compare("the output", load(out, "bf16").swapaxes(1, 2), exact.out, TOLERANCES["bf16"])
+    compare("the LSE", load(lse, "f32")[..., None], exact.lse[..., None], 1e-3)
 
 
 def backward(
@@ -98,7 +98,7 @@ def backward(
     expected = (d_scores @ exact.k, d_scores.mT @ exact.q, exact.weights.mT @ d_out)
     for path, values in zip((g.dq, g.dk, g.dv), expected, strict=True):
         # The first rows of a causal dq are differences of nearly equal terms.
-        _compare(path.stem, load(path, "bf16").swapaxes(1, 2), values, 3 * TOLERANCES["bf16"])
+        compare(path.stem, load(path, "bf16").swapaxes(1, 2), values, 3 * TOLERANCES["bf16"])
 
 
 def _quantise(cache: Array, element: str) -> tuple[Array, Array]:
@@ -139,18 +139,25 @@ def paged(cache: str, aiter: Checkout, files: Files, run: Run) -> None:
             x[table[batch]].swapaxes(0, 1).reshape(n_kv_head, -1, D_HEAD)[:, :length]
             for x in (k, v)
         )
-        weights, _ = _softmax(q[batch].reshape(n_kv_head, -1, D_HEAD) @ keys.mT * D_HEAD**-0.5)
+        weights, _ = softmax(q[batch].reshape(n_kv_head, -1, D_HEAD) @ keys.mT * D_HEAD**-0.5)
         expected = (weights @ values).reshape(n_head, D_HEAD)
         # The 8-bit kernels round q and the weights to the cache's type too.
         tolerance = {"bf16": TOLERANCES["bf16"], "i8": 0.05, fp8: 0.1}[element]
-        _compare("the output", load(paths[0], "bf16")[batch], expected, tolerance)
+        compare("the output", load(paths[0], "bf16")[batch], expected, tolerance)
 
 
 def _offsets(counts: Sequence[int]) -> Array:
     return np.cumsum([0, *counts])
 
 
-def mla(n_head: int, aiter: Checkout, files: Files, run: Run) -> None:
+def join_splits(outs: Array, lses: Array) -> Array:
+    """The second stage of MLA, which AITER does not ship as a code object."""
+    shares, _ = softmax(lses.astype(np.float64).mT)
+    out: Array = np.einsum("bhs,bshd->bhd", shares, outs.astype(np.float64))
+    return out
+
+
+def mla(n_head: int, is_persistent: bool, aiter: Checkout, files: Files, run: Run) -> None:
     lengths, splits = (300, 75), 2
     batch_size, pages = len(lengths), files.generator.permutation(sum(lengths))
     q, cache = files.random(batch_size, n_head, MLA_WIDTH), files.random(len(pages), MLA_WIDTH)
@@ -163,15 +170,21 @@ def mla(n_head: int, aiter: Checkout, files: Files, run: Run) -> None:
         files.save("pages", "i32", pages),
         files.save("last_lengths", "i32", [1] * batch_size),
         files.save("q_offsets", "i32", _offsets([1] * batch_size)),
-        files.save("split_offsets", "i32", _offsets([splits] * batch_size)),
     ]
-    run(kernels.mla(aiter, paths, batch_size, n_head, splits))
-    shares, _ = _softmax(load(paths[1], "f32").astype(np.float64).mT)
-    out = np.einsum("bhs,bshd->bhd", shares, load(paths[0], "f32").astype(np.float64))
+    if is_persistent:
+        items = kernels.work_items(lengths, splits)
+        paths += [files.save("item_offsets", "i32", [0, 1, len(items)])]
+        paths += [files.save("items", "i32", items)]
+        paths += [files.zeros("out", "bf16", batch_size, n_head, MLA_VALUE_WIDTH)]
+        run(kernels.persistent_mla(aiter, paths, 2, n_head))
+    else:
+        paths += [files.save("split_offsets", "i32", _offsets([splits] * batch_size))]
+        run(kernels.mla(aiter, paths, batch_size, n_head, splits))
+    out = join_splits(load(paths[0], "f32"), load(paths[1], "f32"))
     for batch, own in enumerate(np.split(pages, _offsets(lengths)[1:-1])):
-        weights, _ = _softmax(q[batch] @ cache[own].T * MLA_WIDTH**-0.5)
+        weights, _ = softmax(q[batch] @ cache[own].T * MLA_WIDTH**-0.5)
         expected = weights @ cache[own, :MLA_VALUE_WIDTH]
-        _compare("the output", out[batch], expected, TOLERANCES["bf16"])
+        compare("the output", out[batch], expected, TOLERANCES["bf16"])
 
 
 Case = Callable[[Checkout, Files, Run], None]
@@ -187,4 +200,8 @@ def cases(chip: str) -> dict[str, Case]:
         found[f"backward {mask} d64"] = functools.partial(backward, causal, 64, 32)
     for cache in ("noquant", "pertokenInt8", "pertokenFp8"):
         found[f"paged {cache}"] = functools.partial(paged, cache)
-    return found | {f"MLA {heads} heads": functools.partial(mla, heads) for heads in (16, 128)}
+    for heads in (16, 128):
+        found[f"MLA {heads} heads"] = functools.partial(mla, heads, False)
+        if chip == "gfx950":
+            found[f"MLA {heads} persistent"] = functools.partial(mla, heads, True)
+    return found

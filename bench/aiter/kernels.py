@@ -191,3 +191,30 @@ def mla(
     slots += [2 * n_head * MLA_WIDTH, 2 * MLA_WIDTH, 0, *files[7:]]
     name = f"mla/mla_dec_stage1_bf16_a16w16_subQ{n_head}_mqa{n_head}"
     return aiter.launch(name, (1, batch_size, splits), 256, slots, files[:2])
+
+
+def persistent_mla(aiter: Checkout, files: Sequence[Path], workgroups: int, n_head: int) -> Launch:
+    """On gfx950. `files` are as for `mla`, up to the offsets of the queries; then those of each
+    workgroup's items of work, the items, and the output of sequences that are not split."""
+    slots: list[Argument] = [*files[:7], MLA_WIDTH**-0.5, n_head, 1, 2 * n_head * MLA_WIDTH]
+    slots += [2 * MLA_WIDTH, 0, files[7], tuple(files[8:10]), files[10], None, None, 1]
+    slots += [None, None, 1]  # No LSE is wanted, and one device has all keys.
+    variant = "qh32_qseqlen4_gqaratio32" if n_head > 64 else "qh64_qseqlen1_gqaratio64_v3"
+    outputs = [*files[:2], files[10]]
+    return aiter.launch(f"mla/mla_a16w16_{variant}_ps", (workgroups,), 256, slots, outputs)
+
+
+def work_items(lengths: Sequence[int], splits: int) -> list[list[int]]:
+    """For `persistent_mla`, with one query a sequence and splits of whole blocks of keys. An item
+    has its sequence, its row of the splits' outputs, the ends of its queries and of its pages, the
+    keys that follow those, and padding."""
+    items: list[list[int]] = []
+    for batch, length in enumerate(lengths):
+        first, step = sum(lengths[:batch]), 16 * math.ceil(length / splits / 16)
+        for start in range(0, length, step):
+            end = min(start + step, length)
+            row = batch * splits + start // step
+            items.append(
+                [batch, row, batch, batch + 1, first + start, first + end, length - end, 0]
+            )
+    return items

@@ -9,7 +9,8 @@ from bench import gradients
 from bench.data import Inputs, check
 from bench.tools import Failed, Json, Refused, cached, model_digest, run, tool
 
-Argument = Path | int | float | None  # A buffer, an i32, an f32 or a null pointer.
+# A buffer, a table of pointers to buffers, an i32, an f32 or a null pointer.
+Argument = Path | tuple[Path, ...] | int | float | None
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Launch:
     def spell(self, argument: Argument) -> str:
         if isinstance(argument, Path):
             return f"{'inout' if argument in self.outputs else 'in'}:{argument}"
+        if isinstance(argument, tuple):
+            return f"pointers:{','.join(map(str, argument))}"
         if argument is None:
             return "null"
         return f"{'f32' if isinstance(argument, float) else 'i32'}:{argument}"
