@@ -8,12 +8,14 @@ static double topOf(MlirType element) {
   return mlirTypeIsAFloat8E5M2(element) ? 57344 : mlirTypeIsAFloat8E4M3FN(element) ? 448 : 240;
 }
 
-/// Beside this constant an f32 has no fraction, and its low bits are the integer.
+/// Beside this constant an f32 has no fraction. Its low byte is then the integer, but cannot be
+/// used: ptxas 13.0 takes a store of one byte of a float for a conversion.
 static MlirValue roundToI8(Builder *b, MlirValue x) {
   MlirValue isNan = cmpf(b, FLOAT_UNORDERED, x, x);
   x = choose(b, isNan, constF32(b, 0), x);
-  MlirValue bits = bitcast(b, addf(b, x, constF32(b, 0x1.8p23)), intType(b, 32));
-  return castInt(b, bits, intType(b, 8));
+  MlirValue large = constF32(b, 0x1.8p23);
+  x = subf(b, addf(b, x, large), large);
+  return castInt(b, elementwise(b, "arith.fptosi", intType(b, 32), VALUES(x)), intType(b, 8));
 }
 
 MlirValue quantize(Builder *b, MlirValue x, MlirValue scale, MlirType element) {

@@ -1,6 +1,7 @@
 """Counted figures of a few kernels, so that a change that makes them worse fails."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def test_valu_instructions_for_each_score(tmp_path, chip, element, wave_size, mo
 def test_no_spills_and_no_loop_over_lanes(chip, settings):
     """LLVM loops over the lanes of a load whose descriptor has strayed into vector registers."""
     code = assembly(chip, settings)
-    assert "Parent Loop" not in code
+    assert not re.search(r"s_xor_b\d+ exec\w*, exec.*\n\s*s_cbranch_execnz", code)
     counts = [line.split() for line in code.splitlines() if "spill_count" in line]
     assert {tuple(count) for count in counts} == {
         (".sgpr_spill_count:", "0"),

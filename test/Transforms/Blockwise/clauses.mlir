@@ -55,11 +55,11 @@ func.func @sinks(%q: tensor<1x2x128x64xf16>, %k: tensor<1x2x256x64xf16>, %v: ten
 // CHECK-DAG: %[[V:.*]] = bufferization.to_buffer %arg2
 // CHECK-DAG: %[[Q_STARTS:.*]] = bufferization.to_buffer %arg3
 // CHECK-DAG: %[[KV_STARTS:.*]] = bufferization.to_buffer %arg4
-// CHECK: %[[FOUND:.*]]:2 = scf.for
-// CHECK: %[[Q_ENTRY:.*]] = attn.load_tile %[[Q_STARTS]][%[[FOUND]]#0]
+// CHECK: %[[FOUND:.*]] = scf.for
+// CHECK: %[[Q_ENTRY:.*]] = attn.load_tile %[[Q_STARTS]][%[[FOUND]]]
 // CHECK-NEXT: %[[Q_BELOW:.*]] = arith.minsi %[[Q_ENTRY]], %c100_i32
 // CHECK-NEXT: %[[Q_START:.*]] = arith.maxsi %[[Q_BELOW]], %c0_i32
-// CHECK: %[[KV_ENTRY:.*]] = attn.load_tile %[[KV_STARTS]][%[[FOUND]]#0]
+// CHECK: %[[KV_ENTRY:.*]] = attn.load_tile %[[KV_STARTS]][%[[FOUND]]]
 // CHECK-NEXT: %[[KV_BELOW:.*]] = arith.minsi %[[KV_ENTRY]], %c200_i32
 // CHECK-NEXT: %[[KV_CLAMPED:.*]] = arith.maxsi %[[KV_BELOW]], %c0_i32
 // CHECK-NEXT: %[[KV_START:.*]] = arith.select %{{.*}}, %[[KV_CLAMPED]],
