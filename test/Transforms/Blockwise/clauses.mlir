@@ -56,6 +56,7 @@ func.func @sinks(%q: tensor<1x2x128x64xf16>, %k: tensor<1x2x256x64xf16>, %v: ten
 // CHECK-DAG: %[[Q_STARTS:.*]] = bufferization.to_buffer %arg3
 // CHECK-DAG: %[[KV_STARTS:.*]] = bufferization.to_buffer %arg4
 // CHECK: %[[FOUND:.*]] = scf.for
+// CHECK: attn.load_tile %[[Q_STARTS]][%[[FOUND]]]
 // CHECK: %[[Q_ENTRY:.*]] = attn.load_tile %[[Q_STARTS]][%[[FOUND]]]
 // CHECK-NEXT: %[[Q_BELOW:.*]] = arith.minsi %[[Q_ENTRY]], %c100_i32
 // CHECK-NEXT: %[[Q_START:.*]] = arith.maxsi %[[Q_BELOW]], %c0_i32
