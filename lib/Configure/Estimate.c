@@ -215,16 +215,33 @@ static bool maySpill(const Candidate *c, int registers) {
   return registers + gatherRegisters[c->shape->gather] > VECTOR_REGISTERS;
 }
 
-/// A wave that computes early may do without a second on its SIMD. The left operands that it keeps
-/// then go to the accumulation registers, where matrix instructions read them.
-static bool overflowsSafely(const Candidate *c) {
+/// Whether only the left operands that a wave keeps need go to the accumulation registers, where
+/// matrix instructions read them.
+static bool hasRoomForResults(const Candidate *c) {
   // Fitted: with more, LLVM spills other values there too.
   enum { MOST_RESULT_REGISTERS = 192 };
   int results = 0;
   for (int i = 0; i < c->shape->productCount; i++)
     results += resultRegisters(c, i);
-  return computesEarly(c->chip, c->shape, &c->schedule) && !c->shape->keepsTile &&
-         !needsExchange(&c->schedule) && results <= MOST_RESULT_REGISTERS;
+  return !c->shape->keepsTile && !needsExchange(&c->schedule) && results <= MOST_RESULT_REGISTERS;
+}
+
+bool mayRunAlone(const Candidate *c) {
+  // A taller tile would gain as much, but only in a launch that still fills the chip.
+  enum { WAVE_ROWS = 16 };
+  const KernelShape *shape = c->shape;
+  const ProductShape *first = shape->products;
+  if (c->chip->architecture != ARCH_CDNA || c->schedule.rowWaves != SIMDS ||
+      first->rows != SIMDS * WAVE_ROWS || shape->productCount != 2 || firstPhaseCount(shape) != 1 ||
+      !first->isLhsInvariant || shape->loadsPerElement || !hasRoomForResults(c))
+    return false;
+  int lhs = laneElements(c, 0, first->depth, 1) * operandBytes(shape->operand) / 4;
+  return lhs + resultRegisters(c, 1) >= 3 * VECTOR_REGISTERS / 4;
+}
+
+/// A wave that computes early may do without a second on its SIMD, as may one that runs alone.
+static bool overflowsSafely(const Candidate *c) {
+  return c->isAlone || (computesEarly(c->chip, c->shape, &c->schedule) && hasRoomForResults(c));
 }
 
 static int residentWorkgroups(const Candidate *c) {
@@ -281,8 +298,8 @@ static bool hasNarrowWrites(const Candidate *c) {
 static double hidingFactor(const Candidate *c, Demand demand) {
   int workgroups = residentWorkgroups(c);
   double resident = residentWaves(c);
-  // A wave that computes early hides as much as two do otherwise, and more add little.
-  if (computesEarly(c->chip, c->shape, &c->schedule))
+  // A wave that works ahead hides as much as two do otherwise, and more add little.
+  if (c->isAlone || computesEarly(c->chip, c->shape, &c->schedule))
     return workgroups > 1 ? 4 : 2;
   // A third wave adds little behind the same barriers, or where two already fill both ports.
   bool isSaturated = resident >= 3 && (workgroups == 1 || c->chip->overlapsMatrixAndVector);

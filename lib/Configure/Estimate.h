@@ -16,6 +16,9 @@ typedef struct Candidate {
   Schedule schedule;
   int registers, spilled, ldsBytes;
   AttnError *why;
+  /// It has a unit to itself, with one wave on each SIMD, and hides its waits by working further
+  /// ahead in the registers and the LDS that others would take.
+  bool isAlone;
 } Candidate;
 
 static inline int threadCount(const Candidate *c) {
@@ -43,6 +46,9 @@ int rowRegisters(const Candidate *c);
 /// Sets `ldsBytes` to what `attn-allocate-lds` will need.
 bool fitsLds(Candidate *c);
 int estimateRegisters(const Candidate *c);
+/// Whether it has the shape for `isAlone`: four waves along the rows of two products, which are so
+/// wide that the left operand must go to the accumulation registers.
+bool mayRunAlone(const Candidate *c);
 bool refuseRegisters(const Candidate *c, int available);
 
 /// The cycles of a unit's matrix cores for one iteration, and the elements that pass through the

@@ -79,6 +79,9 @@ static bool chooseSlices(Candidate *c) {
   // Beside the exchange buffer, a second small workgroup must still fit.
   if (needsExchange(s) && waveCount(s) <= SIMDS)
     limit = minOf(limit, c->chip->unitLdsBytes / 8);
+  // Each barrier stalls all of the unit.
+  if (c->isAlone)
+    limit = (int64_t)threadCount(c) * 2 * SLICE_REGISTERS * 4;
   for (int i = 0; i < s->productCount; i++) {
     int most = rhsColumns(&c->shape->products[i]) / (int)minOf(s->op->depth, s->op->shape->columns);
     for (int slices = 1; slices <= most && (!s->products[i].slices || sliceBytes(c, i) > limit);
@@ -94,13 +97,19 @@ static bool chooseSlices(Candidate *c) {
 /// With so few rows, an iteration's products are done long before the next operands have arrived.
 /// All of those are then kept in flight, if they are small.
 static int choosePrefetch(const Candidate *c) {
-  // One instruction's rows; and an eighth of the registers.
-  enum { FEW_ROWS = 32, MOST_REGISTERS = 32 };
-  int steps = stepCount(&c->schedule);
+  // One instruction's rows; an eighth of the registers; and the steps that cover memory's latency.
+  enum { FEW_ROWS = 32, MOST_REGISTERS = 32, MOST_STEPS = 4 };
+  int steps = stepCount(&c->schedule), room = threadCount(c) * MOST_REGISTERS * 4;
+  int fitting = (int)minOf(room / largestSliceBytes(c), minOf(steps, MOST_STEPS));
+  if (c->isAlone)
+    return (int)maxOf(fitting, 1);
   if (c->shape->products[0].rows > FEW_ROWS)
     return 1;
-  bool isSmall = sliceBytes(c, 0) * steps <= threadCount(c) * MOST_REGISTERS * 4;
-  return isSmall ? steps : 1 + (steps > c->shape->productCount);
+  if (sliceBytes(c, 0) * steps <= room)
+    return steps;
+  // Where one operand lies in the other, only half of the steps fetch, so each must reach further.
+  bool fetchesHalf = c->chip->architecture == ARCH_CDNA && c->shape->products[0].sourceColumns > 0;
+  return (int)maxOf(1 + (steps > c->shape->productCount), fetchesHalf ? fitting : 0);
 }
 
 /// Whether the depths, and the ways of overlapping, go together.
@@ -161,6 +170,8 @@ static Progress tryCandidate(Candidate *c) {
   // Four 16-byte reads cover LDS's latency. Without overlap three do, which lets one more wave fit.
   // An exchange holds a few maxima and sums of each lane.
   enum { READ_REGISTERS = 16, FEWER_READ_REGISTERS = 12, ROW_STATISTICS = 8 };
+  // With no other wave to cover that latency, so many small matrix instructions do.
+  enum { INSTRUCTIONS_AHEAD = 8 };
   Schedule *s = &c->schedule;
   if (!productsDivide(c) || !chooseSlices(c))
     return INDIVISIBLE;
@@ -177,6 +188,10 @@ static Progress tryCandidate(Candidate *c) {
     s->overlap = s->isPingPong ? OVERLAP_NONE : chooseOverlap(*c);
   s->readRegisters =
       s->overlap == OVERLAP_NONE && !s->isPingPong ? FEWER_READ_REGISTERS : READ_REGISTERS;
+  if (c->isAlone) {
+    int bytes = laneDepthOf(c->chip, s->op) * operandBytes(s->op->operand);
+    s->readRegisters = (int)maxOf(s->readRegisters, INSTRUCTIONS_AHEAD * bytes / 4);
+  }
   if (isJustTooLarge(c))
     s->readRegisters = FEWEST_READ_REGISTERS;
   if (!fitsRegisters(c))
@@ -217,6 +232,17 @@ static void applyOptions(const Options *options, const KernelShape *shape, Sched
   s->ldsBuffers = options->ldsBuffers == OPTION_AUTO ? 1 + s->isPingPong : options->ldsBuffers;
 }
 
+/// A schedule that runs alone takes two buffers if they fit.
+static void considerAlone(Search *search, Schedule schedule) {
+  for (int buffers = 1; buffers <= 2; buffers++) {
+    Candidate c = {search->chip, search->shape, schedule, .isAlone = true};
+    c.schedule.ldsBuffers = buffers;
+    if (allows(search->options->ldsBuffers, buffers) && mayRunAlone(&c) &&
+        tryCandidate(&c) == FITS && c.schedule.cycles < search->best.cycles)
+      search->best = c.schedule;
+  }
+}
+
 static void consider(Search *search, Schedule schedule) {
   const Options *options = search->options;
   if (!allows(options->waves, waveCount(&schedule)) ||
@@ -242,6 +268,8 @@ static void consider(Search *search, Schedule schedule) {
   }
   if (progress > search->progress)
     search->progress = progress;
+  if (progress == FITS)
+    considerAlone(search, schedule);
 }
 
 bool planSchedule(const Chip *chip, const KernelShape *shape, const Options *options,

@@ -20,6 +20,7 @@ typedef struct Slice {
   MlirValue indices;     ///< For the next fetch: one iteration further ahead than the data.
   MlirValue nextIndices; ///< For the fetch after that, if they were issued by themselves.
   Layout dataLayout, indexLayout;
+  struct Slice *lender; ///< An earlier one whose indices it takes, in place of loading its own.
 } Slice;
 
 static const Step *stepAt(const Prefetcher *p, int position) {
@@ -135,26 +136,59 @@ static Layout stagingLayoutAt(const Prefetcher *p, int position) {
   return layoutOn(contract, RHS_LAYOUT_ATTRIBUTE, stepAt(p, position)->slice->buffers[0][0]);
 }
 
-static MlirValue fetchIndices(const Cursor *now, int position) {
-  MlirOperation load = indexLoadAt(now, position);
-  if (!load.ptr)
-    return NO_VALUE;
-  Lookahead l = lookAhead(now, position);
-  MlirValue indices = copyValue(&l, resultOf(load, 0));
+static Layout indexLayoutAt(const Cursor *now, int position) {
+  MlirValue indices = resultOf(indexLoadAt(now, position), 0);
   Layout staging = stagingLayoutAt(now->prefetcher, position);
   bool isAlongColumns = gathersColumns(now->b->arena, dataLoadAt(now, position));
   Axis rows = resizeAxis(isAlongColumns ? staging.columns : staging.rows, rowsOf(indices));
-  Layout *layout = &stepAt(now->prefetcher, position)->slice->indexLayout;
   // Asks the loop's own load: a copy's index, such as 0, may look more aligned than later ones are.
-  rows.basis = firstEqualRow(resultOf(load, 0), (Coordinate){.basis = rows.basis}).basis;
-  *layout = layoutOfAxes(rows, (Axis){.size = 1});
-  layout->equalRows = equalRowsOf(resultOf(load, 0));
-  prefetch(now->b, now->prefetcher->pipeliner->kernel, indices, *layout);
+  rows.basis = firstEqualRow(indices, (Coordinate){.basis = rows.basis}).basis;
+  Layout layout = layoutOfAxes(rows, (Axis){.size = 1});
+  layout.equalRows = equalRowsOf(indices);
+  return layout;
+}
+
+static MlirValue fetchIndices(const Cursor *now, int position) {
+  MlirOperation load = indexLoadAt(now, position);
+  const Slice *slice = stepAt(now->prefetcher, position)->slice;
+  if (!load.ptr || slice->lender)
+    return NO_VALUE;
+  Lookahead l = lookAhead(now, position);
+  MlirValue indices = copyValue(&l, resultOf(load, 0));
+  prefetch(now->b, now->prefetcher->pipeliner->kernel, indices, slice->indexLayout);
   return indices;
+}
+
+/// Whether each thread needs the same table entries for both, and `slice` is fetched between two
+/// fetches of `earlier`.
+static bool canLend(const Cursor *now, const Slice *earlier, const Slice *slice) {
+  const Prefetcher *p = now->prefetcher;
+  int from = earlier->firstStep, to = slice->firstStep;
+  int delay = (to - prefetchOf(p, slice)) - (from - prefetchOf(p, earlier));
+  return !earlier->lender && delay >= 0 && delay < p->stepCount &&
+         isAhead(p, from) == isAhead(p, to) &&
+         indexLoadAt(now, from).ptr == indexLoadAt(now, to).ptr &&
+         earlier->indexLayout.rows.basis == slice->indexLayout.rows.basis;
+}
+
+static void planIndices(const Cursor *now) {
+  const Prefetcher *p = now->prefetcher;
+  // A scalar load is waited for together with all LDS reads, so each one stalls a product.
+  bool lends = p->pipeliner->kernel->chip->hasScalarLoads;
+  for (int i = 0; i < p->stepCount; i++) {
+    Slice *slice = p->steps[i].slice;
+    if (slice->firstStep != i || !indexLoadAt(now, i).ptr)
+      continue;
+    slice->indexLayout = indexLayoutAt(now, i);
+    for (int j = 0; lends && j < i && !slice->lender; j++)
+      if (canLend(now, p->steps[j].slice, slice))
+        slice->lender = p->steps[j].slice;
+  }
 }
 
 void fetchFirstIndices(const Cursor *now) {
   int stepCount = now->prefetcher->stepCount;
+  planIndices(now);
   for (int i = 0; i < stepCount; i++) {
     int position = sliceFor(now, i) ? i : i + stepCount;
     if (sliceFor(now, position))
@@ -222,6 +256,9 @@ static void fetchSlice(const Cursor *now, int position) {
     slice->data = data;
     slice->dataLayout = layout;
   }
+  for (int i = 0; i < p->stepCount; i++)
+    if (p->steps[i].slice->lender == slice)
+      p->steps[i].slice->indices = slice->indices;
   slice->indices = isPresent(slice->nextIndices) ? slice->nextIndices
                                                  : fetchIndices(now, position + p->stepCount);
   slice->nextIndices = NO_VALUE;
