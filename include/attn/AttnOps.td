@@ -5,6 +5,7 @@
 include "mlir/Dialect/SCF/IR/DeviceMappingInterface.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Attn_Dialect : Dialect {
@@ -12,6 +13,7 @@ def Attn_Dialect : Dialect {
   let summary = "Attention, and the tile accesses of its blockwise form";
   let cppNamespace = "::attn";
   let useDefaultAttributePrinterParser = 1;
+  let hasCanonicalizer = 1;
 }
 
 class Attn_Op<string mnemonic, list<Trait> traits = []> : Op<Attn_Dialect, mnemonic, traits> {
@@ -74,13 +76,24 @@ def Attn_Array : AnyTypeOf<[AnyRankedTensor, AnyMemRef], "ranked tensor or memre
 // Attention
 //===----------------------------------------------------------------------===//
 
-// On tensors these ops are pure. On memrefs they write their `outs` and read the rest.
+// On tensors these ops are pure, and any `outs` say where bufferization is to put the results. On
+// memrefs they write their `outs` and read the rest.
 class Attn_ArrayOp<string mnemonic, list<Trait> traits = []>
     : Attn_Op<mnemonic, traits # [AttrSizedOperandSegments,
-                                  DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+                                  DeclareOpInterfaceMethods<ConditionallySpeculatable>,
+                                  DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+                                  DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
+                                                            ["reifyResultShapes"]>]> {
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let extraClassDefinition = verifier # [{
     void $cppClass::getEffects(Effects &effects) { addEffects(*this, getOuts().size(), effects); }
+    ::mlir::Speculation::Speculatability $cppClass::getSpeculatability() {
+      return speculatabilityOf(*this);
+    }
+    ::llvm::LogicalResult $cppClass::reifyResultShapes(::mlir::OpBuilder &builder,
+                                                       ::mlir::ReifiedRankedShapedTypeDims &shapes) {
+      return reifyInC(*this, builder, shapes);
+    }
   }];
 }
 
@@ -105,7 +118,7 @@ class Attn_AttentionBase<string mnemonic, dag moreArguments, list<string> moreCl
     Optional<Attn_Array>:$q_scale, Optional<Attn_Array>:$k_scale, Optional<Attn_Array>:$v_scale,
     Optional<Attn_Array>:$seed, Optional<Index>:$origin_b, Optional<Index>:$origin_h,
     Optional<Index>:$origin_i, Optional<Index>:$origin_j, Optional<Attn_Array>:$blocks,
-    Variadic<AnyMemRef>:$outs,
+    Variadic<Attn_Array>:$outs,
     OptionalAttr<Attn_Layout>:$layout, OptionalAttr<F32Attr>:$scale, OptionalAttr<F32Attr>:$softcap,
     UnitAttr:$causal, OptionalAttr<Attn_Align>:$align,
     OptionalAttr<I64Attr>:$window_left, OptionalAttr<I64Attr>:$window_right,
@@ -227,7 +240,7 @@ def Attn_CombineOp : Attn_ArrayOp<"combine"> {
   }];
   let arguments = (ins
     Attn_Array:$partials, Attn_Array:$maxima, Optional<Attn_Array>:$sums,
-    Optional<Attn_Array>:$sinks, Optional<I1>:$has_keys, Variadic<AnyMemRef>:$outs,
+    Optional<Attn_Array>:$sinks, Optional<I1>:$has_keys, Variadic<Attn_Array>:$outs,
     OptionalAttr<Attn_Layout>:$layout);
   let assemblyFormat = [{
     $partials `,` $maxima (`,` $sums^)?
@@ -249,7 +262,8 @@ def Attn_SoftmaxOp : Attn_ArrayOp<"softmax"> {
 
     A row whose scores are all -inf gives 0.
   }];
-  let arguments = (ins Attn_Array:$scores, Optional<Attn_Array>:$values, Variadic<AnyMemRef>:$outs);
+  let arguments = (ins Attn_Array:$scores, Optional<Attn_Array>:$values,
+                       Variadic<Attn_Array>:$outs);
   let assemblyFormat = [{
     $scores (`,` $values^)? (`outs` `(` $outs^ `:` type($outs) `)`)?
     attr-dict `:` type($scores) (`,` type($values)^)?

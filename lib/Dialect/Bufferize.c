@@ -1,5 +1,6 @@
 // The memref form of an attention or a combine, for one-shot-bufferize.
 #include "Dialect/BuildOps.h"
+#include "Dialect/Destinations.h"
 #include "Dialect/Strides.h"
 #include "Glue/Glue.h"
 #include "Ir/Map.h"
@@ -35,16 +36,6 @@ static MlirValue withUnitInnerStride(Builder *b, Map *copies, MlirValue buffer,
   return copy;
 }
 
-static MlirValue allocateOutput(Builder *b, MlirOperation op, int output, unsigned alignment) {
-  MlirValue result = resultOf(op, output);
-  MlirValue *sizes = ARENA_NEW(b->arena, MlirValue, rankOf(result));
-  int count = 0;
-  for (int i = 0; i < rankOf(result); i++)
-    if (dimOf(result, i) == DYNAMIC)
-      sizes[count++] = buildOutputSize(b, op, output, i);
-  return allocate(b, typeOf(result), (Values){sizes, count}, alignment);
-}
-
 static bool isLoad(MlirOperation op) { return isOp(op, "memref.load"); }
 
 void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignment,
@@ -53,15 +44,20 @@ void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignme
   Builder b = builderBefore(&arena, op);
   Map copies = {.arena = &arena};
   // The op is about to be erased, so it can hold the buffers while it is read.
-  for (int i = 0; i < operandCount(op); i++)
+  int inputCount = operandCount(op) - countOuts(op);
+  for (int i = 0; i < inputCount; i++)
     mlirOperationSetOperand(op, i, withUnitInnerStride(&b, &copies, buffers[i], alignment));
   Ops loads = collectOps(&arena, op, isLoad);
   for (int i = 0; i < loads.count; i++) {
     MlirValue table = withUnitInnerStride(&b, &copies, operandOf(loads.items[i], 0), alignment);
     mlirOperationSetOperand(loads.items[i], 0, table);
   }
+  const MlirValue *destinations = countOuts(op) ? buffers + inputCount : NULL;
   for (int i = 0; i < resultCount(op); i++)
-    results[i] = allocateOutput(&b, op, i, alignment);
+    results[i] =
+        destinations && hasUnitInnerStride(destinations[i])
+            ? destinations[i]
+            : allocate(&b, typeOf(resultOf(op, i)), buildDynamicSizes(&b, op, i), alignment);
 
   if (isPlainSoftmax(op)) {
     PlainSoftmax softmax = readPlainSoftmax(op);
@@ -77,6 +73,11 @@ void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignme
     for (int i = 0; i < resultCount(op); i++)
       problem.outputs[i] = results[i];
     buildAttention(&b, &problem, (Types){0});
+  }
+  for (int i = 0; destinations && i < resultCount(op); i++) {
+    if (!isSame(results[i], destinations[i]))
+      buildOp(&b, (OpSpec){.name = "memref.copy", .operands = VALUES(results[i], destinations[i])});
+    results[i] = destinations[i];
   }
   arenaFree(&arena);
 }

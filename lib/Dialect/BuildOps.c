@@ -123,6 +123,34 @@ MlirOperation buildAttention(Builder *b, const Problem *p, Types results) {
   return op;
 }
 
+/// Results are dynamic exactly where q is.
+static MlirType typeOfResult(const Problem *p, int result) {
+  enum { MAX_RANK = 4 };
+  Dimensions query = dimensionsOf(p->layout, rankOf(p->q)), own = result ? p->lseDims : query;
+  const int from[] = {query.batch, query.head, query.position};
+  const int to[] = {own.batch, own.head, own.position};
+  int64_t shape[MAX_RANK] = {0};
+  for (int i = 0; i < COUNT_OF(from); i++)
+    if (from[i] >= 0)
+      shape[to[i]] = dimOf(p->q, from[i]);
+  shape[query.feature] = p->dValue;
+  return mlirRankedTensorTypeGet(rankOf(p->q) - result, shape, elementTypeOf(p->outputs[result]),
+                                 mlirAttributeGetNull());
+}
+
+MlirOperation rebuildAttention(Builder *b, const Problem *p) {
+  MlirType types[MAX_OUTPUTS];
+  int count = p->onMemrefs ? 0 : p->outputCount;
+  for (int i = 0; i < count; i++)
+    types[i] = typeOfResult(p, i);
+  MlirOperation op = buildAttention(b, p, (Types){types, count});
+  for (intptr_t i = 0; i < mlirOperationGetNumDiscardableAttributes(p->op); i++) {
+    MlirNamedAttribute own = mlirOperationGetDiscardableAttribute(p->op, i);
+    mlirOperationSetDiscardableAttributeByName(op, mlirIdentifierStr(own.name), own.attribute);
+  }
+  return op;
+}
+
 MlirOperation buildCombine(Builder *b, const Combination *c, Types results) {
   OperandGroups groups = {0};
   addOptionals(b, &groups, VALUES(c->outs, c->maxima, c->sums, c->sinks, c->hasKeys));
@@ -208,6 +236,14 @@ MlirValue buildOutputSize(Builder *b, MlirOperation op, int output, int dimensio
   if (dimension == p.lseDims.head)
     return constIndex(b, p.nHead);
   return buildSize(b, p.q, dimension == p.lseDims.batch ? p.queryDims.batch : p.queryDims.position);
+}
+
+Values buildDynamicSizes(Builder *b, MlirOperation op, int result) {
+  Values sizes = NO_VALUES;
+  for (int d = 0; d < rankOf(resultOf(op, result)); d++)
+    if (dimOf(resultOf(op, result), d) == DYNAMIC)
+      sizes = joinValues(b, sizes, VALUES(buildOutputSize(b, op, result, d)));
+  return sizes;
 }
 
 ProblemSizes buildSizes(Builder *host, const Problem *problem) {

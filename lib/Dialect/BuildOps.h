@@ -10,6 +10,8 @@
 /// it builds the memref form, on `problem->outputs`. A score block that is in a region is cloned,
 /// and one that is not is taken. `attn.options` is copied from `problem->op`, if there is one.
 MlirOperation buildAttention(Builder *b, const Problem *problem, Types results);
+/// An `attn.attention` like `problem->op`, with all its other attributes, whose results follow q.
+MlirOperation rebuildAttention(Builder *b, const Problem *problem);
 MlirOperation buildCombine(Builder *b, const Combination *combination, Types results);
 MlirOperation buildPlainSoftmax(Builder *b, const PlainSoftmax *softmax, Types results);
 
@@ -23,6 +25,7 @@ MlirValue buildSize(Builder *b, MlirValue array, int dimension);
 
 /// The size of a dimension of an attention's or a combine's output, from its operands.
 MlirValue buildOutputSize(Builder *b, MlirOperation op, int output, int dimension);
+Values buildDynamicSizes(Builder *b, MlirOperation op, int result);
 
 /// The sizes that the host knows at launch, as index.
 typedef struct ProblemSizes {

@@ -1,5 +1,6 @@
 target_sources(AttnCompiler PRIVATE
-  Bufferize.c BuildOps.c Cache.c Combiner.c Derivatives.c Kernel.c Problem.c Product.c Strides.c
+  Bufferize.c BuildOps.c Cache.c Canonicalize.c Combiner.c Derivatives.c Destinations.c Kernel.c
+  Problem.c Product.c ResultShapes.c Strides.c TileAttention.c
   Verify.c VerifyAppend.c VerifyAttention.c VerifyCombine.c VerifyScheduled.c VerifyScore.c
   VerifySoftmax.c VerifyTiles.c)
 

@@ -42,14 +42,14 @@ static MlirValue nextOptional(OperandReader *reader) {
   return nextGroupSize(reader) ? operandOf(reader->op, reader->operand++) : NO_VALUE;
 }
 
-/// The remaining operands are `outs`. Without any, the outputs are the results.
+/// The remaining operands are `outs`, which are the outputs unless there are results.
 static int readOutputs(const OperandReader *reader, MlirValue *outputs) {
   int outs = operandCount(reader->op) - reader->operand;
   for (int i = 0; i < outs; i++)
     outputs[i] = operandOf(reader->op, reader->operand + i);
   for (int i = 0; i < resultCount(reader->op); i++)
     outputs[i] = resultOf(reader->op, i);
-  return outs + resultCount(reader->op);
+  return (int)maxOf(outs, resultCount(reader->op));
 }
 
 static int64_t integerOr(MlirOperation op, const char *name, int64_t absent) {
@@ -152,8 +152,7 @@ Problem readClauses(MlirOperation op) {
   for (int i = 0; i < CLAUSE_COUNT; i++) {
     if (p.isBackward && i == FIRST_OPTIONAL_CLAUSE)
       p.backward = readBackward(&reader);
-    *(MlirValue *)((char *)&p + operandClauses[i].offset) =
-        p.isBlockMap && i == CLAUSE_V ? p.k : nextOptional(&reader);
+    setClause(&p, i, p.isBlockMap && i == CLAUSE_V ? p.k : nextOptional(&reader));
   }
   p.outputCount = readOutputs(&reader, p.outputs);
   return p;
@@ -240,7 +239,22 @@ static ClauseShape shapeOfTokenFactors(const Problem *problem, ClauseId tensor) 
   return shape;
 }
 
+static Quantity quantityOfTensor(const Problem *problem, ClauseId tensor, int dimension) {
+  Dimensions dims = dimensionsOfClause(problem, tensor);
+  bool isQuery = tensor == CLAUSE_Q, isPaged = !isQuery && isPresent(problem->blockTable);
+  if (dimension == dims.batch)
+    return isPaged ? PAGES : BATCH_SIZE;
+  if (dimension == dims.head)
+    return isQuery ? N_HEAD : N_KV_HEAD;
+  return dimension != dims.position ? NO_QUANTITY
+         : isQuery                  ? N_CTX_Q
+         : isPaged                  ? PAGE_SIZE
+                                    : N_CTX_KV;
+}
+
 Quantity quantityOf(const Problem *problem, ClauseId clause, int dimension) {
+  if (clause < FIRST_OPTIONAL_CLAUSE)
+    return quantityOfTensor(problem, clause, dimension);
   MlirValue value = clause == CLAUSE_BLOCKS ? mapOf(problem) : clauseValue(problem, clause);
   ClauseShape shape = isFactor(clause) && isPerToken(value)
                           ? shapeOfTokenFactors(problem, tensorOf(clause))
@@ -269,6 +283,16 @@ bool hidingVariesWith(const Problem *problem, Quantity batchOrHead) {
       return true;
   return problem->visible.ptr &&
          isUsed(mlirBlockGetArgument(problem->visible, batchOrHead == N_HEAD));
+}
+
+const char *userOfDiagonal(const Problem *p) {
+  if (p->causal)
+    return "causal";
+  if (p->windowLeft >= 0 || p->windowRight >= 0)
+    return p->windowLeft >= 0 ? "window_left" : "window_right";
+  if (p->visible.ptr && isUsed(mlirBlockGetArgument(p->visible, 4)))
+    return "a visible region that uses %p";
+  return p->score.ptr && isUsed(mlirBlockGetArgument(p->score, 5)) ? "a score that uses %p" : NULL;
 }
 
 Combination readCombination(MlirOperation op) {

@@ -184,6 +184,10 @@ static inline MlirValue clauseValue(const Problem *problem, int clause) {
   return *(const MlirValue *)((const char *)problem + operandClauses[clause].offset);
 }
 
+static inline void setClause(Problem *problem, int clause, MlirValue value) {
+  *(MlirValue *)((char *)problem + operandClauses[clause].offset) = value;
+}
+
 static inline bool hasHeads(const Problem *problem) { return problem->queryDims.head >= 0; }
 
 /// Of q, k or v.
@@ -203,6 +207,9 @@ static inline MlirValue mapOf(const Problem *problem) {
 int dimensionCounting(const Problem *problem, ClauseId clause, Quantity quantity);
 /// Whether the same scores may be hidden in one sequence, or head, and not in another.
 bool hidingVariesWith(const Problem *problem, Quantity batchOrHead);
+
+/// What depends on where the diagonal is, or null.
+const char *userOfDiagonal(const Problem *problem);
 
 static inline bool hasOrigin(const Problem *problem) { return problem->origin.b.ptr != NULL; }
 
@@ -229,7 +236,7 @@ MlirValue gradientOf(const Problem *problem, ClauseId clause);
 /// Such as "out" or "dq".
 const char *outputName(const Problem *problem, int output);
 
-/// What a dimension of an optional operand counts; NO_QUANTITY where it broadcasts.
+/// What a dimension of an operand counts; NO_QUANTITY where it broadcasts, and for features.
 Quantity quantityOf(const Problem *problem, ClauseId clause, int dimension);
 
 /// `1 / sqrt(d_head)`, rounded to f32.

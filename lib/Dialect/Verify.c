@@ -1,10 +1,12 @@
 #include "Dialect/Verify.h"
 
 #include "Dialect/Cache.h"
+#include "Dialect/Destinations.h"
 #include "Dialect/Strides.h"
 #include "Glue/Glue.h"
 #include "Options/Options.h"
 #include "Support/Numbers.h"
+#include "mlir-c/Diagnostics.h"
 
 #include <inttypes.h>
 
@@ -128,17 +130,21 @@ bool verifyStaticRange(const Verifier *v, Size size, int64_t low, int64_t high) 
 }
 
 bool verifyForm(const Verifier *v, int least, int most, const char *expected) {
-  MlirAttribute groups = attributeOf(v->op, "operandSegmentSizes");
-  int outs = mlirDenseI32ArrayGetElement(groups, mlirDenseArrayGetNumElements(groups) - 1);
-  if (outs && resultCount(v->op))
-    return opError(v->op, "has both results and outs(...)");
-  int count = outs + resultCount(v->op);
+  int outs = countOuts(v->op), results = resultCount(v->op), count = (int)maxOf(outs, results);
   if (count < least || count > most)
     return opError(v->op, "has %d outputs, expected %s", count, expected);
   for (int i = 0; i < operandCount(v->op); i++) {
     MlirType type = typeOf(operandOf(v->op, i));
-    if (outs ? mlirTypeIsATensor(type) : mlirTypeIsAMemRef(type))
+    if (results ? mlirTypeIsAMemRef(type) : mlirTypeIsATensor(type))
       return opError(v->op, "takes tensors and has results, or memrefs and outs(...); got %s",
+                     typeText(v->arena, type));
+  }
+  if (outs && results && outs != results)
+    return opError(v->op, "has %d results, but %d outs", results, outs);
+  for (int i = 0; outs && i < results; i++) {
+    MlirType type = typeOf(operandOf(v->op, operandCount(v->op) - outs + i));
+    if (!mlirTypeEqual(type, typeOf(resultOf(v->op, i))))
+      return opError(v->op, "result %d differs in type from its destination, %s", i,
                      typeText(v->arena, type));
   }
   return true;
@@ -214,5 +220,25 @@ bool verifyAttnOp(MlirOperation op) {
   else
     isValid = isValid && (isCombine(op) ? verifyCombine(&v) : verifyTileOp(&v));
   arenaFree(&arena);
+  return isValid;
+}
+
+static MlirLogicalResult ignoreIfAt(MlirDiagnostic diagnostic, void *location) {
+  return mlirLocationEqual(mlirDiagnosticGetLocation(diagnostic), *(MlirLocation *)location)
+             ? mlirLogicalResultSuccess()
+             : mlirLogicalResultFailure();
+}
+
+bool verifiesQuietly(MlirOperation op) {
+  // Other threads may be reporting too, so only what is said at this location is dropped.
+  MlirContext context = mlirOperationGetContext(op);
+  MlirLocation own = mlirOperationGetLocation(op);
+  MlirLocation quiet = mlirLocationNameGet(context, stringRef("attn.quiet"), own);
+  MlirDiagnosticHandlerID handler =
+      mlirContextAttachDiagnosticHandler(context, ignoreIfAt, &quiet, NULL);
+  mlirOperationSetLocation(op, quiet);
+  bool isValid = verifyAttnOp(op);
+  mlirOperationSetLocation(op, own);
+  mlirContextDetachDiagnosticHandler(context, handler);
   return isValid;
 }

@@ -42,7 +42,8 @@ bool verifyOutput(const Verifier *v, const char *name, MlirValue output, Shape s
 bool verifyRange(const Verifier *v, Size size, int64_t low, int64_t high);
 bool verifyStaticRange(const Verifier *v, Size size, int64_t low, int64_t high);
 
-/// Tensors and results, or memrefs and `outs`; from `least` to `most` outputs, as `expected` says.
+/// Tensors, results and perhaps `outs`; or memrefs and `outs`. There are from `least` to `most`
+/// outputs, as `expected` says.
 bool verifyForm(const Verifier *v, int least, int most, const char *expected);
 #define OUT_AND_LSE "1 or 2: out, and optionally lse"
 
@@ -56,6 +57,9 @@ bool verifyCacheShape(const Verifier *v, const char *name, MlirValue cache, Shap
 /// Factors broadcast to `perToken` if they have rank 3, and otherwise to `perHead`.
 bool verifyFactors(const Verifier *v, const char *name, MlirValue factors, Shape perHead,
                    Shape perToken);
+
+/// Whether one of our ops is valid. This one reports nothing.
+bool verifiesQuietly(MlirOperation op);
 
 bool verifyAppend(const Verifier *v);
 bool verifyAttention(const Verifier *v);

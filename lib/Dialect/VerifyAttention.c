@@ -392,17 +392,6 @@ static bool verifyBackward(const Verifier *v, const Problem *p, Sizes *s) {
 
 // The diagonal
 
-/// What depends on where the diagonal is, or null.
-static const char *userOfDiagonal(const Problem *p) {
-  if (p->causal)
-    return "causal";
-  if (p->windowLeft >= 0 || p->windowRight >= 0)
-    return p->windowLeft >= 0 ? "window_left" : "window_right";
-  if (p->visible.ptr && isUsed(mlirBlockGetArgument(p->visible, 4)))
-    return "a visible region that uses %p";
-  return p->score.ptr && isUsed(mlirBlockGetArgument(p->score, 5)) ? "a score that uses %p" : NULL;
-}
-
 /// Why the two alignments may differ, or null.
 static const char *whyAlignmentMatters(const Verifier *v, const Problem *p) {
   if (p->layout == LAYOUT_THD)

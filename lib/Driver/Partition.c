@@ -1,5 +1,6 @@
 #include "Driver/Partition.h"
 
+#include "Dialect/Destinations.h"
 #include "Dialect/Kernel.h"
 #include "Dialect/Problem.h"
 #include "Driver/HostCalls.h"
@@ -145,6 +146,9 @@ static void moveGpuModules(Arena *arena, MlirOperation host, MlirOperation devic
 bool partitionSource(Session *session, int mostOps, Partition *partition) {
   Arena *arena = &session->arena;
   MlirOperation host = cloneModule(session, session->source);
+  Ops attentions = collectOps(arena, host, isAttentionOp);
+  for (int i = 0; i < attentions.count; i++)
+    dropDestinations(arena, attentions.items[i]);
   int limit = collectOps(arena, host, isDeviceOp).count;
   *partition = (Partition){createModule(session), ARENA_NEW(arena, Interface, limit), 0, NO_OP};
   loadHostCallDialects(session->context);

@@ -11,7 +11,7 @@ function(attn_generate file generator)
   target_sources(AttnGlue PRIVATE ${generated}/${file})
 endfunction()
 
-add_library(AttnGlue OBJECT Dialect.cpp Passes.cpp)
+add_library(AttnGlue OBJECT Dialect.cpp Interfaces.cpp Passes.cpp)
 attn_generate(AttnDialect.h.inc dialect-decls)
 attn_generate(AttnDialect.cpp.inc dialect-defs)
 attn_generate(AttnAttributes.h.inc attrdef-decls)
@@ -25,12 +25,13 @@ target_include_directories(AttnGlue SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include
 get_target_property(archive MLIRFuncDialect LOCATION)
 file(STRINGS ${archive} clang_mark REGEX "IsTerminator<Empty>" LIMIT_COUNT 1)
 string(COMPARE NOTEQUAL "${clang_mark}" "" built_by_clang)
-set_source_files_properties(Dialect.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(Dialect.cpp Interfaces.cpp PROPERTIES COMPILE_DEFINITIONS
                             ATTN_MLIR_BUILT_BY_CLANG=${built_by_clang})
 if(ATTN_SANITIZE)
   # An attribute's storage inlines MLIR's allocator. Under ASan that would poison slabs which MLIR's
   # own, uninstrumented copy goes on to allocate from.
-  set_source_files_properties(Dialect.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
+  set_source_files_properties(Dialect.cpp Interfaces.cpp PROPERTIES COMPILE_OPTIONS
+                              -fno-sanitize=address)
 endif()
 
 # No time is spent in the glue, but most of the build's would be, optimising MLIR's templates.

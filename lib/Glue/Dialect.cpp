@@ -1,27 +1,12 @@
 // Defines the dialect, which the C API cannot do. Its rules are in lib/Dialect.
-#include "Glue/Glue.h"
+#include "Glue/Ops.h"
 #include "Glue/Properties.h"
-#include "Glue/TraitIds.h"
 
-#include "mlir/Bytecode/BytecodeOpInterface.h"
-#include "mlir/CAPI/IR.h"
-#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
-#include "mlir/Dialect/SCF/IR/DeviceMappingInterface.h"
 #include "mlir/IR/DialectImplementation.h"
-#include "mlir/IR/OpImplementation.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-#include "attn/AttnDialect.h.inc"
-#include "attn/AttnEnums.h.inc"
-#define GET_ATTRDEF_CLASSES
-#include "attn/AttnAttributes.h.inc"
-#define GET_OP_CLASSES
-#include "attn/AttnOps.h.inc"
-
 using namespace mlir;
-using namespace mlir::bufferization;
 
 namespace {
 
@@ -35,7 +20,12 @@ void addEffects(Operation *op, size_t outputCount, Effects &effects) {
     if (isa<MemRefType>(operand.get().getType()))
       effects.emplace_back(MemoryEffects::Read::get(), &operand);
   for (OpOperand &operand : op->getOpOperands().take_back(outputCount))
-    effects.emplace_back(MemoryEffects::Write::get(), &operand);
+    if (isa<MemRefType>(operand.get().getType()))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+}
+
+Speculation::Speculatability speculatabilityOf(Operation *op) {
+  return isSpeculatableAttnOp(wrap(op)) ? Speculation::Speculatable : Speculation::NotSpeculatable;
 }
 
 using Regions = SmallVectorImpl<std::unique_ptr<Region>>;
@@ -124,44 +114,6 @@ void printFields(AsmPrinter &printer, DictionaryAttr fields) {
   });
 }
 
-/// Operands are only read, and each result is a new buffer.
-template <typename Op>
-struct Bufferization : BufferizableOpInterface::ExternalModel<Bufferization<Op>, Op> {
-  bool bufferizesToAllocation(Operation *, Value) const { return true; }
-  bool bufferizesToMemoryRead(Operation *, OpOperand &, const AnalysisState &) const {
-    return true;
-  }
-  bool bufferizesToMemoryWrite(Operation *, OpOperand &, const AnalysisState &) const {
-    return false;
-  }
-  AliasingValueList getAliasingValues(Operation *, OpOperand &, const AnalysisState &) const {
-    return {};
-  }
-
-  FailureOr<BufferLikeType> getBufferType(Operation *, Value result, const BufferizationOptions &,
-                                          const BufferizationState &, SmallVector<Value> &) const {
-    auto tensor = cast<TensorType>(result.getType());
-    return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(tensor));
-  }
-
-  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
-                          const BufferizationOptions &options, BufferizationState &state) const {
-    SmallVector<MlirValue> buffers, results(op->getNumResults());
-    for (Value operand : op->getOperands()) {
-      FailureOr<Value> buffer = operand;
-      if (isa<TensorType>(operand.getType()))
-        buffer = getBuffer(rewriter, operand, options, state);
-      if (failed(buffer))
-        return failure();
-      buffers.push_back(wrap(*buffer));
-    }
-    buildOnBuffers(wrap(op), buffers.data(), options.bufferAlignment, results.data());
-    SmallVector<Value> values;
-    replaceOpWithBufferizedValues(rewriter, op, unwrapList(results.size(), results.data(), values));
-    return success();
-  }
-};
-
 struct Inliner : DialectInlinerInterface {
   using DialectInlinerInterface::DialectInlinerInterface;
   bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final { return true; }
@@ -193,12 +145,8 @@ void attn::AttnDialect::initialize() {
                 ConvertLayoutOp, BarrierOp, SetPriorityOp, SectionOp>();
   addAttributes<GridAttr, ConfigAttr, ThreadLayoutAttr, SwizzleAttr>();
   addInterfaces<Inliner, Aliases, Versioning>();
-  AttentionOp::attachInterface<Bufferization<AttentionOp>>(*getContext());
-  PartialAttentionOp::attachInterface<Bufferization<PartialAttentionOp>>(*getContext());
-  AttentionBackwardOp::attachInterface<Bufferization<AttentionBackwardOp>>(*getContext());
-  BlockMapOp::attachInterface<Bufferization<BlockMapOp>>(*getContext());
-  CombineOp::attachInterface<Bufferization<CombineOp>>(*getContext());
-  SoftmaxOp::attachInterface<Bufferization<SoftmaxOp>>(*getContext());
+  loadDependentDialects(wrap(getContext()));
+  attachInterfaces(*getContext());
 }
 
 void insertAttnDialect(MlirDialectRegistry registry) {

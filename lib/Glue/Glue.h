@@ -30,10 +30,51 @@ typedef struct OptionSummary {
   const char *name, *help, *values, *initial;
 } OptionSummary;
 
+/// An OpBuilder's place. `before` is null for the end of the block.
+typedef struct InsertionPoint {
+  MlirBlock block;
+  MlirOperation before;
+} InsertionPoint;
+
+/// An OpFoldResult: `value`, or `constant` if that is null.
+typedef struct MixedIndex {
+  MlirValue value;
+  int64_t constant;
+} MixedIndex;
+
+/// A part of an array, or of an op's loops.
+enum { MAX_BOX_RANK = 5, TILED_LOOPS = 3 };
+typedef struct Box {
+  int rank;
+  MixedIndex offsets[MAX_BOX_RANK], sizes[MAX_BOX_RANK];
+} Box;
+
 //===--- Written in C, called by the glue ---===//
 
 bool verifyAttnOp(MlirOperation op);
+/// Those whose ops the functions below build.
+void loadDependentDialects(MlirContext context);
 
+bool isSpeculatableAttnOp(MlirOperation op);
+MixedIndex reifyResultSize(MlirOperation op, InsertionPoint point, int result, int dimension);
+
+/// The names of the ops that `canonicalizeOp` takes, ending in null.
+extern const char *const canonicalizedOps[];
+/// Builds, before `op`, what replaces its results, and leaves null those that nothing uses.
+/// Changes nothing if it returns false.
+bool canonicalizeOp(MlirOperation op, MlirValue *results);
+
+/// The TilingInterface of `attn.attention`. The two that return the tiled op may report an error
+/// and return null.
+Box buildIterationDomain(MlirOperation op, InsertionPoint point);
+MlirOperation buildTile(MlirOperation op, InsertionPoint point, const Box *tile,
+                        MlirValue *results);
+Box placeOfTile(MlirOperation op, int result, const Box *tile);
+MlirOperation buildPartOfResult(MlirOperation op, InsertionPoint point, int result, const Box *part,
+                                MlirValue *value);
+
+/// The result that an operand is the destination of, or -1.
+int resultOfDestination(MlirOperation op, int operand);
 /// Builds the memref form of `op` before it, on `buffers`, which stand for its operands. Writes the
 /// buffers that stand for its results.
 void buildOnBuffers(MlirOperation op, const MlirValue *buffers, unsigned alignment,

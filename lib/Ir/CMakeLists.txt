@@ -1,2 +1,2 @@
-target_sources(AttnCompiler PRIVATE Arithmetic.c Builder.c Diagnostics.c Generic.c Ir.c Map.c
-                                    Outline.c Record.c ScalarOps.c TensorTypes.c Tidy.c)
+target_sources(AttnCompiler PRIVATE Arithmetic.c Boxes.c Builder.c Diagnostics.c Generic.c Ir.c Map.c
+                                    Outline.c Pointwise.c Record.c ScalarOps.c TensorTypes.c Tidy.c)

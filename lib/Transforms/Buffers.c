@@ -1,6 +1,7 @@
 #include "Transforms/Buffers.h"
 
 #include "Dialect/BuildOps.h"
+#include "Dialect/Destinations.h"
 #include "Glue/Glue.h"
 #include "Ir/Arithmetic.h"
 #include "Ir/Map.h"
@@ -96,6 +97,7 @@ static MlirOperation previousOp(MlirOperation op) {
 }
 
 MlirOperation moveOntoBuffers(Arena *arena, MlirOperation op) {
+  dropDestinations(arena, op);
   Builder b = builderBefore(arena, op);
   Map buffers = {.arena = arena};
   MlirValue *operands = ARENA_NEW(arena, MlirValue, operandCount(op));

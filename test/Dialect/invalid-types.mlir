@@ -101,7 +101,7 @@ func.func @memrefs_with_a_result(%q: memref<2x8x16xf16>, %k: memref<2x8x16xf16>,
 // -----
 
 func.func @outs_and_a_result(%q: memref<2x8x16xf16>, %k: memref<2x8x16xf16>, %v: memref<2x8x16xf16>, %outs: memref<2x8x16xf16>) {
-  // expected-error @+1 {{has both results and outs(...)}}
+  // expected-error @+1 {{takes tensors and has results, or memrefs and outs(...)}}
   %r = attn.attention %q, %k, %v outs(%outs : memref<2x8x16xf16>)
       : memref<2x8x16xf16>, memref<2x8x16xf16>, memref<2x8x16xf16> -> tensor<2x8x16xf16>
   return
@@ -113,5 +113,23 @@ func.func @inner_stride(%q: memref<2x8x16xf16>, %k: memref<2x8x16xf16, strided<[
   // expected-error @+1 {{k has an innermost stride of 2, expected 1}}
   attn.attention %q, %k, %v outs(%outs : memref<2x8x16xf16>)
       : memref<2x8x16xf16>, memref<2x8x16xf16, strided<[256, 32, 2]>>, memref<2x8x16xf16, strided<[256, 32, 2]>>
+  return
+}
+
+// -----
+
+func.func @a_destination_of_another_type(%x: tensor<2x8x16xf16>, %to: tensor<?x8x16xf16>) {
+  // expected-error @+1 {{result 0 differs in type from its destination, tensor<?x8x16xf16>}}
+  %r = attn.attention %x, %x, %x outs(%to : tensor<?x8x16xf16>)
+      : tensor<2x8x16xf16>, tensor<2x8x16xf16>, tensor<2x8x16xf16> -> tensor<2x8x16xf16>
+  return
+}
+
+// -----
+
+func.func @too_few_destinations(%x: tensor<2x8x16xf16>) {
+  // expected-error @+1 {{has 2 results, but 1 outs}}
+  %r:2 = attn.attention %x, %x, %x outs(%x : tensor<2x8x16xf16>)
+      : tensor<2x8x16xf16>, tensor<2x8x16xf16>, tensor<2x8x16xf16> -> tensor<2x8x16xf16>, tensor<2x8xf32>
   return
 }
