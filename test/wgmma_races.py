@@ -37,8 +37,8 @@ ld.volatile.shared.u32 word, [address];
 
 
 def add_loads(product: re.Match[str]) -> str:
-    descriptors = re.findall(r"%rd\d+", product[0])
-    return "".join(LOAD.format(descriptor=name) for name in descriptors) + product[0]
+    descriptors = re.findall(r"mov\.b64 (\w+),", product[1])
+    return product[1] + "".join(LOAD.format(descriptor=name) for name in descriptors)
 
 
 def count_hazards(problem: str, schedule: str, keeps_barriers: bool = True) -> int:
@@ -51,7 +51,7 @@ def count_hazards(problem: str, schedule: str, keeps_barriers: bool = True) -> i
         input=mlir,
         text=True,
     )
-    ptx = re.sub(r"wgmma\.fence.*\n.*\n", add_loads, ptx)
+    ptx = re.sub(r"(?s)(wgmma\.fence.*?)(?=wgmma\.mma_async)", add_loads, ptx)
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         file.write(ptx if keeps_barriers else re.sub(r"barrier\.sync.*", "", ptx))
         file.flush()

@@ -25,7 +25,7 @@ void lowerBarrier(Scope *scope, MlirOperation barrier) {
   if (waves != ALL_WAVES) {
     if (lowering->kernel->threads == lowering->chip->waveSize)
       refuse(lowering, barrier, "is for half of the waves, but there is only one");
-    MlirValue thread = lowering->instructions->firstLane(b, lowering->thread);
+    MlirValue thread = lowering->instructions->firstLane(&lowering->root->b, lowering->thread);
     MlirValue half = constI32(b, lowering->kernel->threads / 2);
     branch = beginIf(b, cmpi(b, waves == FIRST_HALF ? INT_LT : INT_GE, thread, half), (Types){0});
   }

@@ -5,6 +5,7 @@
 #include "Dialect/Strides.h"
 #include "Transforms/Distribute/Arguments.h"
 #include "Transforms/Distribute/Elements.h"
+#include "Transforms/Distribute/WideStores.h"
 
 /// Offsets into a bounded buffer stay below this, and one with the top bit set is out of bounds.
 enum { BUFFER_BYTES = INT32_MAX };
@@ -84,9 +85,13 @@ static Basis withinRun(Basis columns, int run) {
   return resizeAxis((Axis){.basis = columns}, run).basis;
 }
 
-/// The rest of the address, in an integer of this type. Its constant part is added last, where it
-/// folds into the instruction.
-static MlirValue threadOffset(const ScopedAccess *a, Point point, MlirType type) {
+/// The rest of the address: what varies by thread, and what tells a thread's accesses apart. That
+/// is added last, where it folds into the instruction, or else stays in scalar registers.
+typedef struct Offset {
+  MlirValue varying, constant;
+} Offset;
+
+static Offset threadOffset(const ScopedAccess *a, Point point, MlirType type) {
   Builder *b = &a->scope->b;
   MlirValue varying = constZero(b, type);
   MlirValue constant = varying;
@@ -109,12 +114,17 @@ static MlirValue threadOffset(const ScopedAccess *a, Point point, MlirType type)
     }
     varying = addi(b, varying, muli(b, zeroExtend(b, index, type), stride));
   }
-  return addi(b, varying, constant);
+  return (Offset){varying, constant};
 }
 
 static MlirValue addressAt(const ScopedAccess *a, Point point) {
+  Builder *b = &a->scope->b;
   MlirValue shared = sharedAddress(a, point);
-  return advance(&a->scope->b, shared, threadOffset(a, point, intType(&a->scope->b, 64)));
+  Offset offset = threadOffset(a, point, intType(b, 64));
+  // AMD's instructions add one offset to a scalar address themselves.
+  if (a->scope->lowering->chip->vendor == VENDOR_AMD)
+    return advance(b, shared, addi(b, offset.varying, offset.constant));
+  return advance(b, advance(b, shared, offset.varying), offset.constant);
 }
 
 /// Whether `threadOffset` fits 31 bits. Only that part must: tensors may be far larger.
@@ -236,7 +246,8 @@ static MlirValue loadThroughBuffer(const ScopedAccess *a, Point point, MlirType 
     constant = point.column.offset * a->elementBytes;
     point.column.offset = 0;
   }
-  MlirValue offset = threadOffset(a, point, intType(b, 32));
+  Offset parts = threadOffset(a, point, intType(b, 32));
+  MlirValue offset = addi(b, parts.varying, parts.constant);
   if (isPresent(mask))
     offset = choose(b, mask, offset, constI32(b, INT32_MIN));
   return lowering->instructions->loadFromBuffer(b, buffer, offset, constant, words);
@@ -384,10 +395,15 @@ void lowerStore(Scope *scope, MlirOperation store) {
     lowerAtomic(&a, atomicOf(store), layoutOfAxes(layout.rows, layout.columns), isOwner);
     return;
   }
+  Access access = readAccess(b->arena, store);
+  Axis columns = tradedColumns(scope->lowering, &access, layout.columns);
+  a = scopeAccess(scope, store, columns.basis);
   for (int row = 0; row < countPerThread(layout.rows); row++) {
-    for (int column = 0; column < countPerThread(layout.columns); column += a.width) {
-      Point point = {coordinateAt(layout.rows, row), coordinateAt(layout.columns, column)};
-      MlirValue vector = toStored(b, vectorAt(scope, a.tile, point, a.width));
+    for (int column = 0; column < countPerThread(columns); column += a.width) {
+      Point point = {coordinateAt(layout.rows, row), coordinateAt(columns, column)};
+      MlirValue vector = columns.basis == layout.columns.basis
+                             ? toStored(b, vectorAt(scope, a.tile, point, a.width))
+                             : tradeWords(scope, &access, layout, row, column);
       MlirValue address = addressAt(&a, point);
       storeIf(b, both(b, isOwner, maskAt(&a, point, -1)), address, vector, accessAlignment(&a));
     }

@@ -58,17 +58,32 @@ static void endAssembly(const Assembly *a, const LdsProduct *product) {
 
 /// A matrix descriptor holds, in units of 16 bytes, an address and the strides between panels and
 /// between atoms of eight rows, and then the swizzle.
-static MlirValue descriptorAt(Builder *b, const LdsOperand *operand, int step) {
-  enum { UNIT_BITS = 4, ADDRESS_MASK = 0x3fff, SWIZZLE_128_BYTES = 1, SWIZZLE_64_BYTES = 2 };
+enum { UNIT_BITS = 4, ADDRESS_MASK = 0x3fff, SWIZZLE_128_BYTES = 1, SWIZZLE_64_BYTES = 2 };
+
+typedef struct Descriptor {
+  const char *name;
+  const LdsOperand *operand;
+  int input; ///< Its first step's address.
+} Descriptor;
+
+static Descriptor addDescriptor(Assembly *a, const char *name, const LdsOperand *operand) {
+  Builder *b = a->b;
+  MlirValue address = build(b, "llvm.ptrtoint", intType(b, 32), VALUES(operand->base));
+  address = andBy(b, shiftRight(b, address, UNIT_BITS), ADDRESS_MASK);
+  return (Descriptor){name, operand, addInput(a, "r", address)};
+}
+
+/// Within the statement, since LLVM would keep each step's in a register for the whole loop.
+static const char *describeStep(Assembly *a, Descriptor descriptor, int step) {
+  const LdsOperand *operand = descriptor.operand;
   int panelStride = operand->panelRows * operand->rowBytes >> UNIT_BITS;
   int atomStride = ATOM_ROWS * operand->rowBytes >> UNIT_BITS;
   uint32_t swizzle = operand->rowBytes == 128 ? SWIZZLE_128_BYTES : SWIZZLE_64_BYTES;
-  MlirValue address = build(b, "llvm.ptrtoint", intType(b, 32), VALUES(operand->base));
-  address = andBy(b, shiftRight(b, address, UNIT_BITS), ADDRESS_MASK);
-  MlirValue words[2];
-  words[0] = addBy(b, address, (operand->offsets[step] >> UNIT_BITS) + (panelStride << 16));
-  words[1] = constI32(b, (int32_t)(swizzle << 30 | (uint32_t)atomStride));
-  return reinterpret(b, fromElements(b, words, 2), intType(b, 64));
+  a->text =
+      arenaFormat(a->b->arena, "%sadd.s32 low, $%d, %d;\n\tmov.b64 %s, {low, %#x};\n\t", a->text,
+                  descriptor.input, (operand->offsets[step] >> UNIT_BITS) + (panelStride << 16),
+                  descriptor.name, swizzle << 30 | (uint32_t)atomStride);
+  return descriptor.name;
 }
 
 static const char *operandList(Arena *arena, int first, int count) {
@@ -80,8 +95,6 @@ static const char *operandList(Arena *arena, int first, int count) {
 
 static const char *addLhs(Assembly *a, const LdsProduct *product, int step) {
   Builder *b = a->b;
-  if (!product->lhs)
-    return operandList(b->arena, addInput(a, "l", descriptorAt(b, &product->lhsInLds, step)), 1);
   int first = a->outputCount + a->inputs.count;
   for (int word = 0; word < OPERAND_WORDS; word++)
     addInput(a, "r", extractElement(b, asWords(b, product->lhs[2 * step + word % 2]), word / 2));
@@ -90,14 +103,13 @@ static const char *addLhs(Assembly *a, const LdsProduct *product, int step) {
 
 /// The numbers at the end say whether to add to the sums, give both operands their sign, and say
 /// whether to transpose those that are in LDS.
-static void addStep(Assembly *a, const LdsProduct *product, int step) {
+static void addStep(Assembly *a, const LdsProduct *product, int step, const char *rows,
+                    const char *columns) {
   Builder *b = a->b;
   const MatrixOp *op = product->op;
-  const char *rows = addLhs(a, product, step);
-  int columns = addInput(a, "l", descriptorAt(b, &product->rhs, step));
   const char *type = op->operand == OPERAND_F16 ? "f16" : "bf16";
   a->text = arenaFormat(
-      b->arena, "%s%s.sync.aligned.m64n%dk%d.f32.%s.%s {%s}, %s, $%d, %d, 1, 1, %s%d;\n\t", a->text,
+      b->arena, "%s%s.sync.aligned.m64n%dk%d.f32.%s.%s {%s}, %s, %s, %d, 1, 1, %s%d;\n\t", a->text,
       op->name, product->vectorsPerRow * op->shape->columns, op->depth, type, type,
       operandList(b->arena, 0, a->outputCount), rows, columns, step > 0 || !product->startsAtZero,
       product->lhs ? "" : "0, ", product->rhs.rowsAreDepth);
@@ -105,10 +117,14 @@ static void addStep(Assembly *a, const LdsProduct *product, int step) {
 
 void startWgmma(Builder *b, const LdsProduct *product) {
   Assembly a = beginAssembly(b, product, !product->startsAtZero);
-  a.text = "wgmma.fence.sync.aligned;\n\t";
-  for (int step = 0; step < product->steps; step++)
-    addStep(&a, product, step);
-  a.text = arenaFormat(b->arena, "%swgmma.commit_group.sync.aligned;", a.text);
+  a.text = "{\n\t.reg .b32 low;\n\t.reg .b64 lhs, rhs;\n\twgmma.fence.sync.aligned;\n\t";
+  Descriptor lhs = product->lhs ? (Descriptor){0} : addDescriptor(&a, "lhs", &product->lhsInLds);
+  Descriptor rhs = addDescriptor(&a, "rhs", &product->rhs);
+  for (int step = 0; step < product->steps; step++) {
+    const char *rows = product->lhs ? addLhs(&a, product, step) : describeStep(&a, lhs, step);
+    addStep(&a, product, step, rows, describeStep(&a, rhs, step));
+  }
+  a.text = arenaFormat(b->arena, "%swgmma.commit_group.sync.aligned;\n\t}", a.text);
   endAssembly(&a, product);
 }
 
