@@ -159,7 +159,7 @@ check-cuda: all $(VENV)/.installed ## With an NVIDIA GPU: the sweep, and a slice
 	@scripts/check-cuda.sh $(BUILD) $(PYTHON) $(CASES)
 
 bench-cuda: all ## With an NVIDIA GPU: time attn and its peers; CUDA_PYTHON must have PyTorch
-	$(CUDA_PYTHON) -m bench.cuda $(BENCH_FLAGS)
+	PYTHONPATH=python-bindings $(CUDA_PYTHON) -m bench.cuda $(BENCH_FLAGS)
 
 bench-cuda-calls: all ## The same for training and masks, through the Python calls
 	PYTHONPATH=python-bindings $(CUDA_PYTHON) -m bench.cuda.calls $(BENCH_FLAGS)

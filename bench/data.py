@@ -22,6 +22,7 @@ DTYPES: dict[str, type] = {
 }
 # Of a row's root mean square: about six times what rounding the result alone costs.
 TOLERANCES = {"f16": 2e-3, "bf16": 1.6e-2}
+TOLERANCES |= {"f32": 1e-5, "f8E4M3FN": 0.1}  # There the sums, and the weights, cost more.
 FILLED_BYTES = 256 << 20  # A larger tensor has zeros after these, in a sparse file.
 PERIOD = 1_000_003  # Random values repeat after this many. A prime, so that no two rows are alike.
 CHECKED_ROWS = 48

@@ -70,7 +70,7 @@ class Decode:
         ]
 
     def first_request(self, cache: Path) -> Array:
-        return load(cache, "bf16")[self.inputs.pages()[0]].astype(np.float64)
+        return np.asarray(load(cache, "bf16")[self.inputs.pages()[0]], np.float64)
 
     def check_first(self, out: Array, k: Array, v: Array) -> None:
         """k and v are [n_kv_head, keys, features]."""

@@ -23,10 +23,18 @@ class Shape:
     page: int | None = None
     fp8_cache: bool = False
     backward: bool = False
+    queries: int | None = None  # In cross attention.
+    value_size: int | None = None
+    layout: str = "bhsd"
+    element: str | None = None  # In place of the benchmark's 16-bit type.
 
     @property
     def n_ctx_q(self) -> int:
-        return 1 if self.decode else self.n_ctx
+        return 1 if self.decode else self.queries or self.n_ctx
+
+    @property
+    def d_value(self) -> int:
+        return self.value_size or self.d_head
 
     @property
     def group(self) -> int:
@@ -55,7 +63,7 @@ class Shape:
     @property
     def flops(self) -> int:
         """Two products, or the five that a backward cannot do without."""
-        return (10 if self.backward else 4) * self.d_head * self.scores
+        return (5 if self.backward else 2) * (self.d_head + self.d_value) * self.scores
 
     @property
     def cache_bytes(self) -> int:
@@ -94,6 +102,26 @@ PREFILL = [
     Shape("padded-4k-d128", 4, 4096, padded=True),
     Shape("full-512-d1024", 32, 512, d_head=1024),
 ]
+_model = functools.partial(Shape, layout="bshd")
+MODELS = [
+    _model("bert-128", 128, 128, 64, 12, 12),
+    _model("vit-197", 128, 197, 64, 12, 12),
+    _model("whisper-1500", 16, 1500, 64, 20, 20),
+    _model("sdxl-cross-77", 16, 77, 64, 10, 10, queries=4096),
+    _model("wan-cross-512", 1, 512, 128, 12, 12, queries=32760),
+    _model("siglip-729-d72", 32, 729, 72, 16, 16),
+    _model("phi3-2000-d96", 8, 2000, 96, causal=True),
+    _model("llama-700", 16, 700, n_kv_head=8, causal=True),
+    _model("llama-3000", 4, 3000, n_kv_head=8, causal=True),
+    _model("deepseek-4k-d192", 1, 4096, 192, 128, 128, causal=True, value_size=128),
+    _model("gemma-4k-d256", 4, 4096, 256, 16, 8, causal=True),
+    _model("vae-4k-d512", 16, 4096, 512, 1, 1),
+]
+OTHER_TYPES = [
+    Shape("full-4k-d128-fp8", 4, 4096, element="f8E4M3FN"),
+    Shape("full-2k-d64-f32", 4, 2048, 64, 16, 16, element="f32"),
+    Shape("causal-2k-d128-f32", 4, 2048, 128, 16, 16, causal=True, element="f32"),
+]
 DECODE = [
     _decode(batch_size, n_ctx, page, fp8)
     for fp8 in (False, True)
@@ -106,4 +134,4 @@ BACKWARD = [
     for shape in (*PREFILL, Shape("gqa-4k-d64", 4, 4096, 64, n_kv_head=8, causal=True))
     if shape.name.startswith(("full", "causal", "gqa")) and shape.d_head <= 128
 ]
-SHAPES = {shape.name: shape for shape in PREFILL + DECODE + BACKWARD}
+SHAPES = {shape.name: shape for shape in PREFILL + MODELS + OTHER_TYPES + DECODE + BACKWARD}

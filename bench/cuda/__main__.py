@@ -26,9 +26,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(arguments: argparse.Namespace) -> Json:
-    shapes = [SHAPES[name] for name in fnmatch.filter(SHAPES, arguments.shapes)]
+    names = [name for name, shape in SHAPES.items() if not shape.backward]
+    shapes = [SHAPES[name] for name in fnmatch.filter(names, arguments.shapes)]
     if not shapes:
-        raise Failed(f"no shape matches '{arguments.shapes}'; there are {', '.join(SHAPES)}")
+        raise Failed(f"no shape matches '{arguments.shapes}'; there are {', '.join(names)}")
     try:
         import torch
 

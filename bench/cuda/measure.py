@@ -40,12 +40,12 @@ def _compile_ahead(shapes: list[Shape], element: str, options: str) -> None:
 
 
 def _guards(element: str, options: str) -> dict[str, list[float]]:
-    problem = Problem(SHAPES[GUARDED_SHAPE], element)
+    problem, unguarded = Problem(SHAPES[GUARDED_SHAPE], element), f"{options} guards=never"
     return problem.measure(
         {
-            "guards=never": ours.kernel(problem, f"{options} guards=never"),
-            "attn's guards": ours.kernel(problem, options),
-            "a guard on each score": ours.kernel(problem, options, guards_each_score=True),
+            "guards=never": ours.padded_kernel(problem, unguarded),
+            "attn's guards": ours.padded_kernel(problem, options),
+            "a guard on each score": ours.padded_kernel(problem, unguarded, guards_each_score=True),
         },
         rounds=20,
     )

@@ -11,6 +11,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from bench.cuda.problem import Kernel, Problem, fastest
 from bench.peers import triton_kernels
+from bench.shapes import DECODE, PREFILL
 
 LARGEST_HEAD = 256  # Beyond it the tiles of Triton's kernels do not fit.
 # Rows, keys, warps and stages. The fastest is taken for each shape.
@@ -36,7 +37,7 @@ def _dense_mask(problem: Problem) -> torch.Tensor | None:
 
 def _pytorch(backend: SDPBackend, problem: Problem) -> Kernel | None:
     shape, mask = problem.shape, _dense_mask(problem)
-    if shape.page or shape.fp8_cache:
+    if shape.page or problem.k.element_size() == 1:
         return None
     causal = shape.causal and mask is None
 
@@ -58,7 +59,7 @@ def _pytorch(backend: SDPBackend, problem: Problem) -> Kernel | None:
 
 def _flex(problem: Problem) -> Kernel | None:
     shape, mask = problem.shape, None
-    if shape.decode or shape.d_head > LARGEST_HEAD:
+    if shape.decode or shape.d_head > LARGEST_HEAD or shape.element:
         return None
     if shape.causal or shape.padded:
         sizes = (shape.batch_size if shape.padded else None, None, shape.n_ctx, shape.n_ctx)
@@ -106,7 +107,7 @@ def _triton_decode(problem: Problem, splits: int, keys: int) -> Kernel:
 
 def _triton(problem: Problem) -> Kernel | None:
     shape = problem.shape
-    if shape.d_head > LARGEST_HEAD:
+    if shape.d_head > LARGEST_HEAD or shape not in PREFILL + DECODE:
         return None
     if not shape.decode:
         return fastest([_triton_prefill(problem, *tile) for tile in TRITON_TILES])

@@ -15,24 +15,36 @@ from bench.tools import Failed
 Kernel = Callable[[], torch.Tensor]
 """Enqueues the attention, and returns its output."""
 
-DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f8E4M3FN": torch.float8_e4m3fn,
+}
 
 
 class Problem:
+    """q, k and v have the heads before the positions, whichever way round they are stored."""
+
     def __init__(self, shape: Shape, element: str) -> None:
-        self.shape, self.element = shape, element
-        self.inputs = Inputs(shape, element, Path())
-        dtype = DTYPES[element]
+        self.shape, self.element = shape, shape.element or element
+        self.inputs = Inputs(shape, self.element, Path())
+        cache = "f8E4M3FN" if shape.fp8_cache else self.element
         torch.manual_seed(0)
-        self.q = torch.randn(self.inputs.q_sizes, dtype=dtype, device="cuda")
-        self.k, self.v = (
-            torch.randn(self.inputs.kv_sizes, dtype=dtype, device="cuda").to(
-                torch.float8_e4m3fn if shape.fp8_cache else dtype
-            )
-            for _ in "kv"
-        )
+        self.q = self._random(self.element, *self.inputs.q_sizes)
+        self.k = self._random(cache, *self.inputs.kv_sizes)
+        self.v = self._random(cache, *self.inputs.kv_sizes[:3], shape.d_value)
         self.lengths = torch.tensor(shape.lengths, dtype=torch.int32, device="cuda")
         self.table = torch.tensor(self.inputs.pages(), dtype=torch.int32, device="cuda")
+
+    def as_stored(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Its own inverse."""
+        return tensor.transpose(1, 2) if self.shape.layout == "bshd" else tensor
+
+    def _random(self, element: str, *sizes: int) -> torch.Tensor:
+        stored = self.as_stored(torch.empty(sizes, device="meta")).shape
+        drawn = DTYPES[element] if DTYPES[element].itemsize > 1 else torch.bfloat16
+        return self.as_stored(torch.randn(stored, dtype=drawn, device="cuda").to(DTYPES[element]))
 
     def _visible(self, cache: torch.Tensor, batch: int, head: int, row: int) -> torch.Tensor:
         keys = self.shape.visible(self.shape.lengths[batch], row)
