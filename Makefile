@@ -27,7 +27,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: check-cuda bench-cuda bench-cuda-calls
 .PHONY: bench-decode
 .PHONY: test-models sweep peers aiter accuracy bench bench-backward bench-masks bench-splits
-.PHONY: bench-cache
+.PHONY: bench-cache bench-cpu
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
 	@$(TOOLS) run cmake --build $(BUILD)
@@ -119,6 +119,9 @@ bench-cache: all $(VENV)/.installed-bench ## Model the vectorized cache against 
 
 bench-decode: all $(VENV)/.installed ## Model paged and latent decodes against AITER's; needs AITER
 	$(PYTHON) -m bench.decode $(CHECKOUT) $(or $(BENCH_FLAGS),--docs)
+
+bench-cpu: all $(TORCH_ENV)/.installed ## Time the cpu device and PyTorch's function, in turns
+	PYTHONPATH=python-bindings $(TORCH_ENV)/bin/python -m bench.cpu $(or $(BENCH_FLAGS),--docs)
 
 bench-splits: all $(VENV)/.installed ## Set the default number of splits against the best
 	$(PYTHON) -m bench.splits $(BENCH_FLAGS)

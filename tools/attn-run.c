@@ -218,7 +218,7 @@ int main(int argc, char **argv) {
       {"--atol", "X", "the limit on the absolute error", .value = &s.thresholds[METRIC_ABSOLUTE]},
       {"--rtol", "X", "the limit on the relative error", .value = &s.thresholds[METRIC_RELATIVE]},
       CHECK_FLAGS(s.checks),
-      {"--threads", "N", "sim: the default is one for each core", .value = &s.threads},
+      {"--threads", "N", "cpu and sim: the default is one for each core", .value = &s.threads},
       MODEL_FLAGS(s.model),
       {"--repeats", "N", "hip, cuda: warm up, and then time the mean of N runs",
        .value = &s.repeats},

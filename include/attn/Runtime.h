@@ -90,9 +90,8 @@ typedef struct AttnRunOptions {
   /// With `milliseconds`: after one run to warm up, time the mean of this many. 0 times one run.
   int repeats;
 
-  /// On the simulator; see attn/Sim.h.
-  unsigned skippedChecks;
-  int threads;
+  unsigned skippedChecks;    ///< On the simulator; see attn/Sim.h.
+  int threads;               ///< At most, on the simulator and on "cpu"; see docs/cpu.md.
   struct AttnReport *report; ///< Null, except in attn's own tools: runs the cycle model.
 
   /// The least time between two calls of `progress`, for a callback that is dear.

@@ -2,6 +2,7 @@
 add_library(AttnDriver STATIC
   DescribeClauses.c Compile.c Header.c HostCalls.c HostChecks.c HostCode.c HostServices.c Interface.c Launches.c
   Mlir.c ModelProgram.c Partition.c Run.c Session.c ManifestArguments.c VerifyOutputs.c)
+target_sources(AttnDriver PRIVATE ShareKernels.c Threads.c)
 target_link_libraries(AttnDriver PUBLIC AttnDevices AttnGenerate AttnReference
                       $<TARGET_FILE:MLIRCAPIExecutionEngine> MLIRExecutionEngineShared)
 

@@ -1,6 +1,5 @@
 #include "Driver/HostCalls.h"
 
-#include "Dialect/Kernel.h"
 #include "Dialect/Problem.h"
 #include "Ir/Arithmetic.h"
 #include "Ir/Outline.h"
@@ -14,7 +13,7 @@ void loadHostCallDialects(MlirContext context) {
     mlirContextGetOrLoadDialect(context, stringRef(dialects[i]));
 }
 
-static MlirOperation buildCall(Builder *b, const char *callee, Values arguments, Types results) {
+MlirOperation buildCall(Builder *b, const char *callee, Values arguments, Types results) {
   MlirAttribute symbol = mlirFlatSymbolRefAttrGet(b->context, stringRef(callee));
   return buildOp(b, (OpSpec){"func.call", arguments, results, ATTRIBUTES({"callee", symbol}), 0});
 }
@@ -41,7 +40,7 @@ static const char *declare(Builder *b, const char *prefix, Types arguments, Type
   return name;
 }
 
-static MlirOperation callLibrary(Builder *b, const char *prefix, Values arguments, Types results) {
+MlirOperation callLibrary(Builder *b, const char *prefix, Values arguments, Types results) {
   return buildCall(b, declare(b, prefix, typesOf(b, arguments), results), arguments, results);
 }
 
@@ -113,25 +112,6 @@ Values buildHostCall(Builder *b, int piece, Values arguments, Types results) {
     put(b, arguments.items[i]);
   callLibrary(b, HOST_CALL, VALUES(constI64(b, piece)), (Types){0});
   return getAll(b, results);
-}
-
-/// A kernel is normalised, so its operands are its dynamic upper bounds.
-static MlirValue countWorkItems(Builder *b, MlirOperation kernel) {
-  MlirAttribute bounds = attributeOf(kernel, "staticUpperBound");
-  MlirValue count = constIndex(b, 1);
-  for (int d = 0, dynamic = 0; d < mlirDenseArrayGetNumElements(bounds); d++) {
-    int64_t bound = mlirDenseI64ArrayGetElement(bounds, d);
-    count = muli(b, count, bound == DYNAMIC ? operandOf(kernel, dynamic++) : constIndex(b, bound));
-  }
-  return castInt(b, count, intType(b, 64));
-}
-
-void addProgressCalls(Arena *arena, MlirOperation module) {
-  Ops kernels = collectOps(arena, module, isKernel);
-  for (int i = 0; i < kernels.count; i++) {
-    Builder b = builderBefore(arena, mlirBlockGetFirstOperation(bodyOf(kernels.items[i], 0)));
-    callLibrary(&b, HOST_STEP, VALUES(countWorkItems(&b, kernels.items[i])), (Types){0});
-  }
 }
 
 static Types listTypes(Arena *arena, MlirType function, intptr_t count,

@@ -15,14 +15,17 @@ enum { HOST_RETURN = -1 };
 #define HOST_PUT "attn.put."
 #define HOST_GET "attn.get."
 #define HOST_CALL "attn.call."
-#define HOST_STEP "attn.step."
+#define HOST_NEXT "attn.next."
+/// This one has one type.
+#define HOST_SHARE "attn.share"
 
 void loadHostCallDialects(MlirContext context);
 
 Values buildHostCall(Builder *b, int piece, Values arguments, Types results);
 
-/// Starts each work item of a blockwise kernel with a `step`, which is told how many there are.
-void addProgressCalls(Arena *arena, MlirOperation module);
+MlirOperation buildCall(Builder *b, const char *callee, Values arguments, Types results);
+/// Declares the function too. `prefix` is one of the names above.
+MlirOperation callLibrary(Builder *b, const char *prefix, Values arguments, Types results);
 
 /// Adds to the function's module an entry point that takes and returns nothing, and calls it.
 void buildEntryPoint(Arena *arena, MlirOperation function, const char *name);

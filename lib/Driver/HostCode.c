@@ -3,6 +3,7 @@
 #include "Driver/HostCalls.h"
 #include "Driver/HostChecks.h"
 #include "Driver/HostServices.h"
+#include "Driver/ShareKernels.h"
 #include "Runtime/Call.h"
 #include "Support/Error.h"
 
@@ -33,10 +34,13 @@ static void addEntryPoints(Arena *arena, MlirOperation module, const Interface *
 }
 
 static bool lowerKernels(Session *session, MlirOperation module) {
-  if (!runPipelineUntil(session, module, "attn-to-cpu", "attn-to-blockwise"))
+  if (!runPipelineUntil(session, module, "attn-to-cpu", "attn-rest-to-loops"))
     return false;
-  addProgressCalls(&session->arena, module);
-  return runPasses(session, module, "attn-to-cpu");
+  outlineKernels(&session->arena, module);
+  if (!runPasses(session, module, "attn-loops-to-llvm"))
+    return false;
+  shareKernelCalls(&session->arena, module);
+  return true;
 }
 
 /// The checks come after the outlining of loops, so that layers share them too.

@@ -1,6 +1,7 @@
 #include "Driver/HostServices.h"
 
 #include "Driver/HostCalls.h"
+#include "Driver/Threads.h"
 #include "Runtime/Call.h"
 #include "Support/Bytes.h"
 #include "Support/Error.h"
@@ -8,6 +9,13 @@
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef __clang__
+// This check reads a mark in front of the callee, where the JIT's first function has no page.
+#define CALLS_COMPILED_CODE __attribute__((no_sanitize("function")))
+#else
+#define CALLS_COMPILED_CODE
+#endif
 
 /// MLIR's memref descriptors. `sizesAndStrides` holds `rank` of each.
 typedef struct Descriptor {
@@ -28,10 +36,22 @@ typedef struct Block {
 } Block;
 enum { BLOCK_ALIGNMENT = 256 };
 
+typedef void KernelFunction(void *arguments);
+
+/// A kernel that is running. Each of its threads has an activation.
+typedef struct SharedKernel {
+  KernelFunction *function;
+  void *arguments;
+  WorkItems items;
+  struct Activation *caller;
+  atomic_bool hasFailed;
+} SharedKernel;
+
 typedef struct Activation {
   const PieceRunner *runner;
   const AttnRunOptions *options;
-  uint64_t steps;          ///< Work items begun, of the kernel that is running.
+  SharedKernel *kernel;
+  OwnItems items;
   const Tensor *available; ///< What `get` reads: the arguments, then `pieceResults`.
   Tensor pieceResults[MAX_OUTPUTS];
   AttnBytes pending; ///< The Tensors that were `put` since the last call.
@@ -142,14 +162,41 @@ static void call(int64_t piece) {
     abandon();
 }
 
-static void step(uint64_t total) {
+static int64_t nextWorkItem(void) {
+  SharedKernel *kernel = current->kernel;
+  int64_t item = kernel->hasFailed ? -1 : takeWorkItem(&kernel->items, &current->items);
   const AttnRunOptions *options = current->options;
-  uint64_t done = current->steps;
-  current->steps = (done + 1) % total;
-  if (options->progress && !options->progress(options->progressContext, done, total)) {
+  if (item >= 0 && options && options->progress &&
+      !options->progress(options->progressContext, (uint64_t)item, (uint64_t)kernel->items.count)) {
     fail(current->error, "cancelled");
     abandon();
   }
+  return item;
+}
+
+CALLS_COMPILED_CODE static void enterKernel(void) {
+  current->kernel->function(current->kernel->arguments);
+}
+
+static bool activate(Activation *activation, EntryPoint *entryPoint);
+
+/// Only the caller's thread reports progress, and only the first failure is kept.
+static void workOnKernel(void *argument) {
+  SharedKernel *kernel = argument;
+  AttnError error;
+  Activation activation = {.options = current == kernel->caller ? current->options : NULL,
+                           .kernel = kernel,
+                           .error = &error};
+  if (!activate(&activation, enterKernel) && !atomic_exchange(&kernel->hasFailed, true))
+    *kernel->caller->error = error;
+}
+
+static void share(KernelFunction *function, void *arguments, int64_t items, int64_t elements) {
+  SharedKernel kernel = {function, arguments, {.count = items}, .caller = current};
+  if (items > 0)
+    runOnThreads(&kernel.items, elements, current->options->threads, workOnKernel, &kernel);
+  if (kernel.hasFailed)
+    abandon();
 }
 
 void *findHostService(const char *symbol) {
@@ -161,7 +208,8 @@ void *findHostService(const char *symbol) {
       {C_INTERFACE HOST_PUT, (void *)put},
       {C_INTERFACE HOST_GET, (void *)get},
       {C_INTERFACE HOST_CALL, (void *)call},
-      {C_INTERFACE HOST_STEP, (void *)step},
+      {C_INTERFACE HOST_NEXT, (void *)nextWorkItem},
+      {HOST_SHARE, (void *)share},
       {"malloc", (void *)allocate},
       {"calloc", (void *)allocateZeroed},
       {"aligned_alloc", (void *)allocateAligned},
@@ -177,15 +225,27 @@ void *findHostService(const char *symbol) {
   return NULL;
 }
 
-#ifdef __clang__
-// This check reads a mark in front of the callee, where the JIT's first function has no page.
-__attribute__((no_sanitize("function")))
-#endif
-static bool runActivation(Activation *activation, EntryPoint *entryPoint) {
+CALLS_COMPILED_CODE static bool runActivation(Activation *activation, EntryPoint *entryPoint) {
   if (setjmp(activation->onFailure))
     return false;
   entryPoint();
   return true;
+}
+
+static bool activate(Activation *activation, EntryPoint *entryPoint) {
+  activation->blocks.previous = activation->blocks.next = &activation->blocks;
+  fail(activation->error, "the function aborted");
+  Activation *outer = current;
+  current = activation;
+  bool done = runActivation(activation, entryPoint);
+  current = outer;
+  for (Block *block = activation->blocks.next, *next; block != &activation->blocks; block = next) {
+    next = block->next;
+    free(block);
+  }
+  freePieceResults(activation);
+  attnBytesFree(&activation->pending);
+  return done;
 }
 
 bool enterHostCode(EntryPoint *entryPoint, const Tensor *arguments, Tensor *results,
@@ -195,17 +255,5 @@ bool enterHostCode(EntryPoint *entryPoint, const Tensor *arguments, Tensor *resu
                            .available = arguments,
                            .results = results,
                            .error = error};
-  activation.blocks.previous = activation.blocks.next = &activation.blocks;
-  fail(error, "the function aborted");
-  Activation *outer = current;
-  current = &activation;
-  bool done = runActivation(&activation, entryPoint);
-  current = outer;
-  for (Block *block = activation.blocks.next, *next; block != &activation.blocks; block = next) {
-    next = block->next;
-    free(block);
-  }
-  freePieceResults(&activation);
-  attnBytesFree(&activation.pending);
-  return done;
+  return activate(&activation, entryPoint);
 }

@@ -16,6 +16,7 @@ from ._kernel import AttentionKernel, FunctionKernel, Kernel, compile
 from ._library import version as _version
 from ._mapping import block_map
 from ._problem import Clauses
+from ._threads import set_num_threads
 
 __all__ = [
     "AttentionKernel",
@@ -34,6 +35,7 @@ __all__ = [
     "compile",
     "default_device",
     "score",
+    "set_num_threads",
 ]
 
 __version__: str = _version()

@@ -15,6 +15,7 @@ from ._arrays import allocate, view_of
 from ._elements import U8
 from ._library import c_text, checked, library
 from ._tensors import note_write
+from ._threads import thread_limit
 from ._view import HOST, Place, View, view_of_tensor
 
 
@@ -136,7 +137,7 @@ class Program:
         """On host data. The results are new arrays, as `allocate` makes them."""
         results = (c.Tensor * self.result_count)()
         call = c.Call(_tensors(arguments), len(arguments), results, len(results))
-        options = c.RunOptions()
+        options = c.RunOptions(threads=thread_limit())
         try:
             _run_interruptibly(options, library.attnProgramRun, self.handle, call, options)
             views = [view_of_tensor(result, HOST) for result in results]

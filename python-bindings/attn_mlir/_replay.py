@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from ._devices import choose_device
 from ._elements import ELEMENTS
 from ._library import load_extension
+from ._threads import thread_limit
 from ._view import HOST, Place, View
 
 _MOST_SIGNATURES = 4096  # Numbers count by their value, so there is no end to them.
@@ -29,6 +30,7 @@ class _Hooks(NamedTuple):
     parameter: type
     value_types: frozenset[type]
     host_device: Callable[[], str]
+    host_threads: Callable[[], int]
     current_gpu: Any
     current_stream: Any
     note_write: Callable[[Any], None]
@@ -215,6 +217,7 @@ def _from_torch(torch: Any) -> tuple[_Hooks, Callable[[], Any]]:
         torch.nn.Parameter,
         frozenset({str, torch.dtype, torch.cuda.Stream}),
         functools.partial(choose_device, None, HOST),
+        thread_limit,
         getattr(own, "_cuda_getDevice", None),
         getattr(own, "_cuda_getCurrentRawStream", None),
         torch.autograd.graph.increment_version,

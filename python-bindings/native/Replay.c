@@ -124,8 +124,12 @@ static bool isNotInterrupted(void *context, uint64_t done, uint64_t total) {
 }
 
 static bool runOnHost(const Replay *r, const AttnProgram *program) {
+  int threads = (int)takeInteger(PyObject_CallNoArgs(hook(r, HOOK_HOST_THREADS)));
+  if (PyErr_Occurred())
+    return false;
   PyThreadState *thread = PyEval_SaveThread();
-  AttnRunOptions options = {isNotInterrupted, (void *)&thread, .progressSeconds = 0.05};
+  AttnRunOptions options = {isNotInterrupted, (void *)&thread, .threads = threads,
+                            .progressSeconds = 0.05};
   bool isDone = attnProgramRun(program, &r->call, &options, NULL);
   PyEval_RestoreThread(thread);
   return isDone && !PyErr_Occurred();
