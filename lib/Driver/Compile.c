@@ -10,6 +10,7 @@
 #include "Support/Bytes.h"
 #include "Support/Error.h"
 #include "Target/Chip.h"
+#include "Target/Cpu.h"
 #include "Transforms/KernelLaunch.h"
 #include "Transforms/Passes.h"
 
@@ -34,6 +35,12 @@ static bool chooseTarget(AttnProgram *program, const AttnRequest *request, AttnE
   program->backend = isDevice(request, "ref")   ? BACKEND_REFERENCE
                      : isDevice(request, "cpu") ? BACKEND_CPU
                                                 : BACKEND_GPU;
+  if (options->isa != ISA_AUTO && program->backend != BACKEND_CPU)
+    return fail(error, "the option isa is for the device cpu");
+  if (options->isa > hostIsa())
+    return fail(error, "this CPU lacks the instructions that the option isa asks for");
+  if (options->isa == ISA_AUTO && program->backend == BACKEND_CPU)
+    options->isa = hostIsa();
   if (program->backend != BACKEND_GPU)
     return !request->codeObject ||
            fail(error, "a code object runs on sim:CHIP, hip or cuda, not on %s", request->device);

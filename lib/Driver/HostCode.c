@@ -37,7 +37,7 @@ static bool lowerKernels(Session *session, MlirOperation module) {
   if (!runPipelineUntil(session, module, "attn-to-cpu", "attn-rest-to-loops"))
     return false;
   outlineKernels(&session->arena, module);
-  if (!runPasses(session, module, "attn-loops-to-llvm"))
+  if (!runPasses(session, module, "cse") || !runPasses(session, module, "attn-loops-to-llvm"))
     return false;
   shareKernelCalls(&session->arena, module);
   return true;
@@ -53,15 +53,16 @@ static bool lowerRest(Session *session, MlirOperation module) {
 
 bool compileHostCode(Session *session, MlirOperation module, const Interface *functions, int count,
                      HostCode *code) {
-  enum { OPTIMIZATION_LEVEL = 1 }; // Kernels arrive vectorised, and more only takes longer.
   Arena *arena = &session->arena;
   MlirOperation lowered = cloneModule(session, module);
   addEntryPoints(arena, lowered, functions, count);
   bool hasKernels = collectOps(arena, lowered, isDeviceOp).count > 0;
   if (!(hasKernels ? lowerKernels : lowerRest)(session, lowered))
     return false;
-  code->engine = mlirExecutionEngineCreate(mlirModuleFromOperation(lowered), OPTIMIZATION_LEVEL, 0,
-                                           NULL, false, false);
+  // Kernels arrive in their final shape, and need only LLVM's back end, which any level leaves on.
+  int level = hasKernels ? 0 : 1;
+  code->engine =
+      mlirExecutionEngineCreate(mlirModuleFromOperation(lowered), level, 0, NULL, false, false);
   if (!code->engine.ptr)
     return session->error->message[0] ? false : fail(session->error, "cannot compile for this CPU");
   registerServices(arena, code->engine, lowered);

@@ -86,6 +86,16 @@ static bool isWritten(MlirValue value) {
   return false;
 }
 
+static Problem *readProblems(Arena *arena, MlirOperation function) {
+  Problem *problems = ARENA_NEW(arena, Problem, collectOps(arena, function, isAttention).count);
+  int count = 0;
+  FOR_EACH_OP(op, bodyOf(function, 0)) {
+    if (isAttention(op))
+      problems[count++] = readProblem(op);
+  }
+  return problems;
+}
+
 bool readInterface(Arena *arena, MlirOperation function, Interface *interface) {
   MlirType type = functionTypeOf(function);
   int arguments = (int)mlirFunctionTypeGetNumInputs(type);
@@ -97,7 +107,8 @@ bool readInterface(Arena *arena, MlirOperation function, Interface *interface) {
                            .arguments = ARENA_NEW(arena, MlirValue, arguments),
                            .argumentTypes = ARENA_NEW(arena, TensorType, arguments),
                            .resultTypes = ARENA_NEW(arena, TensorType, results),
-                           .isWritten = ARENA_NEW(arena, bool, arguments)};
+                           .isWritten = ARENA_NEW(arena, bool, arguments),
+                           .problems = readProblems(arena, function)};
   AttnError error;
   for (int i = 0; i < arguments; i++) {
     interface->arguments[i] = mlirBlockGetArgument(bodyOf(function, 0), i);

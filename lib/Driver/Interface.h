@@ -12,7 +12,8 @@ typedef struct Interface {
   int argumentCount, resultCount;
   MlirValue *arguments;
   TensorType *argumentTypes, *resultTypes;
-  bool *isWritten; ///< For each argument.
+  bool *isWritten;   ///< For each argument.
+  Problem *problems; ///< Of the attentions at the top level of its body, in order.
 } Interface;
 
 /// Reports, at the function, a type that no host tensor can stand for.

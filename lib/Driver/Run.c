@@ -71,8 +71,10 @@ static bool runReference(Execution *execution, const Interface *piece, const Ten
 
 static bool validatePiece(const Interface *piece, const Tensor *arguments, AttnError *error) {
   Bindings bindings = {piece->argumentCount, piece->arguments, arguments};
+  const Problem *problem = piece->problems;
   FOR_EACH_OP(op, bodyOf(piece->function, 0)) {
-    if (isAttentionOp(op) && !validateOpData(op, &bindings, error))
+    if (isAttention(op) ? !validateProblemData(problem++, &bindings, error)
+                        : isAttentionOp(op) && !validateOpData(op, &bindings, error))
       return false;
   }
   return true;

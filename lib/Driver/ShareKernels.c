@@ -5,6 +5,7 @@
 #include "Driver/HostCalls.h"
 #include "Ir/Arithmetic.h"
 #include "Ir/Outline.h"
+#include "Transforms/Cpu/Chunks.h"
 
 #include "mlir-c/Dialect/LLVM.h"
 
@@ -72,25 +73,42 @@ static void replaceIndices(Builder *b, MlirOperation kernel, MlirValue item) {
   }
 }
 
-static bool isScratch(MlirValue buffer, MlirBlock body) {
-  return isDefinedBy(buffer, "memref.alloc") && operandCount(definingOp(buffer)) == 0 &&
-         mlirBlockEqual(definingBlock(buffer), body);
+/// A buffer of a fixed size that lasts for one work item.
+static bool freesScratch(MlirOperation op) {
+  MlirOperation allocation = isOp(op, "memref.dealloc") ? definingOp(operandOf(op, 0)) : NO_OP;
+  return isOp(allocation, "memref.alloc") && hasAttribute(allocation, SCRATCH_ATTRIBUTE) &&
+         isKernel(mlirOperationGetParentOperation(allocation));
 }
 
-/// A thread keeps its buffers from one work item to the next.
-static void hoistScratch(MlirOperation kernel) {
-  MlirBlock body = bodyOf(kernel, 0);
-  for (MlirOperation op = firstOpOf(body), next; op.ptr; op = next) {
-    next = mlirOperationGetNextInBlock(op);
-    if (isOp(op, "memref.dealloc") && isScratch(operandOf(op, 0), body)) {
-      mlirOperationMoveBefore(definingOp(operandOf(op, 0)), kernel);
-      mlirOperationMoveAfter(op, kernel);
-    }
+static int64_t scratchBytes(MlirValue buffer) {
+  return roundUp(dimOf(buffer, 0) * dimOf(buffer, 1) * bytesOf(elementTypeOf(buffer)),
+                 CACHE_LINE_BYTES);
+}
+
+/// A thread has one allocation for all of its buffers, and for all of its work items.
+static void hoistScratch(Arena *arena, MlirOperation kernel) {
+  Ops frees = collectOps(arena, kernel, freesScratch);
+  int64_t bytes = 0;
+  for (int i = 0; i < frees.count; i++)
+    bytes += scratchBytes(operandOf(frees.items[i], 0));
+  Builder b = builderBefore(arena, kernel);
+  MlirType type = mlirMemRefTypeContiguousGet(intType(&b, 8), 1, &bytes, mlirAttributeGetNull());
+  MlirValue all = buildWith(&b, "memref.alloc", type, NO_VALUES,
+                            ATTRIBUTES({"operandSegmentSizes", I32_ARRAY(&b, 0, 0)},
+                                       {"alignment", intAttribute(&b, 64, CACHE_LINE_BYTES)}));
+  for (int i = 0; i < frees.count; i++) {
+    MlirValue buffer = operandOf(frees.items[i], 0);
+    bytes -= scratchBytes(buffer);
+    mlirOperationDestroy(frees.items[i]);
+    replaceOp(definingOp(buffer),
+              VALUES(build(&b, "memref.view", typeOf(buffer), VALUES(all, constIndex(&b, bytes)))));
   }
+  b.before = mlirOperationGetNextInBlock(kernel);
+  buildOp(&b, (OpSpec){.name = "memref.dealloc", .operands = VALUES(all)});
 }
 
 static void loopOverOwnItems(Arena *arena, MlirOperation kernel) {
-  hoistScratch(kernel);
+  hoistScratch(arena, kernel);
   Builder b = builderBefore(arena, kernel);
   MlirType index = indexType(&b);
   MlirOperation loop =

@@ -77,6 +77,9 @@ static const OptionRow rows[] = {
     {"format", OPTIONS_SERIALIZE, AT(format),
      "What the gpu.binary holds; mlir keeps the gpu.module",
      CHOICE("binary|asm|llvm|mlir", "binary")},
+    {"isa", OPTIONS_CPU, AT(isa),
+     "The CPU's vectors, and tiles for them; on the device cpu, auto is this machine's",
+     CHOICE("auto|generic|avx2|avx512", "auto")},
 };
 
 static bool equals(MlirStringRef text, const char *word) {

@@ -12,6 +12,8 @@ typedef enum GuardMode { GUARDS_AUTO, GUARDS_ALWAYS, GUARDS_NEVER } GuardMode;
 typedef enum ExpForm { EXP_AUTO, EXP_EXACT, EXP_FUSED } ExpForm;
 /// Which products a wave's softmax instructions are interleaved with.
 typedef enum Overlap { OVERLAP_AUTO, OVERLAP_NONE, OVERLAP_VALUES, OVERLAP_BOTH } Overlap;
+/// The CPU's vector instructions. Each set has those before it.
+typedef enum Isa { ISA_AUTO, ISA_GENERIC, ISA_AVX2, ISA_AVX512 } Isa;
 typedef enum BinaryFormat { FORMAT_BINARY, FORMAT_ASM, FORMAT_LLVM, FORMAT_MLIR } BinaryFormat;
 
 /// A number that the user left to the compiler.
@@ -41,6 +43,7 @@ typedef struct Options {
   int longestFirst; ///< 0 or 1.
 
   BinaryFormat format;
+  Isa isa;
 } Options;
 
 /// A pass or a pipeline takes the options of a set of these groups.
@@ -51,7 +54,9 @@ typedef enum OptionGroup {
   OPTIONS_BLOCKWISE = 1 << 3,
   OPTIONS_DISTRIBUTION = 1 << 4,
   OPTIONS_SERIALIZE = 1 << 5,
-  OPTIONS_ALL = (1 << 6) - 1,
+  OPTIONS_GPU = (1 << 6) - 1,
+  OPTIONS_CPU = 1 << 6,
+  OPTIONS_ALL = OPTIONS_GPU | OPTIONS_CPU,
 } OptionGroup;
 
 Options defaultOptions(void);

@@ -169,7 +169,10 @@ static bool checkMapFits(const Operands *operands, Role role, AttnError *error) 
 
 bool bindOperands(MlirOperation op, const Bindings *bindings, Operands *operands,
                   AttnError *error) {
-  Problem problem = readProblem(op);
+  return bindProblem(readProblem(op), bindings, operands, error);
+}
+
+bool bindProblem(Problem problem, const Bindings *bindings, Operands *operands, AttnError *error) {
   *operands =
       (Operands){.problem = problem, .sizes = {ANY_SIZE, ANY_SIZE, ANY_SIZE, ANY_SIZE, ANY_SIZE}};
   for (int n = 0; n < CLAUSE_COUNT; ++n)

@@ -33,6 +33,7 @@ typedef struct Operands {
 
 /// Fails if a tensor does not fit its value's type, or two disagree on a size.
 bool bindOperands(MlirOperation op, const Bindings *bindings, Operands *operands, AttnError *error);
+bool bindProblem(Problem problem, const Bindings *bindings, Operands *operands, AttnError *error);
 /// Fails if a value before the role `end` is not bound.
 bool checkHasData(const Operands *operands, Role end, AttnError *error);
 bool checkBinding(const char *name, MlirValue value, const Tensor *tensor, AttnError *error);

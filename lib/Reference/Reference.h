@@ -48,5 +48,7 @@ bool selectWrittenRows(const Tensor *out, int64_t limit, Tensor *rows, AttnError
 /// Refuses host data that breaks the op's contract: dynamic sizes that disagree, and lengths,
 /// offsets or page numbers out of range. What involves a value that is not bound is not checked.
 bool validateOpData(MlirOperation op, const Bindings *bindings, AttnError *error);
+/// The same for an attention that was read before, since reading takes longer than a small call.
+bool validateProblemData(const Problem *problem, const Bindings *bindings, AttnError *error);
 
 #endif

@@ -104,7 +104,12 @@ bool validateOpData(MlirOperation op, const Bindings *bindings, AttnError *error
     return validateAppend(op, bindings, error);
   if (!isAttention(op))
     return fail(error, "the op is not an attention, a combine or a softmax");
+  Problem problem = readProblem(op);
+  return validateProblemData(&problem, bindings, error);
+}
+
+bool validateProblemData(const Problem *problem, const Bindings *bindings, AttnError *error) {
   Operands operands;
-  return bindOperands(op, bindings, &operands, error) && checkLimits(&operands, error) &&
+  return bindProblem(*problem, bindings, &operands, error) && checkLimits(&operands, error) &&
          (!hasSequences(&operands) || checkSequences(&operands, error));
 }

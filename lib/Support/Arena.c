@@ -5,7 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CHUNK_BYTES = 64 * 1024 };
+// Clearing a large first chunk would take as long as a small call on the CPU.
+enum { FIRST_CHUNK_BYTES = 2 * 1024, CHUNK_BYTES = 64 * 1024 };
 
 typedef struct ArenaChunk {
   struct ArenaChunk *previous;
@@ -17,7 +18,8 @@ void *arenaAllocate(Arena *arena, size_t bytes) {
   bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   ArenaChunk *chunk = arena->chunk;
   if (!chunk || chunk->capacity - chunk->used < bytes) {
-    size_t capacity = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+    size_t least = chunk ? CHUNK_BYTES : FIRST_CHUNK_BYTES;
+    size_t capacity = bytes > least ? bytes : least;
     chunk = calloc(1, sizeof(ArenaChunk) + capacity);
     if (!chunk)
       abort();

@@ -1,1 +1,1 @@
-target_sources(AttnCompiler PRIVATE Chip.c)
+target_sources(AttnCompiler PRIVATE Chip.c Cpu.c)

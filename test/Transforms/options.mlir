@@ -1,8 +1,8 @@
 // A pipeline hands each pass the options that it takes.
-// RUN: attn-opt %s --attn-to-cpu="guards=never remarks tile-rows=32" --dump-pass-pipeline 2>&1 \
+// RUN: attn-opt %s --attn-to-cpu="guards=never remarks tile-rows=32 isa=avx2" --dump-pass-pipeline 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=FORWARDED
 // FORWARDED: attn-to-blockwise{{.*}}guards=never{{.*}}remarks=true{{.*}}tile-rows=32
-// FORWARDED: attn-blockwise-to-cpu,
+// FORWARDED: attn-blockwise-to-cpu{isa=avx2}
 // FORWARDED: one-shot-bufferize
 
 // RUN: attn-opt --help | FileCheck %s --check-prefix=HELP

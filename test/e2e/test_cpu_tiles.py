@@ -1,10 +1,17 @@
 """attn-blockwise-to-cpu on tile code that attn-to-blockwise would not write, but an edit might."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from harness import Runner, generate, normal, succeed
 
-SHAPES = [(4, 16), (3, 5), (8, 1), (1, 8)]
+SHAPES = [(4, 16), (3, 5), (8, 1), (1, 8), (24, 48)]
+
+
+def whole_numbers(*shape):
+    """Their sums are exact in any order."""
+    return np.round(4 * normal(*shape))
 
 
 def places(rows, columns, name):
@@ -19,8 +26,10 @@ def places(rows, columns, name):
     """
 
 
-def run_tiles(directory, body, x, shape):
-    """`body` makes the tile %y, of type !y, from %x, of type !x, which is loaded from %source."""
+def run_tiles(directory, body, x, shape, has_mask=False):
+    """`body` makes the tile %y, of type !y, from %x, of type !x, which is loaded from %source.
+    With `has_mask` it also makes the column %kept, which masks the store."""
+    where, mask = ("where(%kept)", f", vector<{shape[0]}x1xi1>") if has_mask else ("", "")
 
     def types(rows, columns):
         return f"memref<{rows}x{columns}xf32>, vector<{rows}x1xi32>, vector<1x{columns}xi32>"
@@ -35,7 +44,7 @@ def run_tiles(directory, body, x, shape):
         {places(*x.shape, "x")} {places(*shape, "y")}
         %x = attn.load_tile %source[%x_row, %x_column] : {types(*x.shape)} -> !x
         {body}
-        attn.store_tile %y, %target[%y_row, %y_column] : !y, {types(*shape)}
+        attn.store_tile %y, %target[%y_row, %y_column] {where} : !y, {types(*shape)}{mask}
       }} {{attn.kernel}}
       %output = bufferization.to_tensor %target restrict : memref<{wanted}> to tensor<{wanted}>
       return %output : tensor<{wanted}>
@@ -59,7 +68,7 @@ def test_transpose_and_reshape(shape, tmp_path):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_reductions_along_each_dimension(shape, tmp_path):
-    x, (rows, columns) = normal(*shape), shape
+    x, (rows, columns) = whole_numbers(*shape), shape
     body = f"""%ones = arith.constant dense<1.0> : vector<{rows}xf32>
       %highs = arith.constant dense<0.5> : vector<{columns}xf32>
       %ten = arith.constant 10.0 : f32
@@ -80,7 +89,7 @@ def test_reductions_along_each_dimension(shape, tmp_path):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("maps", ["m,k n,k m,n", "k,m k,n m,n", "m,k n,k n,m"])
 def test_products_in_any_orientation(shape, maps, tmp_path):
-    x = normal(*shape)
+    x = whole_numbers(*shape)
     formula = "{},{}->{}".format(*maps.replace(",", "").split())
     indexing = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in maps.split())
     body = f"""%square = arith.mulf %x, %x : !x
@@ -156,3 +165,69 @@ def test_blockwise_ir_survives_upstream_cleanups(runner):
     cleaned = succeed("attn-opt", *passes, stdin=mlir)
     for got, expected in zip(runner.run(cleaned, inputs), runner.run(mlir, inputs), strict=True):
         np.testing.assert_allclose(got, expected, atol=2e-3)
+
+
+def test_exp2(tmp_path):
+    specials = [-np.inf, -1e30, -200, -126.5, 128, 1e30, np.inf, np.nan]
+    sweeps = np.linspace(-126, 127.99, 3000), np.linspace(-1, 1, 3000)
+    x = np.concatenate([specials, np.arange(-126, 128), *sweeps, [-1e-9, 1e-9]], dtype=np.float32)
+    y = run_tiles(tmp_path, "%y = math.exp2 %x : !x", x[None], (1, len(x)))[0]
+    np.testing.assert_array_equal(y[:8], [0, 0, 0, 0, np.inf, np.inf, np.inf, np.nan])
+    np.testing.assert_array_equal(y[8:262], np.exp2(x[8:262].astype(np.float64)))
+    np.testing.assert_allclose(y[8:], np.exp2(x[8:].astype(np.float64)), rtol=2**-23)
+
+
+def test_rows_that_are_not_stored_still_count_for_those_that_are(tmp_path):
+    x = whole_numbers(32, 32)
+    body = """%three = arith.constant dense<3> : vector<32x1xi32>
+      %kept = arith.cmpi slt, %y_row, %three : vector<32x1xi32>
+      %zeros = arith.constant dense<0.0> : vector<32xf32>
+      %again = attn.load_tile %source[%x_row, %x_column]
+          : memref<32x32xf32>, vector<32x1xi32>, vector<1x32xi32> -> !x
+      %square = vector.contract {indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
+          affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>],
+          iterator_types = ["parallel", "parallel", "reduction"]} %x, %again, %x : !x, !x into !x
+      %sums = vector.multi_reduction <add>, %square, %zeros [1] : !x to vector<32xf32>
+      %y = vector.broadcast %sums : vector<32xf32> to !y"""
+    got = run_tiles(tmp_path, body, x, x.shape, has_mask=True)
+    np.testing.assert_array_equal(got[:3], np.tile((x @ x + x).sum(1), (3, 1)))
+
+
+def test_a_loop_reads_a_tile_after_its_memory_and_its_successor_are_written(tmp_path):
+    x = whole_numbers(16, 16) % 2
+    types = "memref<16x16xf32>, vector<16x1xi32>, vector<1x16xi32>"
+    body = f"""%zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %three = arith.constant 3 : i32
+      attn.store_tile %x, %target[%x_row, %x_column] : !x, {types}
+      %last:2 = scf.for %n = %zero to %three step %one
+          iter_args(%a = %x, %b = %x) -> (!x, !x) : i32 {{
+        %old = attn.load_tile %target[%x_row, %x_column] : {types} -> !x
+        %next = vector.contract {{indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
+            affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>],
+            iterator_types = ["parallel", "parallel", "reduction"]}} %x, %x, %a : !x, !x into !x
+        attn.store_tile %next, %target[%x_row, %x_column] : !x, {types}
+        %both = arith.mulf %old, %a : !x
+        scf.yield %next, %both : !x, !x
+      }}
+      %y = arith.addf %last#0, %last#1 : !x"""
+    check(tmp_path, body, x, x + 3 * x @ x + (x + 2 * x @ x) ** 2)
+
+
+@pytest.mark.parametrize("isa", ["generic", "avx2", "avx512"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "n_head=6 n_kv_head=2 n_ctx_q=1 n_ctx_kv=150 d_head=76 d_value=20 page_size=16 type=bf16",
+        "n_head=2 n_ctx_q=75 n_ctx_kv=133 d_head=36 causal align=bottom_right mask q_lens",
+    ],
+)
+def test_each_instruction_set_runs_or_is_refused(isa, settings, tmp_path):
+    runner, flag = (
+        Runner("cpu", tmp_path),
+        {"generic": "", "avx2": "avx2", "avx512": "avx512f"}[isa],
+    )
+    if flag in Path("/proc/cpuinfo").read_text():
+        runner.verify(settings, "--options", f"isa={isa}")
+    else:
+        assert "this CPU lacks" in runner.refusal(generate(settings), (), "--options", f"isa={isa}")

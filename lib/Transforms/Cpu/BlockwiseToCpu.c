@@ -1,6 +1,7 @@
 // attn-blockwise-to-cpu: replaces tiles with buffers, and tile ops with loops over short vectors.
 #include "Dialect/Kernel.h"
 #include "Ir/Diagnostics.h"
+#include "Transforms/Cpu/LiveRows.h"
 #include "Transforms/Cpu/TileOps.h"
 #include "Transforms/Passes.h"
 
@@ -8,6 +9,7 @@ enum {
   MAX_TILE_ELEMENTS = 1 << 24,
   // Costs count instructions, roughly.
   SLOW_OP_COST = 8,
+  MAX_BROADCAST_COST = 1,
   MAX_REPEATED_COST = 6, ///< A tile that costs more is stored rather than computed twice.
   MAX_COST = 100,        ///< Bounds the size of a loop's body.
 };
@@ -76,45 +78,54 @@ static Ops findTileOps(const Builder *b, MlirOperation module) {
 
 // Lowering one op. The old op stays until all are lowered, since `evaluate` reads it.
 
-static int costOf(const Map *buffers, MlirValue tile) {
-  if (!isVector(tile) || isPresent(lookUpValue(buffers, tile)))
+static int costOf(const Tiles *tiles, MlirValue tile) {
+  if (!isVector(tile) || isPresent(lookUpValue(&tiles->buffers, tile)))
     return 0;
   MlirOperation op = definingOp(tile);
+  if (isOp(op, "attn.load_tile"))
+    return 1;
   bool isSlow = (isInDialect(op, "math") && !isOp(op, "math.fma")) || isOp(op, "arith.divf") ||
                 isOp(op, "arith.divui") || isOp(op, "arith.remui") || isOp(op, "arith.divsi") ||
                 isOp(op, "arith.remsi");
   int cost = isSlow ? SLOW_OP_COST : 1;
   for (int i = 0; i < operandCount(op); i++)
-    cost += costOf(buffers, operandOf(op, i));
+    cost += costOf(tiles, operandOf(op, i));
   return cost;
 }
 
-static bool isComputedRepeatedly(MlirValue tile) {
-  MlirOpOperand use = mlirValueGetFirstUse(tile);
-  MlirOperation user = mlirOpOperandGetOwner(use);
-  return mlirOpOperandGetNextUse(use).ptr || isOp(user, "vector.broadcast") || isOurs(user) ||
-         (isOp(user, "vector.contract") && mlirOpOperandGetOperandNumber(use) == 2) ||
-         !mlirBlockEqual(mlirOperationGetBlock(user), definingBlock(tile));
+/// What a tile may cost, and still be computed wherever it is needed.
+static int costLimitOf(MlirValue tile) {
+  int limit = MAX_COST, uses = 0;
+  for (MlirOpOperand use = mlirValueGetFirstUse(tile); use.ptr;
+       use = mlirOpOperandGetNextUse(use)) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    bool isHere = mlirBlockEqual(mlirOperationGetBlock(user), definingBlock(tile));
+    if (isContraction(user) && isSame(readProduct(user).lhs, tile) && !isHere)
+      return 0;
+    if (isOp(user, "vector.broadcast"))
+      limit = MAX_BROADCAST_COST;
+    if (++uses > 1 || !isHere || isOurs(user) || isContraction(user))
+      limit = (int)minOf(limit, MAX_REPEATED_COST);
+  }
+  return limit;
 }
 
 static MlirValue newBufferFor(const Builder *b, MlirValue tile) {
   return allocateBuffer(b, extentOf(tile), elementTypeOf(tile));
 }
 
-static void storeIfWorthwhile(Builder *b, Map *buffers, MlirValue tile) {
+static void storeIfWorthwhile(Builder *b, Tiles *tiles, MlirValue tile) {
   if (!isUsed(tile))
     return;
-  int64_t maxLanes = maxLanesOf(definingOp(tile));
-  int limit = isComputedRepeatedly(tile) ? MAX_REPEATED_COST : MAX_COST;
-  if (maxLanes > 1 && costOf(buffers, tile) <= limit)
+  if (!scatters(definingOp(tile)) && costOf(tiles, tile) <= costLimitOf(tile))
     return;
   MlirValue buffer = newBufferFor(b, tile);
-  fillBuffer(b, buffers, tile, buffer, maxLanes);
-  mapValue(buffers, tile, buffer);
+  fillBuffer(b, tiles, tile, buffer, tile);
+  mapValue(&tiles->buffers, tile, buffer);
 }
 
-static MlirValue emitTable(Builder *b, const Map *buffers, MlirOperation constant) {
-  (void)buffers;
+static MlirValue emitTable(Builder *b, Tiles *tiles, MlirOperation constant) {
+  (void)tiles;
   MlirValue tile = resultOf(constant, 0), buffer = newBufferFor(b, tile);
   Extent extent = extentOf(tile);
   MlirType flat = vectorType(elementTypeOf(tile), extent.rows * extent.columns);
@@ -127,7 +138,7 @@ static MlirValue emitTable(Builder *b, const Map *buffers, MlirOperation constan
   return buffer;
 }
 
-static MlirValue emitExtract(Builder *b, const Map *buffers, MlirOperation op) {
+static MlirValue emitExtract(Builder *b, Tiles *tiles, MlirOperation op) {
   MlirAttribute position = attributeOf(op, "static_position");
   MlirValue indices[2], source = operandOf(op, 0), result = resultOf(op, 0);
   int count = (int)mlirDenseArrayGetNumElements(position), first = 2 - rankOf(source);
@@ -137,54 +148,72 @@ static MlirValue emitExtract(Builder *b, const Map *buffers, MlirOperation op) {
     indices[first + i] = index == INT64_MIN ? operandOf(op, dynamic++) : constIndex(b, index);
   }
   if (!isVector(result))
-    return evaluate(b, buffers, source, (Chunk){indices[0], indices[1], 1, false});
+    return evaluate(b, tiles, source, (Chunk){indices[0], indices[1], 1, false});
   MlirValue buffer = newBufferFor(b, result);
-  Chunks chunks = beginChunks(b, extentOf(result), MAX_LANES);
+  Chunks chunks = beginChunks(b, extentOf(result), tiles->cpu->lanes);
   Chunk at = chunks.at;
   at.row = count ? indices[0] : at.row;
-  writeChunk(&chunks.body, evaluate(&chunks.body, buffers, source, at), buffer, chunks.at);
+  writeChunk(&chunks.body, evaluate(&chunks.body, tiles, source, at), buffer, chunks.at);
   endChunks(&chunks);
   return buffer;
 }
 
+/// A stored tile that only this loop reads, and only once, hands its buffer over.
+static MlirValue inheritBuffer(const Tiles *tiles, MlirOperation loop, MlirValue initial) {
+  bool isOwn = definingOp(initial).ptr &&
+               !mlirOpOperandGetNextUse(mlirValueGetFirstUse(initial)).ptr &&
+               mlirBlockEqual(definingBlock(initial), mlirOperationGetBlock(loop));
+  return isOwn ? lookUpValue(&tiles->buffers, initial) : NO_VALUE;
+}
+
 /// A tile that an `scf.for` or an `scf.if` gives has one buffer throughout.
-static void beginControlFlow(Builder *b, Map *buffers, MlirOperation op) {
+static void beginControlFlow(Builder *b, Tiles *tiles, MlirOperation op) {
   for (int i = 0; i < resultCount(op); i++) {
-    if (!isVector(resultOf(op, i)))
+    MlirValue tile = resultOf(op, i);
+    if (!isVector(tile))
       continue;
-    MlirValue buffer = newBufferFor(b, resultOf(op, i));
-    mapValue(buffers, resultOf(op, i), buffer);
-    if (isOp(op, "scf.for")) {
-      fillBuffer(b, buffers, operandOf(op, 3 + i), buffer, MAX_LANES);
-      mapValue(buffers, mlirBlockGetArgument(bodyOf(op, 0), i + 1), buffer);
+    if (isOp(op, "scf.if")) {
+      mapValue(&tiles->buffers, tile, newBufferFor(b, tile));
+      continue;
     }
+    MlirValue initial = operandOf(op, LOOP_BOUNDS + i), buffer = inheritBuffer(tiles, op, initial);
+    if (!isPresent(buffer)) {
+      buffer = newBufferFor(b, tile);
+      fillBuffer(b, tiles, initial, buffer, tile);
+    }
+    mapValue(&tiles->buffers, tile, buffer);
+    mapValue(&tiles->buffers, mlirBlockGetArgument(bodyOf(op, 0), i + 1), buffer);
   }
 }
 
-static void emitYield(Builder *b, const Map *buffers, MlirOperation op) {
+static void emitYield(Builder *b, Tiles *tiles, MlirOperation op) {
   MlirOperation parent = mlirOperationGetParentOperation(op);
   // A loop's next tiles may be computed from its present ones, so they are all set aside first.
   MlirValue *aside = ARENA_NEW(b->arena, MlirValue, operandCount(op));
   for (int i = 0; i < operandCount(op); i++) {
-    MlirValue tile = operandOf(op, i), buffer = lookUpValue(buffers, tile);
+    MlirValue tile = operandOf(op, i), buffer = lookUpValue(&tiles->buffers, tile);
     if (!isVector(tile))
       continue;
-    if (isPresent(buffer) && definingOp(tile).ptr) {
+    MlirValue result = resultOf(parent, i), target = lookUpValue(&tiles->buffers, result);
+    if (isSame(buffer, target))
+      continue;
+    if (isOp(parent, "scf.if")) {
+      fillBuffer(b, tiles, tile, target, result);
+    } else if (isPresent(buffer) && definingOp(tile).ptr) {
       aside[i] = buffer;
-    } else if (isOp(parent, "scf.if")) {
-      fillBuffer(b, buffers, tile, lookUpValue(buffers, resultOf(parent, i)), MAX_LANES);
     } else {
       aside[i] = newBufferFor(b, tile);
-      fillBuffer(b, buffers, tile, aside[i], MAX_LANES);
+      fillBuffer(b, tiles, tile, aside[i], result);
     }
   }
   for (int i = 0; i < operandCount(op); i++)
     if (isPresent(aside[i]))
       buildOp(b, (OpSpec){.name = "memref.copy",
-                          .operands = VALUES(aside[i], lookUpValue(buffers, resultOf(parent, i)))});
+                          .operands =
+                              VALUES(aside[i], lookUpValue(&tiles->buffers, resultOf(parent, i)))});
 }
 
-typedef MlirValue (*Emitter)(Builder *b, const Map *buffers, MlirOperation op);
+typedef MlirValue (*Emitter)(Builder *b, Tiles *tiles, MlirOperation op);
 
 static Emitter emitterOf(MlirOperation op) {
   if (isOp(op, "attn.load_tile"))
@@ -207,20 +236,46 @@ static bool isYield(MlirOperation op) {
   return isOp(op, "scf.yield") && isControlFlow(mlirOperationGetParentOperation(op));
 }
 
-static void lower(Builder *b, Map *buffers, MlirOperation op) {
+static void lower(Builder *b, Tiles *tiles, MlirOperation op) {
   if (isComputedOnDemand(op)) {
     for (int i = 0; i < resultCount(op); i++)
-      storeIfWorthwhile(b, buffers, resultOf(op, i));
+      storeIfWorthwhile(b, tiles, resultOf(op, i));
   } else if (isControlFlow(op)) {
-    beginControlFlow(b, buffers, op);
+    beginControlFlow(b, tiles, op);
   } else if (isYield(op)) {
-    emitYield(b, buffers, op);
+    emitYield(b, tiles, op);
   } else {
-    MlirValue result = emitterOf(op)(b, buffers, op);
+    MlirValue result = emitterOf(op)(b, tiles, op);
     if (isPresent(result) && isVector(resultOf(op, 0)))
-      mapValue(buffers, resultOf(op, 0), result);
+      mapValue(&tiles->buffers, resultOf(op, 0), result);
     else if (isPresent(result))
       mlirValueReplaceAllUsesOfWith(resultOf(op, 0), result);
+  }
+}
+
+/// The ops after the one at `index`, to the end of its block.
+static Ops opsAfter(Ops ops, int index) {
+  MlirOperation parent = mlirOperationGetParentOperation(ops.items[index]);
+  MlirBlock block = mlirOperationGetBlock(ops.items[index]);
+  Ops later = {ops.items + index + 1, 0};
+  for (; index + 1 + later.count < ops.count; later.count++) {
+    MlirOperation op = later.items[later.count];
+    while (op.ptr && mlirOperationGetParentOperation(op).ptr != parent.ptr)
+      op = mlirOperationGetParentOperation(op);
+    if (!op.ptr || !mlirBlockEqual(mlirOperationGetBlock(op), block))
+      break;
+  }
+  return later;
+}
+
+static void lowerAll(Arena *arena, Ops ops, const Cpu *cpu) {
+  Tiles tiles = {cpu, {.arena = arena}, {.arena = arena}, {.arena = arena}};
+  for (int i = 0; i < ops.count; i++) {
+    MlirOperation op = ops.items[i];
+    Builder b = builderBefore(arena, op);
+    lower(&b, &tiles, op);
+    if (isComputedOnDemand(op) && masksStoredRows(arena, resultOf(op, 0)))
+      findLiveRows(&b, &tiles, resultOf(op, 0), opsAfter(ops, i));
   }
 }
 
@@ -287,7 +342,6 @@ static bool check(const Builder *b, MlirOperation op) {
 }
 
 bool blockwiseToCpu(MlirOperation module, const Options *options) {
-  (void)options;
   Arena arena = {0};
   Builder b = builderBefore(&arena, module);
   Ops ops = findTileOps(&b, module);
@@ -295,11 +349,8 @@ bool blockwiseToCpu(MlirOperation module, const Options *options) {
   for (int i = 0; i < ops.count && isSupported; i++)
     isSupported = check(&b, ops.items[i]);
 
-  Map buffers = {.arena = &arena};
-  for (int i = 0; i < ops.count && isSupported; i++) {
-    b = builderBefore(&arena, ops.items[i]);
-    lower(&b, &buffers, ops.items[i]);
-  }
+  if (isSupported)
+    lowerAll(&arena, ops, cpuOf(options->isa));
   for (int i = ops.count - 1; i >= 0 && isSupported; i--) {
     b = builderBefore(&arena, ops.items[i]);
     if (isControlFlow(ops.items[i]) || isOp(ops.items[i], "scf.yield"))

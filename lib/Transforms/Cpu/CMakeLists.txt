@@ -1,2 +1,2 @@
-target_sources(AttnCompiler PRIVATE LoadsAndStores.c BlockwiseToCpu.c Chunks.c HideBf16.c OutlineLoops.c Products.c
-                                    Reductions.c RestOfFunction.c)
+target_sources(AttnCompiler PRIVATE BlockwiseToCpu.c Chunks.c Elementwise.c HideBf16.c LiveRows.c LoadsAndStores.c
+                                    OutlineLoops.c Products.c Reductions.c RestOfFunction.c RowAccesses.c Shuffles.c)

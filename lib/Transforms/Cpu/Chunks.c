@@ -1,25 +1,42 @@
 #include "Transforms/Cpu/Chunks.h"
 
 #include "Dialect/Kernel.h"
+#include "Transforms/Cpu/Elementwise.h"
+#include "Transforms/Cpu/RowAccesses.h"
 
 Extent extentOf(MlirValue value) {
   int rank = rankOf(value);
-  return (Extent){rank == 2 ? dimOf(value, 0) : 1, rank ? dimOf(value, rank - 1) : 1};
+  return (Extent){rank == 2 ? dimOf(value, 0) : 1, rank ? dimOf(value, rank - 1) : 1, NO_VALUE};
+}
+
+/// A lone row or column takes so few vectors that it is always computed whole.
+Extent liveExtentOf(const Tiles *tiles, MlirValue tile) {
+  Extent extent = extentOf(tile);
+  if (extent.rows > 1 && extent.columns > 1)
+    extent.liveRows = lookUpValue(&tiles->liveRows, tile);
+  return extent;
 }
 
 // Loops
 
-Sweep beginSweep(Builder *b, int64_t count, int64_t step, Values initial) {
-  MlirValue zero = constIndex(b, 0);
-  if (count == step)
-    return (Sweep){.body = *b, .index = zero, .carried = joinValues(b, initial, NO_VALUES)};
-  MlirValue end = constIndex(b, count);
-  Loop loop = beginFor(b, zero, end, constIndex(b, step), initial);
+Sweep beginSweepBetween(Builder *b, MlirValue begin, MlirValue end, int64_t step, Values initial) {
+  Loop loop = beginFor(b, begin, end, constIndex(b, step), initial);
   // The loop is in its final shape, and reshaping it is most of the time that LLVM would take.
   setAttribute(loop.op, "loop_annotation",
                parseAttribute(b, "#llvm.loop_annotation<vectorize = <disable = true>, "
                                  "unroll = <disable = true>>"));
   return (Sweep){loop, loop.body, loop.index, loop.carried};
+}
+
+Sweep beginPartialSweep(Builder *b, int64_t count, MlirValue part, int64_t step, Values initial) {
+  MlirValue zero = constIndex(b, 0);
+  if (count == step && !isPresent(part))
+    return (Sweep){.body = *b, .index = zero, .carried = joinValues(b, initial, NO_VALUES)};
+  return beginSweepBetween(b, zero, isPresent(part) ? part : constIndex(b, count), step, initial);
+}
+
+Sweep beginSweep(Builder *b, int64_t count, int64_t step, Values initial) {
+  return beginPartialSweep(b, count, NO_VALUE, step, initial);
 }
 
 Values endSweep(Sweep *sweep, Values next) {
@@ -31,7 +48,7 @@ Chunks beginChunks(Builder *b, Extent extent, int64_t maxLanes) {
   bool runsDown = extent.columns == 1;
   int64_t lanes = powerOfTwoFactor(runsDown ? extent.rows : extent.columns, maxLanes);
   Chunks chunks;
-  chunks.rows = beginSweep(b, extent.rows, runsDown ? lanes : 1, NO_VALUES);
+  chunks.rows = beginPartialSweep(b, extent.rows, extent.liveRows, runsDown ? lanes : 1, NO_VALUES);
   chunks.columns = beginSweep(&chunks.rows.body, extent.columns, runsDown ? 1 : lanes, NO_VALUES);
   chunks.body = chunks.columns.body;
   chunks.at = (Chunk){chunks.rows.index, chunks.columns.index, lanes, runsDown};
@@ -62,7 +79,9 @@ MlirValue allocateBuffer(const Builder *b, Extent extent, MlirType element) {
       mlirMemRefTypeContiguousGet(isBoolean(element) ? intType(b, 8) : element, 2,
                                   (int64_t[]){extent.rows, extent.columns}, mlirAttributeGetNull());
   MlirValue buffer = buildWith(&edge, "memref.alloc", type, NO_VALUES,
-                               ATTRIBUTES({"operandSegmentSizes", I32_ARRAY(b, 0, 0)}));
+                               ATTRIBUTES({"operandSegmentSizes", I32_ARRAY(b, 0, 0)},
+                                          {"alignment", intAttribute(b, 64, CACHE_LINE_BYTES)},
+                                          {SCRATCH_ATTRIBUTE, unitAttribute(b)}));
   for (; edge.block.ptr; edge.block = mlirBlockGetNextInRegion(edge.block)) {
     edge.before = mlirBlockGetTerminator(edge.block);
     if (mlirOperationGetNumSuccessors(edge.before) == 0)
@@ -108,6 +127,12 @@ MlirValue laneOf(Builder *b, MlirValue chunk, int64_t lane) {
                    ATTRIBUTES({"static_position", I64_ARRAY(b, lane)}));
 }
 
+MlirValue numberLanes(Builder *b, MlirValue first, int64_t lanes, MlirType element) {
+  MlirValue steps =
+      castInt(b, build(b, "vector.step", vectorType(indexType(b), lanes), NO_VALUES), element);
+  return addi(b, steps, castInt(b, first, element));
+}
+
 // Evaluation
 
 static bool isReshape(MlirOperation op) {
@@ -126,13 +151,12 @@ bool isComputedOnDemand(MlirOperation op) {
 static bool isLine(Extent extent) { return extent.rows == 1 || extent.columns == 1; }
 
 /// Unless a reshape is between lines, neighbours in its result are not neighbours in its source.
-int64_t maxLanesOf(MlirOperation op) {
-  bool scatters =
-      isReshape(op) && !(isLine(extentOf(operandOf(op, 0))) && isLine(extentOf(resultOf(op, 0))));
+bool scatters(MlirOperation op) {
+  if (isReshape(op))
+    return !(isLine(extentOf(operandOf(op, 0))) && isLine(extentOf(resultOf(op, 0))));
   // A column of a wider tile does not lie together either.
-  scatters |= isSlice(op) && extentOf(resultOf(op, 0)).columns == 1 &&
-              extentOf(operandOf(op, 0)).columns > 1;
-  return scatters ? 1 : MAX_LANES;
+  return isSlice(op) && extentOf(resultOf(op, 0)).columns == 1 &&
+         extentOf(operandOf(op, 0)).columns > 1;
 }
 
 static Chunk sourceOfReshape(Builder *b, MlirOperation op, Chunk at) {
@@ -147,22 +171,12 @@ static Chunk sourceOfReshape(Builder *b, MlirOperation op, Chunk at) {
   return (Chunk){row, remBy(b, offset, from.columns), 1, false};
 }
 
-static MlirValue evaluateElementwise(Builder *b, const Map *buffers, MlirValue tile, Chunk at) {
+static MlirValue evaluateElementwise(Builder *b, const Tiles *tiles, MlirValue tile, Chunk at) {
   MlirOperation op = definingOp(tile);
   MlirValue *chunks = ARENA_NEW(b->arena, MlirValue, operandCount(op));
-  Values operands = {chunks, operandCount(op)};
-  for (int i = 0; i < operands.count; i++)
-    chunks[i] = evaluate(b, buffers, operandOf(op, i), at);
-  if (isOp(op, "vector.fma"))
-    return mulAdd(b, chunks[0], chunks[1], chunks[2]);
-  MlirType shape = commonType(operands, elementTypeOf(tile));
-  for (int i = 0; i < operands.count; i++)
-    chunks[i] = broadcastTo(b, chunks[i], shape);
-  MlirType *types = ARENA_NEW(b->arena, MlirType, resultCount(op));
-  for (int i = 0; i < resultCount(op); i++)
-    types[i] = withElement(shape, elementTypeOf(resultOf(op, i)));
-  MlirOperation narrow = buildOpLike(b, op, (Types){types, resultCount(op)}, operands);
-  return resultOf(narrow, (int)mlirOpResultGetResultNumber(tile));
+  for (int i = 0; i < operandCount(op); i++)
+    chunks[i] = evaluate(b, tiles, operandOf(op, i), at);
+  return applyToChunks(b, tiles->cpu, tile, (Values){chunks, operandCount(op)});
 }
 
 /// Along a dimension of size 1 a tile is broadcast.
@@ -176,40 +190,50 @@ static Chunk confine(Builder *b, Chunk at, Extent extent) {
   return at;
 }
 
-MlirValue evaluate(Builder *b, const Map *buffers, MlirValue tile, Chunk at) {
+MlirValue evaluate(Builder *b, const Tiles *tiles, MlirValue tile, Chunk at) {
   if (!isVector(tile))
     return tile;
   at = confine(b, at, extentOf(tile));
   MlirType element = elementTypeOf(tile);
-  MlirValue buffer = lookUpValue(buffers, tile);
+  MlirValue buffer = lookUpValue(&tiles->buffers, tile);
   if (isPresent(buffer))
     return readChunk(b, buffer, element, at);
+  if (rowAccessOf(tiles, tile))
+    return loadChunk(b, tiles, rowAccessOf(tiles, tile), at);
 
   MlirOperation op = definingOp(tile);
   if (isOp(op, "arith.constant")) {
     MlirAttribute scalar = mlirDenseElementsAttrGetSplatValue(attributeOf(op, "value"));
     return buildWith(b, "arith.constant", element, NO_VALUES, ATTRIBUTES({"value", scalar}));
   }
-  if (isOp(op, "vector.step")) {
-    if (at.lanes == 1)
-      return at.column;
-    return addi(b, build(b, "vector.step", vectorType(element, at.lanes), NO_VALUES), at.column);
-  }
+  // Numbering the lanes in the narrow type saves vectors of index.
+  if (isOp(op, "vector.step") ||
+      (isOp(op, "arith.index_cast") && isDefinedBy(operandOf(op, 0), "vector.step")))
+    return at.lanes == 1 ? castInt(b, at.column, element)
+                         : numberLanes(b, at.column, at.lanes, element);
   if (isOp(op, "vector.broadcast"))
-    return evaluate(b, buffers, operandOf(op, 0), at);
+    return evaluate(b, tiles, operandOf(op, 0), at);
   if (isSlice(op)) {
     at.row = addBy(b, at.row, rankOf(tile) == 2 ? sliceOffset(op, 0) : 0);
     at.column = addBy(b, at.column, sliceOffset(op, rankOf(tile) - 1));
-    return evaluate(b, buffers, operandOf(op, 0), at);
+    return evaluate(b, tiles, operandOf(op, 0), at);
   }
   if (isReshape(op))
-    return evaluate(b, buffers, operandOf(op, 0), sourceOfReshape(b, op, at));
-  return evaluateElementwise(b, buffers, tile, at);
+    return evaluate(b, tiles, operandOf(op, 0), sourceOfReshape(b, op, at));
+  return evaluateElementwise(b, tiles, tile, at);
 }
 
-void fillBuffer(Builder *b, const Map *buffers, MlirValue tile, MlirValue buffer,
-                int64_t maxLanes) {
-  Chunks chunks = beginChunks(b, extentOf(tile), maxLanes);
-  writeChunk(&chunks.body, evaluate(&chunks.body, buffers, tile, chunks.at), buffer, chunks.at);
+MlirValue evaluateMasks(Builder *b, const Tiles *tiles, Values masks, Chunk at) {
+  MlirValue all = NO_VALUE;
+  for (int i = 0; i < masks.count; i++)
+    all = both(b, all, evaluate(b, tiles, masks.items[i], at));
+  return all;
+}
+
+void fillBuffer(Builder *b, const Tiles *tiles, MlirValue tile, MlirValue buffer, MlirValue owner) {
+  bool isStored = isPresent(lookUpValue(&tiles->buffers, tile));
+  int lanes = !isStored && scatters(definingOp(tile)) ? 1 : tiles->cpu->lanes;
+  Chunks chunks = beginChunks(b, liveExtentOf(tiles, owner), lanes);
+  writeChunk(&chunks.body, evaluate(&chunks.body, tiles, tile, chunks.at), buffer, chunks.at);
   endChunks(&chunks);
 }

@@ -1,12 +1,13 @@
-// attn.load_tile and attn.store_tile. A chunk that turns out at run time to be whole and contiguous
-// moves as one vector, and any other an element at a time.
+// attn.load_tile and attn.store_tile. Most have rows that lie together. Of any other, a chunk that
+// turns out at run time to be whole and contiguous moves as one vector, and the rest by elements.
 #include "Dialect/Kernel.h"
 #include "Dialect/Strides.h"
+#include "Transforms/Cpu/RowAccesses.h"
 #include "Transforms/Cpu/TileOps.h"
 
 /// An access, with the buffers that hold its tiles.
 typedef struct Transfer {
-  const Map *buffers;
+  const Tiles *tiles;
   MlirValue tile, memref;
   Values indices, masks;
   bool isStore;
@@ -14,9 +15,9 @@ typedef struct Transfer {
   MlirValue buffer; ///< What a load fills.
 } Transfer;
 
-static Transfer readTransfer(Builder *b, const Map *buffers, MlirOperation op, bool isStore) {
+static Transfer readTransfer(Builder *b, const Tiles *tiles, MlirOperation op, bool isStore) {
   Access access = readAccess(b->arena, op);
-  return (Transfer){.buffers = buffers,
+  return (Transfer){.tiles = tiles,
                     .tile = access.tile,
                     .memref = access.memref,
                     .indices = access.indices,
@@ -25,26 +26,16 @@ static Transfer readTransfer(Builder *b, const Map *buffers, MlirOperation op, b
                     .atomic = atomicOf(op)};
 }
 
-/// Null if there are no masks.
-static MlirValue evaluateMasks(Builder *b, const Transfer *a, Chunk at) {
-  MlirValue all = NO_VALUE;
-  for (int i = 0; i < a->masks.count; i++)
-    all = both(b, all, evaluate(b, a->buffers, a->masks.items[i], at));
-  return all;
-}
-
 static MlirValue isWholeAndContiguous(Builder *b, const Transfer *a, Chunk at) {
-  MlirValue holds = evaluateMasks(b, a, at);
+  MlirValue holds = evaluateMasks(b, a->tiles, a->masks, at);
   for (int i = 0; i < a->indices.count; i++) {
-    MlirValue index = evaluate(b, a->buffers, a->indices.items[i], at);
+    MlirValue index = evaluate(b, a->tiles, a->indices.items[i], at);
     bool isLast = i == a->indices.count - 1;
     if (!isVector(index) && !isLast)
       continue;
     MlirValue expected = laneOf(b, index, 0);
-    if (isLast) {
-      MlirValue step = build(b, "vector.step", vectorType(indexType(b), at.lanes), NO_VALUES);
-      expected = addi(b, castInt(b, step, typeOf(expected)), expected);
-    }
+    if (isLast)
+      expected = numberLanes(b, expected, at.lanes, typeOf(expected));
     holds = both(b, holds, cmpi(b, INT_EQ, index, expected));
   }
   return buildWith(b, "vector.reduction", intType(b, 1), VALUES(holds),
@@ -64,13 +55,13 @@ static MlirValue move(Builder *b, const Transfer *a, Chunk at) {
   Chunk first = {at.row, at.column, 1, at.runsDown};
   Values address = VALUES(a->memref);
   for (int i = 0; i < a->indices.count; i++) {
-    MlirValue index = evaluate(b, a->buffers, a->indices.items[i], first);
+    MlirValue index = evaluate(b, a->tiles, a->indices.items[i], first);
     address = joinValues(b, address, VALUES(castInt(b, index, indexType(b))));
   }
   MlirType type = chunkType(elementTypeOf(a->tile), at.lanes);
   if (!a->isStore)
     return build(b, at.lanes == 1 ? "memref.load" : "vector.load", type, address);
-  MlirValue chunk = broadcastTo(b, evaluate(b, a->buffers, a->tile, at), type);
+  MlirValue chunk = broadcastTo(b, evaluate(b, a->tiles, a->tile, at), type);
   if (a->atomic)
     update(b, a->atomic, chunk, address);
   else
@@ -80,7 +71,7 @@ static MlirValue move(Builder *b, const Transfer *a, Chunk at) {
 }
 
 static MlirValue moveElement(Builder *b, const Transfer *a, Chunk at) {
-  MlirValue mask = evaluateMasks(b, a, at);
+  MlirValue mask = evaluateMasks(b, a->tiles, a->masks, at);
   if (!isPresent(mask))
     return move(b, a, at);
   MlirType element = elementTypeOf(a->tile);
@@ -113,12 +104,12 @@ static bool canMoveVectors(const Transfer *a) {
          extentOf(a->indices.items[a->indices.count - 1]).columns > 1;
 }
 
-static MlirValue emitAccess(Builder *b, Transfer a) {
+static MlirValue emitAccess(Builder *b, Transfer a, Extent extent) {
   if (!isVector(a.tile))
     return moveElement(b, &a, (Chunk){.lanes = 1});
   if (!a.isStore)
     a.buffer = allocateBuffer(b, extentOf(a.tile), elementTypeOf(a.tile));
-  Chunks chunks = beginChunks(b, extentOf(a.tile), canMoveVectors(&a) ? MAX_LANES : 1);
+  Chunks chunks = beginChunks(b, extent, canMoveVectors(&a) ? a.tiles->cpu->lanes : 1);
   Builder *body = &chunks.body;
   if (chunks.at.lanes == 1) {
     moveLanes(body, &a, chunks.at);
@@ -133,10 +124,45 @@ static MlirValue emitAccess(Builder *b, Transfer a) {
   return a.buffer;
 }
 
-MlirValue emitLoadTile(Builder *b, const Map *buffers, MlirOperation op) {
-  return emitAccess(b, readTransfer(b, buffers, op, false));
+static bool mayWrite(MlirOperation op) {
+  return !isComputedOnDemand(op) && !isInDialect(op, "scf") && !isContraction(op) &&
+         !isOp(op, "vector.multi_reduction") && !isOp(op, "attn.load_tile") &&
+         !isOp(op, "attn.any");
 }
 
-MlirValue emitStoreTile(Builder *b, const Map *buffers, MlirOperation op) {
-  return emitAccess(b, readTransfer(b, buffers, op, true));
+/// A loop's block is used once or twice, and can stay in memory if nothing changes that meanwhile.
+static bool staysInMemory(Arena *arena, MlirOperation load) {
+  if (!isOp(mlirOperationGetParentOperation(load), "scf.for"))
+    return false;
+  for (MlirOperation op = load; op.ptr; op = mlirOperationGetNextInBlock(op))
+    if (mayWrite(op) || collectOps(arena, op, mayWrite).count > 0)
+      return false;
+  return true;
+}
+
+MlirValue emitLoadTile(Builder *b, Tiles *tiles, MlirOperation op) {
+  Access access = readAccess(b->arena, op);
+  const RowAccess *rows = beginRowAccess(b, tiles, op);
+  if (!rows)
+    return emitAccess(b, readTransfer(b, tiles, op, false), liveExtentOf(tiles, access.tile));
+  mapInsert(&tiles->inMemory, (Key){.pointer = access.tile.ptr}, rows);
+  if (staysInMemory(b->arena, op))
+    return NO_VALUE;
+  MlirValue buffer = allocateBuffer(b, extentOf(access.tile), elementTypeOf(access.tile));
+  fillBuffer(b, tiles, access.tile, buffer, access.tile);
+  return buffer;
+}
+
+MlirValue emitStoreTile(Builder *b, Tiles *tiles, MlirOperation op) {
+  Access access = readAccess(b->arena, op);
+  Extent extent = extentOf(access.tile);
+  if (extent.columns > 1)
+    extent.liveRows.ptr = mapFind(&tiles->liveRows, (Key){.pointer = op.ptr});
+  const RowAccess *rows = beginRowAccess(b, tiles, op);
+  if (!rows)
+    return emitAccess(b, readTransfer(b, tiles, op, true), extent);
+  Chunks chunks = beginChunks(b, extent, tiles->cpu->lanes);
+  storeChunk(&chunks.body, tiles, rows, chunks.at);
+  endChunks(&chunks);
+  return NO_VALUE;
 }

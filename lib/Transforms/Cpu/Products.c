@@ -1,74 +1,262 @@
-// vector.contract: both operands are packed as f32, and multiplied in blocks that fit registers.
+// vector.contract, in f32, by blocks of the result that fit the registers.
+#include "Transforms/Cpu/Elementwise.h"
+#include "Transforms/Cpu/LiveRows.h"
+#include "Transforms/Cpu/RowAccesses.h"
+#include "Transforms/Cpu/Shuffles.h"
 #include "Transforms/Cpu/TileOps.h"
 
-/// Eight of AVX2's sixteen registers hold a block.
-enum { BLOCK_ROWS = 4, BLOCK_COLUMNS = 2 * MAX_LANES };
+typedef struct Multiplication {
+  const Tiles *tiles;
+  Product product;
+  MlirValue left, result; ///< Buffers.
+  MlirValue right;        ///< A buffer of depth by columns, or null if the operand is not packed.
+  /// Null if that is all of them. The rest of the right operand is masked, and adds nothing.
+  MlirValue usedColumns, usedDepth;
+  Extent extent; ///< Of the result.
+} Multiplication;
 
-static MlirValue pack(Builder *b, const Map *buffers, MlirValue tile, bool transposes) {
+static MlirValue evaluateAsF32(Builder *b, const Tiles *tiles, MlirValue tile, Chunk at) {
+  MlirValue chunk = castFloat(b, evaluate(b, tiles, tile, at), f32Type(b));
+  return broadcastTo(b, chunk, chunkType(f32Type(b), at.lanes));
+}
+
+/// Rows that lie a large power of two apart would share a few sets of the cache.
+static MlirValue allocatePacked(Builder *b, int64_t rows, int64_t columns) {
+  enum { LINE = CACHE_LINE_BYTES / sizeof(float), FAR = 4 * LINE };
+  Extent extent = {.rows = rows, .columns = columns % FAR == 0 ? columns + LINE : columns};
+  return allocateBuffer(b, extent, f32Type(b));
+}
+
+static MlirValue packAsItIs(Builder *b, const Tiles *tiles, MlirValue tile, MlirValue usedRows) {
   Extent extent = extentOf(tile);
-  MlirValue packed =
-      allocateBuffer(b, transposes ? (Extent){extent.columns, extent.rows} : extent, f32Type(b));
-  Chunks chunks = beginChunks(b, extent, transposes && extent.columns == 1 ? 1 : MAX_LANES);
-  Builder *body = &chunks.body;
-  MlirValue chunk = castFloat(body, evaluate(body, buffers, tile, chunks.at), f32Type(b));
-  if (!transposes)
-    writeChunk(body, chunk, packed, chunks.at);
-  for (int64_t lane = 0; transposes && lane < chunks.at.lanes; lane++) {
-    Chunk at = {addBy(body, chunks.at.column, lane), chunks.at.row, 1, false};
-    writeChunk(body, laneOf(body, chunk, lane), packed, at);
-  }
+  extent.liveRows = usedRows;
+  MlirValue packed = allocatePacked(b, extent.rows, extent.columns);
+  Chunks chunks = beginChunks(b, extent, tiles->cpu->lanes);
+  writeChunk(&chunks.body, evaluateAsF32(&chunks.body, tiles, tile, chunks.at), packed, chunks.at);
   endChunks(&chunks);
   return packed;
 }
 
-/// `vector.fma` fuses where the host can, and needs no library where it cannot.
-static MlirValue addProduct(Builder *b, MlirValue factor, MlirValue chunk, MlirValue total) {
-  if (!isVector(chunk))
-    return addf(b, total, mulf(b, factor, chunk));
-  return build(b, "vector.fma", typeOf(chunk),
-               VALUES(broadcastTo(b, factor, typeOf(chunk)), chunk, total));
+static MlirValue packTransposed(Builder *b, const Tiles *tiles, MlirValue tile,
+                                MlirValue usedRows) {
+  Extent extent = extentOf(tile);
+  MlirValue packed = allocatePacked(b, extent.columns, extent.rows);
+  int side = (int)powerOfTwoFactor(extent.rows | extent.columns, tiles->cpu->lanes);
+  Sweep down = beginPartialSweep(b, extent.rows, usedRows, side, NO_VALUES);
+  Sweep across = beginSweep(&down.body, extent.columns, side, NO_VALUES);
+  b = &across.body;
+  MlirValue square[MAX_LANES];
+  for (int i = 0; i < side; i++)
+    square[i] =
+        evaluateAsF32(b, tiles, tile, (Chunk){addBy(b, down.index, i), across.index, side, false});
+  transposeVectors(b, square, side);
+  for (int i = 0; i < side; i++)
+    writeChunk(b, square[i], packed, (Chunk){addBy(b, across.index, i), down.index, side, false});
+  endSweep(&across, NO_VALUES);
+  endSweep(&down, NO_VALUES);
+  return packed;
 }
 
-/// The products of some `rows` of `left` with the columns of `right` that `at` names.
-static Values multiplyBlock(Builder *b, MlirValue left, MlirValue right, Values rows, Chunk at) {
-  MlirValue totals[BLOCK_ROWS], zero = constZero(b, chunkType(f32Type(b), at.lanes));
-  for (int i = 0; i < rows.count; i++)
-    totals[i] = zero;
-  Sweep depth = beginSweep(b, dimOf(left, 1), 1, (Values){totals, rows.count});
-  Builder *body = &depth.body;
-  at.row = depth.index;
-  MlirValue chunk = readChunk(body, right, f32Type(b), at);
-  for (int i = 0; i < rows.count; i++) {
-    MlirValue factor = readChunk(body, left, f32Type(b), (Chunk){rows.items[i], at.row, 1, false});
-    totals[i] = addProduct(body, factor, chunk, depth.carried.items[i]);
-  }
-  return endSweep(&depth, (Values){totals, rows.count});
+static MlirValue leftBuffer(Builder *b, const Tiles *tiles, Product product) {
+  MlirValue stored = lookUpValue(&tiles->buffers, product.lhs);
+  if (product.isLhsTransposed)
+    return packTransposed(b, tiles, product.lhs, NO_VALUE);
+  if (isPresent(stored) && mlirTypeIsAF32(elementTypeOf(stored)))
+    return stored;
+  return packAsItIs(b, tiles, product.lhs, liveExtentOf(tiles, resultOf(product.op, 0)).liveRows);
 }
 
-MlirValue emitMatrixProduct(Builder *b, const Map *buffers, MlirOperation op) {
-  Product factors = readProduct(op);
-  MlirValue left = pack(b, buffers, factors.lhs, factors.isLhsTransposed);
-  MlirValue right = pack(b, buffers, factors.rhs, factors.isRhsTransposed);
-  Extent extent = extentOf(resultOf(op, 0));
-  MlirValue product = allocateBuffer(b, extent, f32Type(b));
+/// Of a block of keys or values, through its casts.
+static MlirValue usedRowsOf(const Tiles *tiles, MlirValue tile) {
+  while (isDefinedBy(tile, "arith.extf") || isDefinedBy(tile, "arith.sitofp"))
+    tile = operandOf(definingOp(tile), 0);
+  const RowAccess *access = rowAccessOf(tiles, tile);
+  return access ? access->usedRows : NO_VALUE;
+}
 
-  int height = (int)powerOfTwoFactor(extent.rows, BLOCK_ROWS);
-  Chunk at = {.lanes = powerOfTwoFactor(extent.columns, BLOCK_COLUMNS)};
-  Sweep across = beginSweep(b, extent.columns, at.lanes, NO_VALUES);
-  Sweep down = beginSweep(&across.body, extent.rows, height, NO_VALUES);
-  Builder *body = &down.body;
-  MlirValue rows[BLOCK_ROWS];
-  for (int i = 0; i < height; i++)
-    rows[i] = addBy(body, down.index, i);
-  at.column = across.index;
-  Values totals = multiplyBlock(body, left, right, (Values){rows, height}, at);
-  // Adding the accumulator last keeps a long sequence's rounding errors small.
-  for (int i = 0; i < height; i++) {
-    at.row = rows[i];
-    MlirValue accumulator = evaluate(body, buffers, operandOf(op, 2), at);
-    writeChunk(body, addf(body, accumulator, totals.items[i]), product, at);
-  }
+static MlirValue roundUsed(Builder *b, MlirValue used, int64_t multiple) {
+  return isPresent(used) ? mulBy(b, ceilDivBy(b, used, multiple), multiple) : used;
+}
+
+/// Adding the accumulator last keeps a long sequence's rounding errors small.
+static void finishChunk(Builder *b, const Multiplication *m, MlirValue total, Chunk at) {
+  if (!isZero(m->product.accumulator))
+    total = addf(b, evaluate(b, m->tiles, m->product.accumulator, at), total);
+  writeChunk(b, total, m->result, at);
+}
+
+static void finishUnusedColumns(Builder *b, const Multiplication *m, int64_t lanes) {
+  if (!isPresent(m->usedColumns))
+    return;
+  Sweep across =
+      beginSweepBetween(b, m->usedColumns, constIndex(b, m->extent.columns), lanes, NO_VALUES);
+  Sweep down = beginPartialSweep(&across.body, m->extent.rows, m->extent.liveRows, 1, NO_VALUES);
+  finishChunk(&down.body, m, constF32(&down.body, 0),
+              (Chunk){down.index, across.index, lanes, false});
   endSweep(&down, NO_VALUES);
   endSweep(&across, NO_VALUES);
-  return product;
+}
+
+static Values zeros(Builder *b, int count, int64_t lanes) {
+  MlirValue *all = ARENA_NEW(b->arena, MlirValue, count);
+  MlirValue zero = constZero(b, chunkType(f32Type(b), lanes));
+  for (int i = 0; i < count; i++)
+    all[i] = zero;
+  return (Values){all, count};
+}
+
+// Outer products: each step of the depth adds a column of the left times a row of the right.
+
+typedef struct Block {
+  int rows, vectors;
+  int64_t lanes;
+} Block;
+
+/// The one with the fewest loads for each multiply-add.
+static Block chooseBlock(const Multiplication *m) {
+  // A wider block would compute more of the unused columns.
+  enum { MOST_VECTORS_IF_CUT = 2 };
+  const Cpu *cpu = m->tiles->cpu;
+  Block best = {1, 1, powerOfTwoFactor(m->extent.columns, cpu->lanes)};
+  int mostVectors = isPresent(m->usedColumns) ? MOST_VECTORS_IF_CUT : cpu->registers / 2;
+  for (int rows = 1; rows <= powerOfTwoFactor(m->extent.rows, ROW_GROUP); rows *= 2)
+    for (int vectors = 1; vectors <= mostVectors; vectors++) {
+      int held = (rows * vectors) + (rows > 1 ? vectors : 0) + 1;
+      if (held <= cpu->registers && m->extent.columns % (vectors * best.lanes) == 0 &&
+          rows * vectors * (best.rows + best.vectors) >=
+              best.rows * best.vectors * (rows + vectors))
+        best = (Block){rows, vectors, best.lanes};
+    }
+  return best;
+}
+
+static void addOuterProducts(Builder *b, const Multiplication *m, Block block, MlirValue row,
+                             MlirValue column) {
+  MlirValue rows[ROW_GROUP], columns[MAX_REGISTERS], right[MAX_REGISTERS], totals[MAX_REGISTERS];
+  for (int i = 0; i < block.rows; i++)
+    rows[i] = addBy(b, row, i);
+  for (int j = 0; j < block.vectors; j++)
+    columns[j] = addBy(b, column, j * block.lanes);
+  int count = block.rows * block.vectors;
+  Sweep depth =
+      beginPartialSweep(b, m->product.depth, m->usedDepth, 1, zeros(b, count, block.lanes));
+  Builder *body = &depth.body;
+  for (int j = 0; j < block.vectors; j++) {
+    Chunk at = {depth.index, columns[j], block.lanes, false};
+    right[j] = isPresent(m->right) ? readChunk(body, m->right, f32Type(b), at)
+                                   : evaluateAsF32(body, m->tiles, m->product.rhs, at);
+  }
+  for (int i = 0, n = 0; i < block.rows; i++) {
+    MlirValue factor =
+        readChunk(body, m->left, f32Type(b), (Chunk){rows[i], depth.index, 1, false});
+    for (int j = 0; j < block.vectors; j++, n++)
+      totals[n] = addProduct(body, factor, right[j], depth.carried.items[n]);
+  }
+  Values sums = endSweep(&depth, (Values){totals, count});
+  for (int n = 0; n < count; n++)
+    finishChunk(b, m, sums.items[n],
+                (Chunk){rows[n / block.vectors], columns[n % block.vectors], block.lanes, false});
+}
+
+static void multiplyByOuterProducts(Builder *b, Multiplication *m) {
+  Block block = chooseBlock(m);
+  int64_t width = block.vectors * block.lanes;
+  m->usedColumns = roundUsed(b, m->usedColumns, width);
+  if (m->product.isRhsTransposed)
+    m->right = packTransposed(b, m->tiles, m->product.rhs, m->usedColumns);
+  else if (m->extent.rows > MOST_ROWS_UNPACKED)
+    m->right = packAsItIs(b, m->tiles, m->product.rhs, m->usedDepth);
+  Sweep across = beginPartialSweep(b, m->extent.columns, m->usedColumns, width, NO_VALUES);
+  Sweep down =
+      beginPartialSweep(&across.body, m->extent.rows, m->extent.liveRows, block.rows, NO_VALUES);
+  addOuterProducts(&down.body, m, block, down.index, across.index);
+  endSweep(&down, NO_VALUES);
+  endSweep(&across, NO_VALUES);
+  finishUnusedColumns(b, m, block.lanes);
+}
+
+// Dot products, for a few rows: transposing the right operand would take longer than they do.
+
+static MlirValue add(Builder *b, const void *context, MlirValue x, MlirValue y) {
+  (void)context;
+  return addf(b, x, y);
+}
+
+static void addDots(Builder *b, const Multiplication *m, int height, int width, MlirValue row,
+                    MlirValue column) {
+  int lanes = m->tiles->cpu->lanes;
+  MlirValue right[MAX_LANES], totals[MAX_LANES];
+  Sweep depth = beginSweep(b, m->product.depth, lanes, zeros(b, height * width, lanes));
+  Builder *body = &depth.body;
+  for (int j = 0; j < width; j++)
+    right[j] = evaluateAsF32(body, m->tiles, m->product.rhs,
+                             (Chunk){addBy(body, column, j), depth.index, lanes, false});
+  for (int i = 0, n = 0; i < height; i++) {
+    MlirValue left = readChunk(body, m->left, f32Type(b),
+                               (Chunk){addBy(body, row, i), depth.index, lanes, false});
+    for (int j = 0; j < width; j++, n++)
+      totals[n] = addProduct(body, left, right[j], depth.carried.items[n]);
+  }
+  Values sums = endSweep(&depth, (Values){totals, height * width});
+  for (int n = 0; n < sums.count; n++)
+    totals[n] = sums.items[n];
+  MlirValue dots = foldVectors(b, totals, sums.count, add, NULL);
+  for (int i = 0; i < height; i++) {
+    Chunk at = {addBy(b, row, i), column, width, false};
+    finishChunk(b, m, sliceLanes(b, dots, i * width, width), at);
+  }
+}
+
+static void multiplyByDots(Builder *b, Multiplication *m) {
+  enum { MOST_COLUMNS = 4 };
+  int width = (int)powerOfTwoFactor(m->extent.columns, MOST_COLUMNS);
+  int height = (int)powerOfTwoFactor(m->extent.rows, m->tiles->cpu->lanes / MOST_COLUMNS);
+  m->usedColumns = roundUsed(b, m->usedColumns, width);
+  Sweep across = beginPartialSweep(b, m->extent.columns, m->usedColumns, width, NO_VALUES);
+  Sweep down = beginSweep(&across.body, m->extent.rows, height, NO_VALUES);
+  addDots(&down.body, m, height, width, down.index, across.index);
+  endSweep(&down, NO_VALUES);
+  endSweep(&across, NO_VALUES);
+  finishUnusedColumns(b, m, width);
+}
+
+/// Whether, from `product` on, `tile` is only read for that op's accumulator, element by element.
+static bool onlyAccumulates(const Tiles *tiles, MlirValue tile, MlirOperation product) {
+  for (MlirOpOperand use = mlirValueGetFirstUse(tile); use.ptr;
+       use = mlirOpOperandGetNextUse(use)) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (user.ptr == product.ptr && mlirOpOperandGetOperandNumber(use) == 2)
+      continue;
+    if (!isElementwise(user) || resultCount(user) != 1 ||
+        !mlirBlockEqual(mlirOperationGetBlock(user), mlirOperationGetBlock(product)) ||
+        !mlirOperationIsBeforeInBlock(user, product))
+      return false;
+    if (!isPresent(lookUpValue(&tiles->buffers, resultOf(user, 0))) &&
+        !onlyAccumulates(tiles, resultOf(user, 0), product))
+      return false;
+  }
+  return true;
+}
+
+/// A loop's next tile overwrites its present one where it can, which saves the copy.
+static MlirValue resultBuffer(const Builder *b, const Tiles *tiles, MlirOperation op) {
+  MlirOperation end = mlirBlockGetTerminator(b->block);
+  bool isInLoop = isOp(mlirOperationGetParentOperation(op), "scf.for");
+  for (int i = 0; isInLoop && i < operandCount(end); i++) {
+    MlirValue carried = mlirBlockGetArgument(b->block, i + 1);
+    if (isSame(operandOf(end, i), resultOf(op, 0)) && onlyAccumulates(tiles, carried, op))
+      return lookUpValue(&tiles->buffers, carried);
+  }
+  return allocateBuffer(b, extentOf(resultOf(op, 0)), f32Type(b));
+}
+
+MlirValue emitMatrixProduct(Builder *b, Tiles *tiles, MlirOperation op) {
+  Multiplication m = {tiles, readProduct(op), .extent = liveExtentOf(tiles, resultOf(op, 0))};
+  m.left = leftBuffer(b, tiles, m.product);
+  m.result = resultBuffer(b, tiles, op);
+  *(m.product.isRhsTransposed ? &m.usedColumns : &m.usedDepth) = usedRowsOf(tiles, m.product.rhs);
+  bool takesDots = m.product.isRhsTransposed && m.extent.rows <= MOST_ROWS_UNPACKED &&
+                   m.product.depth % tiles->cpu->lanes == 0;
+  (takesDots ? multiplyByDots : multiplyByOuterProducts)(b, &m);
+  return m.result;
 }

@@ -1,0 +1,26 @@
+// What the CPU's lowering needs to know of an instruction set. Its code stays LLVM's portable IR.
+#ifndef ATTN_TARGET_CPU_H
+#define ATTN_TARGET_CPU_H
+
+#include "Options/Options.h"
+
+enum {
+  MAX_LANES = 16,
+  MAX_REGISTERS = 32,
+  /// With no more rows than this, a product reads its right operand where it lies. It then sums in
+  /// another order.
+  MOST_ROWS_UNPACKED = 8,
+};
+
+typedef struct Cpu {
+  int lanes;           ///< Of f32, in a vector.
+  int registers;       ///< That hold such a vector.
+  bool convertsHalves; ///< Between f16 and f32.
+} Cpu;
+
+/// ISA_AUTO counts as generic.
+const Cpu *cpuOf(Isa isa);
+/// The last of the instruction sets that this machine has.
+Isa hostIsa(void);
+
+#endif
