@@ -49,7 +49,8 @@ MlirValue backThroughRegion(Builder *b, const Scores *scores, const BlockGradien
   MlirValue zero = constZero(b, typeOf(gradient));
   if (!isPresent(derivative))
     return zero;
-  if (isDefinedBy(derivative, "arith.constant"))
+  // A table's element must not get the NaN of a row that cannot see it.
+  if (isDefinedBy(derivative, "arith.constant") && !definingOp(source).ptr)
     return mulf(b, gradient, derivative);
   MlirValue isHidden = cmpf(b, FLOAT_EQ, block->weights, zero);
   return choose(b, isHidden, zero, mulf(b, gradient, derivative));
