@@ -52,6 +52,11 @@ bool isZero(MlirValue value) {
   return matchFloat(value, &number) && number == 0;
 }
 
+bool isIntegerZero(MlirValue value) {
+  int64_t number = 1;
+  return matchInteger(value, &number) && number == 0;
+}
+
 int intAttributeOf(MlirOperation op, const char *name) {
   MlirAttribute attribute = attributeOf(op, name);
   return attribute.ptr && mlirAttributeIsAInteger(attribute)

@@ -88,7 +88,8 @@ bool isSlice(MlirOperation op);
 /// Where a slice starts along a dimension of its source; 0 along one that it does not name.
 int sliceOffset(MlirOperation slice, int dimension);
 bool hasCombiningKind(MlirOperation op, const char *kind);
-bool isZero(MlirValue value);
+bool isZero(MlirValue value); ///< A float.
+bool isIntegerZero(MlirValue value);
 int intAttributeOf(MlirOperation op, const char *name);
 
 /// What a loop or a branch passes on to one of its arguments or results; none for other values.

@@ -62,7 +62,8 @@ typedef struct Problem {
   /// A string, if each launch's sizes are to say how the keys are split: the chip to fill.
   MlirAttribute splitFor;
   /// While lowering: sequences with up to so many queries are left to a kernel of their own.
-  int64_t leftPositions;
+  MlirValue leftPositions;
+  MlirValue runs; ///< While lowering: null, or an index of 0 in launches that other kernels serve.
 
   MlirValue q, k, v;
   MlirValue mask, bias;

@@ -22,8 +22,10 @@ enum {
   FULL_ROUNDS = 16,
   /// With fewer keys for each query, the partial results outweigh k and v.
   KEYS_PER_QUERY = 4,
-  /// Where no sequence can have more, the two launches that dealing adds cost what it could save.
+  /// Where no sequence can have more, dealing could save little.
   MOST_EVEN_KEYS = 4096,
+  /// A launch that may turn out needless is added only for each so many that the whole could take.
+  CYCLES_PER_LAUNCH = 100000,
   /// So many rounds of workgroups end together, whatever their order.
   DEALT_ROUNDS = 4,
 };
@@ -189,24 +191,48 @@ SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *ch
   return (SplitCount){choose(b, mayPay, count, constIndex(b, 0)), (int)most};
 }
 
-bool dealsSplits(const Problem *problem, const Options *options) {
+static MlirValue oneIf(Builder *b, MlirValue condition) {
+  MlirValue one = constIndex(b, 1);
+  return choose(b, condition, one, constIndex(b, 0));
+}
+
+/// Whether reading all the keys that there could be takes long enough for so many more launches.
+static MlirValue canAfford(Builder *b, const Problem *problem, const Chip *chip, int launches) {
+  int64_t features = problem->dHead + (problem->slicesValues ? 0 : problem->dValue);
+  int64_t bytes = maxOf(problem->nKvHead * features * bytesOf(elementTypeOf(problem->k)), 1);
+  int64_t fewest = (int64_t)launches * CYCLES_PER_LAUNCH * chip->memoryBytesPerCycle / bytes;
+  MlirValue keys = buildKeyCount(b, problem);
+  keys = muli(b, keys, buildSizes(b, problem).batchSize);
+  return oneIf(b, cmpi(b, INT_GE, keys, constIndex(b, fewest)));
+}
+
+MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chip *chip) {
+  enum { LAUNCHES = 3 }; // The deal, the combine, and a kernel that may have nothing to do.
+  return hasKernel(problem, DECODE_KERNEL) ? canAfford(host, problem, chip, LAUNCHES)
+                                           : constIndex(host, 0);
+}
+
+MlirValue buildDeals(Builder *host, const Problem *problem, const Chip *chip,
+                     const Options *options) {
+  enum { LAUNCHES = 2 }; // The deal and the combine.
+  Builder *b = host;
   bool isNarrow = reachLeft(problem) >= 0 && reachRight(problem) >= 0 &&
                   reachLeft(problem) + reachRight(problem) <= MOST_EVEN_KEYS;
   bool isShort = problem->nCtxKv != DYNAMIC && problem->nCtxKv <= MOST_EVEN_KEYS;
-  return dealtPositions(problem) && !isNarrow && !isShort && !mapsBlocks(problem, options);
+  if (!dealtPositions(problem) || isNarrow || isShort || mapsBlocks(problem, options))
+    return constIndex(b, 0);
+  MlirValue keys = buildKeyCount(b, problem), batchSize = buildSizes(b, problem).batchSize;
+  MlirValue isLong = cmpi(b, INT_GT, keys, constIndex(b, MOST_EVEN_KEYS));
+  MlirValue mayDiffer = oneIf(b, andi(b, isLong, cmpi(b, INT_GT, batchSize, constIndex(b, 1))));
+  return muli(b, mayDiffer, canAfford(b, problem, chip, LAUNCHES));
 }
 
-DealSize buildDealSize(Builder *host, const Problem *problem, const Chip *chip,
-                       const Tiling *tiling, SplitCount count) {
+MlirValue buildExtras(Builder *host, const Problem *problem, const Chip *chip, const Tiling *tiling,
+                      SplitCount count) {
   Builder *b = host;
   MlirValue batchSize = buildSizes(b, problem).batchSize;
-  MlirValue isLong = cmpi(b, INT_GT, buildKeyCount(b, problem), constIndex(b, MOST_EVEN_KEYS));
-  MlirValue isUneven = andi(b, isLong, cmpi(b, INT_GT, batchSize, constIndex(b, 1)));
-  MlirValue one = constIndex(b, 1);
-  DealSize size = {.isUneven = choose(b, isUneven, one, constIndex(b, 0))};
   int64_t workgroups = DEALT_ROUNDS * chip->units * maxOf(tiling->schedule.residentWorkgroups, 1);
   int64_t perSplit = problem->nKvHead * ceilDiv(rowsPerHead(problem), tiling->rows);
-  MlirValue spare = muli(b, minBy(b, batchSize, ceilDiv(workgroups, perSplit)), size.isUneven);
-  size.extras = addi(b, muli(b, batchSize, addBy(b, maxBy(b, count.value, 1), -1)), spare);
-  return size;
+  MlirValue spare = minBy(b, batchSize, ceilDiv(workgroups, perSplit));
+  return addi(b, muli(b, batchSize, addBy(b, maxBy(b, count.value, 1), -1)), spare);
 }

@@ -15,15 +15,15 @@ typedef struct SplitCount {
 SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *chip,
                            const Tiling *tiling);
 
-/// For a problem with `dealtPositions`. Both are of type index.
-typedef struct DealSize {
-  MlirValue extras;   ///< The splits of all sequences, beyond the first of each.
-  MlirValue isUneven; ///< 1 if they follow the lengths on the device, and 0 if all have as many.
-} DealSize;
+// More arithmetic on the sizes, of type index.
 
-DealSize buildDealSize(Builder *host, const Problem *problem, const Chip *chip,
-                       const Tiling *tiling, SplitCount count);
-/// Whether a kernel that deals out splits could suit some launch.
-bool dealsSplits(const Problem *problem, const Options *options);
+/// 1 if the launch's splits follow the lengths on the device, and otherwise 0.
+MlirValue buildDeals(Builder *host, const Problem *problem, const Chip *chip,
+                     const Options *options);
+/// 1 if the decodes of a mixed batch get their own kernel, whose splits always do.
+MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chip *chip);
+/// The splits that there are to deal, beyond the first of each sequence.
+MlirValue buildExtras(Builder *host, const Problem *problem, const Chip *chip, const Tiling *tiling,
+                      SplitCount count);
 
 #endif

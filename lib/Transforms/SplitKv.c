@@ -91,7 +91,8 @@ static bool chooseAutomatically(Arena *arena, Problem *problem, const Options *o
   Builder b = builderBefore(arena, problem->op);
   MlirOperation first = definingOp(constIndex(&b, 0));
   bool isStatic =
-      !dealsSplits(problem, options) && !hasKernel(problem, DECODE_KERNEL) &&
+      isIntegerZero(buildDeals(&b, problem, chip, options)) &&
+      isIntegerZero(buildSeparatesDecodes(&b, problem, chip)) &&
       matchInteger(buildSplitCount(&b, problem, chip, &tiling).value, &problem->splitKv);
   tidyOps(arena, first, problem->op);
   problem->isSplitAutomatic = true;

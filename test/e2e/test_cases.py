@@ -7,7 +7,7 @@ from math import inf, log
 
 import numpy as np
 import pytest
-from harness import counting, normal
+from harness import Runner, counting, generate, normal
 
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -180,3 +180,25 @@ def test_a_cap_too_small_to_divide_by(runner):
     out, lse = runner.attend(zeros(1, 1, 1, 16), normal(1, 1, 4, 16), v, softcap=1e-40)
     assert_rows(out, 1.5)
     assert_lse(lse, log(4))
+
+
+@pytest.mark.parametrize("fp8", ["f8E4M3FN", "f8E4M3FNUZ"])
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"out_type": "f32"}, {"options": "rescale-threshold=5"}, {"v_scale": "tokens"}],
+    ids=str,
+)
+def test_small_fp8_weights_do_not_vanish_beside_a_large_one(tmp_path, fp8, how):
+    """Key 0 leads 16,383 others by 12, and only those have values."""
+    q, k, v = zeros(1, 1, 1, 32), zeros(1, 1, 16384, 32), np.ones((1, 1, 16384, 32), np.float32)
+    q[..., 0], k[..., 0, 0], v[..., 0, :] = 1, 12, 0
+    how, inputs = dict(how), [q, k, v]
+    flags = ("--verify", "--options", how.pop("options", ""))
+    if "v_scale" in how:
+        inputs += [v[..., 0] + (v[..., 0] == 0)]
+    settings = " ".join(f"{name}={value}" for name, value in how.items())
+    mlir = generate(f"n_ctx_q=1 n_ctx_kv=16384 d_head=32 scale=1 split_kv=1 type={fp8} {settings}")
+    chips = ["gfx942"] if fp8.endswith("UZ") else ["gfx950", "gfx1201"]
+    for chip in chips:
+        (out,) = Runner(f"sim:{chip}", tmp_path).run(mlir, inputs, *flags, outputs=1)
+        assert_rows(out, 0.0915, rtol=0.07)

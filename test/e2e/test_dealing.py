@@ -7,7 +7,8 @@ import pytest
 from harness import Runner, generate, normal, succeed
 
 HEADS = "lse n_head=4 n_kv_head=2 d_head=16 n_ctx_kv=dynamic batch_size=dynamic"
-PAGE, WIDTH = 16, 300
+PAGE = 16
+ENTRIES = 2**19  # Of a table that is large enough for any chip to deal.
 PAGED = f"{HEADS} page_size={PAGE} causal align=bottom_right"
 
 
@@ -15,10 +16,11 @@ def i32(values):
     return np.asarray(values, np.int32)
 
 
-def paged(lengths, queries=None, trailing=0, width=WIDTH):
+def paged(lengths, queries=None, trailing=0, width=None):
     """With `queries` it is packed. Every table is of the same few pages."""
     rows = (len(lengths), 1) if queries is None else (sum(queries) + trailing,)
     caches = [normal(50, PAGE, 2, 16, seed=seed) for seed in (1, 2)]
+    width = width or ENTRIES // len(lengths)
     table = np.random.default_rng(0).integers(50, size=(len(lengths), width), dtype=np.int32)
     offsets = [] if queries is None else [i32(np.cumsum([0, *queries]))]
     return [normal(*rows, 4, 16, seed=0), *caches, i32(lengths), *offsets, table]
@@ -56,7 +58,7 @@ def test_any_lengths_are_right(runner, lengths):
     check(runner, f"{PAGED} layout=bshd n_ctx_q=1", paged(lengths))
 
 
-@pytest.mark.parametrize("width", [WIDTH, 100], ids=["uneven", "even"])
+@pytest.mark.parametrize("width", [None, 100], ids=["uneven", "even"])
 @pytest.mark.parametrize(
     ("bound", "queries"),
     [
@@ -67,7 +69,7 @@ def test_any_lengths_are_right(runner, lengths):
     ],
 )
 def test_packed_batches_are_right(runner, width, bound, queries):
-    inputs = paged([width * PAGE, 50, 1500, 1], queries, trailing=5, width=width)
+    inputs = paged([(width or 300) * PAGE, 50, 1500, 1], queries, trailing=5, width=width)
     check(runner, f"{PAGED} layout=thd n_ctx_q=dynamic {bound}", inputs)
 
 
@@ -80,13 +82,12 @@ def test_packed_batches_are_right(runner, width, bound, queries):
         "n_ctx_q=2 kv_lens n_head=64 n_kv_head=1 score=alibi align=bottom_right",
     ],
 )
-def test_other_clauses_go_with_it(runner, settings):
-    source = generate(f"{HEADS} {settings}")
+def test_other_clauses_go_with_it(tmp_path, settings):
+    """On the chip whose memory is so slow that this little is worth a deal."""
+    source, stats = generate(f"{HEADS} d_head=160 {settings}"), tmp_path / "stats.json"
     flags = ("--sizes=batch_size=3,n_ctx_kv=5000", "--data=nan-padding,spikes", "--verify")
-    assert '"deal"' in succeed(
-        "attn-compile", "-", "--chip=gfx942", "--emit=blockwise", stdin=source
-    )
-    succeed("attn-run", "-", f"--device={runner.device}", *flags, stdin=source)
+    succeed("attn-run", "-", "--device=sim:gfx1103", f"--stats={stats}", *flags, stdin=source)
+    assert json.loads(stats.read_text())["launches"][0]["kernel"] == "attention_deal"
 
 
 def test_a_long_request_is_shared_by_many_workgroups(tmp_path):
@@ -94,21 +95,26 @@ def test_a_long_request_is_shared_by_many_workgroups(tmp_path):
     lengths = [64] * 500 + [4800] + [64] * 500
     settings = f"{PAGED} layout=bshd n_ctx_q=1"
     found = launches(tmp_path, settings, paged(lengths), "--sample", "--verify")
-    assert list(found) == ["deal", "attention", "combine"]
-    assert found["attention"]["executed_workgroups"] >= 4800 // 256 - 1
+    assert list(found) == ["deal", "dealt", "dealt_combine"]
+    assert found["dealt"]["executed_workgroups"] >= 4800 // 256 - 1
 
 
-def test_a_narrow_table_and_one_request_take_no_deal(tmp_path):
+def test_a_small_table_and_one_request_take_no_deal(tmp_path):
     settings = f"{PAGED} layout=bshd n_ctx_q=1"
-    for inputs in (paged([4096, 5], width=256), paged([4800])):
+    for inputs in (paged([4800, 5], width=300), paged([4800])):
         assert "deal" not in launches(tmp_path, settings, inputs)
 
 
 def test_decodes_do_not_take_the_prefills_tile(tmp_path):
     def products(lengths, queries):
         settings = f"{PAGED} layout=thd n_ctx_q=dynamic"
-        found = launches(tmp_path, settings, paged(lengths, queries, width=16))
+        found = launches(tmp_path, settings, paged(lengths, queries))
         return [found[name]["classes"]["matrix"] for name in ("attention", "decode")]
 
     alone, together = products([200, 0], [200, 0]), products([200, 256], [200, 1])
     assert together[0] == alone[0] and together[1] > alone[1] == 0
+
+
+def test_a_small_mixed_batch_takes_one_kernel(tmp_path):
+    inputs = paged([200, 256], [200, 1], width=16)
+    assert list(launches(tmp_path, f"{PAGED} layout=thd n_ctx_q=dynamic", inputs)) == ["attention"]

@@ -14,6 +14,7 @@ typedef struct Attention {
   Scoring scoring;
   MlirValue queries;
   MlirValue firstSlot; ///< Of the sequence, if splits are dealt.
+  int firstColumn;     ///< Of the part of the values and the output that is in hand.
 } Attention;
 
 static MlirValue loadQueries(Builder *b, const Attention *a) {
@@ -23,13 +24,19 @@ static MlirValue loadQueries(Builder *b, const Attention *a) {
   return castElement(b, queries, a->tiling->operandType);
 }
 
+static Features columnsOfPart(Builder *b, const Attention *a) {
+  Features columns = features(b, a->problem->dValue - a->firstColumn, a->tiling->valueWidth);
+  columns.index = addBy(b, columns.index, a->firstColumn);
+  return columns;
+}
+
 static MlirValue valuesOf(Builder *b, const Attention *a, MlirValue k, Block block) {
   const Problem *problem = a->problem;
   if (problem->isVectorized)
     return loadTransposedValues(b, &a->item, block);
   if (a->tiling->hasValuesInKeys)
     return sliceColumns(b, k, (int)problem->firstValue, a->tiling->valueWidth);
-  Features columns = features(b, problem->dValue, a->tiling->valueWidth);
+  Features columns = columnsOfPart(b, a);
   columns.index = addBy(b, columns.index, problem->firstValue);
   return loadKeyBlock(b, &a->item, problem->v, columns, block.first);
 }
@@ -64,11 +71,11 @@ static Softmax foldKeys(Builder *b, const Attention *a, Softmax state) {
 static void storeOutputs(Builder *b, const Attention *a, MlirValue out, Values statistics) {
   const Problem *problem = a->problem;
   const Rows *rows = &a->item.rows;
-  Features columns = features(b, problem->dValue, a->tiling->valueWidth);
+  Features columns = columnsOfPart(b, a);
   Place place = placeOfRows(b, &a->item);
   place.split = problem->isPartial ? a->item.split : NO_VALUE;
   storeRows(b, out, problem->outputs[0], problem->queryDims, place, rows->isStored, columns);
-  for (int i = 1; i < problem->outputCount && i <= statistics.count; i++)
+  for (int i = 1; a->firstColumn == 0 && i < problem->outputCount && i <= statistics.count; i++)
     storeTile(b, statistics.items[i - 1], problem->outputs[i],
               indicesOf(b, problem->lseDims, place), VALUES(rows->isStored));
 }
@@ -89,7 +96,7 @@ static void storeInWorkspace(Builder *b, const Attention *a, Totals totals, Mlir
   const Problem *problem = a->problem;
   const Rows *rows = &a->item.rows;
   totals = asPartial(b, totals);
-  Features columns = features(b, problem->dValue, a->tiling->valueWidth);
+  Features columns = columnsOfPart(b, a);
   Place place = placeOfRows(b, &a->item);
   place.split = a->item.split;
   Dimensions dims = problem->queryDims;
@@ -100,7 +107,7 @@ static void storeInWorkspace(Builder *b, const Attention *a, Totals totals, Mlir
   }
   storeRows(b, totals.out, workspace, dims, place, rows->isStored, columns);
   const MlirValue statistics[] = {[MAXIMUM_COLUMN] = totals.max, [SUM_COLUMN] = totals.sum};
-  for (int i = 0; i < COUNT_OF(statistics); i++) {
+  for (int i = 0; a->firstColumn == 0 && i < COUNT_OF(statistics); i++) {
     place.feature = constI32(b, problem->dValue + i);
     storeTile(b, statistics[i], workspace, indicesOf(b, dims, place), VALUES(rows->isStored));
   }
@@ -142,8 +149,7 @@ static void beginAttention(Builder *host, Attention *a, const LaunchSplits *atLa
     Hand hand;
     a->item = beginDealtWorkItem(host, atLaunch->deal, a->tiling, a->rule->guards, &hand);
     a->firstSlot = hand.firstSlot;
-    if (a->tiling->kind == DECODE_KERNEL)
-      nameKernel(&a->item.kernel, "decode");
+    nameKernel(&a->item.kernel, a->tiling->kind == DECODE_KERNEL ? "decode" : "dealt");
     return;
   }
   MlirValue splits = NO_VALUE;
@@ -152,6 +158,34 @@ static void beginAttention(Builder *host, Attention *a, const LaunchSplits *atLa
   else if (a->problem->isPartial)
     splits = constIndex(host, a->problem->splitKv);
   a->item = beginWorkItem(host, a->problem, a->tiling, a->rule->guards, splits);
+}
+
+static void emitPart(Builder *b, const Attention *a, const LaunchSplits *atLaunch) {
+  const Problem *problem = a->problem;
+  const Tiling *tiling = a->tiling;
+  const SoftmaxRule *rule = a->rule;
+  MlirType outType = tileType(f32Type(b), tiling->rows, tiling->valueWidth);
+  Softmax state = beginSoftmax(b, rule->guards, outType, a->item.hasKeys);
+  if (rule->threshold)
+    state.limit = constFloat(b, typeOf(state.max), -INFINITY);
+  if (isPerToken(problem->vScale))
+    state.unit = constZero(b, typeOf(state.max));
+  if (isFp8(tiling->operandType))
+    *(isPresent(state.unit) ? &state.topUnit : &state.lift) = constZero(b, typeOf(state.max));
+  Totals totals = endSoftmax(b, rule, foldKeys(b, a, state));
+  MlirValue isLive = isPresent(problem->qLens) ? a->item.rows.isLive : NO_VALUE;
+  totals.isEmpty = findEmptyRows(b, rule->guards, totals.sum, isLive);
+  totals.outFactor = scaleBy(b, totals.outFactor, dropoutRate(problem).scale);
+  if (isPresent(problem->vScale) && !isPerToken(problem->vScale))
+    totals.outFactor =
+        mulf(b, totals.outFactor,
+             loadPerSequence(b, &a->item.sequence, problem->vScale, VALUES(a->item.kvHead)));
+  if (atLaunch)
+    storeWholeOrPartial(b, a, totals, atLaunch->workspace);
+  else if (problem->isPartial)
+    storePartial(b, a, totals);
+  else
+    storeWhole(b, a, asWhole(b, a, totals));
 }
 
 void emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *tiling,
@@ -163,25 +197,6 @@ void emitAttentionKernel(Builder *host, const Problem *problem, const Tiling *ti
   if (isPerToken(problem->qScale))
     a.scoring.factor = mulf(b, a.scoring.factor, loadQueryFactors(b, &a.item));
   a.queries = loadQueries(b, &a);
-
-  MlirType outType = tileType(f32Type(b), tiling->rows, tiling->valueWidth);
-  Softmax state = beginSoftmax(b, rule->guards, outType, a.item.hasKeys);
-  if (rule->threshold)
-    state.limit = constFloat(b, typeOf(state.max), -INFINITY);
-  if (isPerToken(problem->vScale))
-    state.unit = constZero(b, typeOf(state.max));
-  Totals totals = endSoftmax(b, rule, foldKeys(b, &a, state));
-  MlirValue isLive = isPresent(problem->qLens) ? a.item.rows.isLive : NO_VALUE;
-  totals.isEmpty = findEmptyRows(b, rule->guards, totals.sum, isLive);
-  totals.outFactor = scaleBy(b, totals.outFactor, dropoutRate(problem).scale);
-  if (isPresent(problem->vScale) && !isPerToken(problem->vScale))
-    totals.outFactor =
-        mulf(b, totals.outFactor,
-             loadPerSequence(b, &a.item.sequence, problem->vScale, VALUES(a.item.kvHead)));
-  if (atLaunch)
-    storeWholeOrPartial(b, &a, totals, atLaunch->workspace);
-  else if (problem->isPartial)
-    storePartial(b, &a, totals);
-  else
-    storeWhole(b, &a, asWhole(b, &a, totals));
+  for (; a.firstColumn < problem->dValue; a.firstColumn += tiling->valueWidth)
+    emitPart(b, &a, atLaunch);
 }

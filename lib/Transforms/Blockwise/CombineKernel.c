@@ -144,16 +144,15 @@ static void placeFeatures(Builder *b, Combiner *c, MlirValue tile) {
 }
 
 /// Most sequences of a large batch are not split, so a work item looks at several.
-static Kernel beginDealtCombineKernel(Builder *host, Combiner *c, const Deal *deal,
-                                      MlirValue runs) {
+static Kernel beginDealtCombineKernel(Builder *host, Combiner *c, const Deal *deal) {
   enum { MOST_WORK_ITEMS = 2048 };
   const Problem *problem = deal->problem;
   ProblemSizes sizes = buildSizes(host, problem);
   int64_t tiles = ceilDiv(problem->dValue, c->features);
   MlirValue atOnce = minBy(host, deal->batchSize,
                            ceilDiv(MOST_WORK_ITEMS, problem->nHead * tiles * deal->positions));
-  MlirValue counts[] = {muli(host, atOnce, runs), constIndex(host, problem->nHead),
-                        constIndex(host, deal->positions), constIndex(host, tiles)};
+  MlirValue counts[] = {atOnce, constIndex(host, problem->nHead), constIndex(host, deal->positions),
+                        constIndex(host, tiles)};
   Kernel kernel = beginKernel(host, (Values){counts, COUNT_OF(counts)});
   Builder *b = &kernel.body;
   const MlirValue *index = kernel.indices.items;
@@ -228,13 +227,24 @@ static void combineInSmallestTile(Builder *b, Combiner c, int64_t fewest, int64_
   yield(&fits.otherwise, NO_VALUES);
 }
 
+/// It loops where there are many splits, since a small tile leaves registers for more workgroups.
+static void emitDealtCombineKernel(Builder *host, Combiner c, const Deal *deal) {
+  enum { FIRST_TILE = 2, LAST_TILE = 8 };
+  chooseTile(&c, FIRST_TILE);
+  Kernel kernel = beginDealtCombineKernel(host, &c, deal);
+  nameKernel(&kernel, "dealt_combine");
+  combineInSmallestTile(&kernel.body, c, FIRST_TILE, LAST_TILE);
+}
+
 void emitCombineKernels(Builder *host, const Combination *combination, Guards guards,
                         const LaunchSplits *splits) {
+  if (splits->deal) {
+    emitDealtCombineKernel(host, (Combiner){combination, .guards = guards}, splits->deal);
+    return;
+  }
   SplitCount count = splits->count;
   // Within one kernel, all tiles must be laid out alike.
   enum { MOST_UNSHARED = 16 };
-  // A dealt one loops anyway, and a smaller tile leaves registers for more workgroups.
-  enum { MOST_DEALT = 8 };
   const struct {
     int64_t fewest, most, firstTile;
   } ranges[] = {{2, MOST_UNSHARED, 2}, {MOST_UNSHARED + 1, MAX_SPLITS, MOST_SPLITS}};
@@ -246,13 +256,12 @@ void emitCombineKernels(Builder *host, const Combination *combination, Guards gu
     MlirValue range = divBy(host, addBy(host, count.value, width - ranges[i].fewest), width);
     MlirValue zero = constIndex(host, 0), one = constIndex(host, 1);
     MlirValue runs = choose(host, cmpi(host, INT_EQ, range, one), one, zero);
-    Kernel kernel = splits->deal ? beginDealtCombineKernel(host, &c, splits->deal, runs)
-                                 : beginCombineKernel(host, &c, count.value, runs);
+    Kernel kernel = beginCombineKernel(host, &c, count.value, runs);
     c.isOneTile = count.most <= MOST_SPLITS;
     if (ranges[i].most > MOST_UNSHARED)
       combineRow(&kernel.body, &c);
     else
       combineInSmallestTile(&kernel.body, c, ranges[i].firstTile,
-                            minOf(splits->deal ? MOST_DEALT : ranges[i].most, count.most));
+                            minOf(ranges[i].most, count.most));
   }
 }

@@ -5,8 +5,8 @@
 #include "Transforms/Buffers.h"
 
 enum {
-  CHUNK = 8,     ///< The sequences of a work item that deals.
-  COLUMNS = 256, ///< Those that it adds up at a time; and more extras than one can have.
+  CHUNK = 8,         ///< The sequences of a work item that deals.
+  COLUMNS = 256,     ///< Those that it adds up at a time; and more extras than one can have.
   FEWEST_KEYS = 256, ///< Of a split. With fewer, joining it costs more than it saves.
 };
 
@@ -93,18 +93,15 @@ static void emitDealKernel(Builder *host, const Deal *deal) {
   storeTile(b, broadcastTo(b, own, typeOf(extra)), deal->owners, VALUES(extra), VALUES(isOwn));
 }
 
-Deal beginDeal(Builder *host, const Problem *problem, const Tiling *tiling, DealSize size) {
-  Deal deal = {problem, dealtPositions(problem), tiling->kind == DECODE_KERNEL,
-               .batchSize = buildSizes(host, problem).batchSize};
+Deal beginDeal(Builder *host, const Problem *problem, const Tiling *tiling, MlirValue extras) {
+  Deal deal = {problem, dealtPositions(problem), .skipsLonger = tiling->kind == DECODE_KERNEL};
   MlirType i32 = intType(host, 32);
-  MlirValue entries = muli(host, addBy(host, deal.batchSize, 1), size.isUneven);
-  deal.firsts = allocateWithSizes(host, i32, VALUES(entries));
-  deal.owners = allocateWithSizes(host, i32, VALUES(size.extras));
+  deal.batchSize = muli(host, buildSizes(host, problem).batchSize, problem->runs);
+  deal.firsts = allocateWithSizes(host, i32, VALUES(addi(host, deal.batchSize, problem->runs)));
+  deal.owners = allocateWithSizes(host, i32, VALUES(extras));
   // A kernel takes a size as an argument, but would repeat arithmetic for itself.
   deal.extras = sizeOf(host, deal.owners, 0);
-  deal.isUneven = minBy(host, sizeOf(host, deal.firsts, 0), 1);
-  MlirValue slots = minsi(host, addi(host, deal.extras, deal.batchSize),
-                          muli(host, deal.extras, addBy(host, deal.batchSize, 1)));
+  MlirValue slots = addi(host, deal.extras, deal.batchSize);
   MlirValue positions = constIndex(host, deal.positions), heads = constIndex(host, problem->nHead);
   MlirValue columns = constIndex(host, problem->dValue + STATISTICS_COLUMNS);
   deal.workspace = allocateWithSizes(host, f32Type(host), VALUES(slots, positions, heads, columns));
@@ -122,20 +119,9 @@ Dimensions slotDimensions(void) {
   return (Dimensions){.batch = -1, .position = 0, .head = 1, .feature = 2};
 }
 
-static MlirValue isUneven(Builder *b, const Deal *deal) {
-  return cmpi(b, INT_GT, deal->isUneven, constIndex(b, 0));
-}
-
-static MlirValue evenExtras(Builder *b, const Deal *deal) {
-  MlirValue batchSize = maxBy(b, asLength(b, deal->batchSize), 1);
-  return divui(b, asI32(b, deal->extras), batchSize);
-}
-
 static MlirValue extrasBefore(Builder *b, const Deal *deal, MlirValue batch) {
   batch = minsi(b, batch, asLength(b, deal->batchSize));
-  MlirValue isListed = isUneven(b, deal);
-  MlirValue listed = loadTile(b, deal->firsts, VALUES(batch), VALUES(isListed));
-  return choose(b, isListed, listed, muli(b, evenExtras(b, deal), batch));
+  return loadTile(b, deal->firsts, VALUES(batch), NO_VALUES);
 }
 
 MlirValue usedExtras(Builder *b, const Deal *deal) {
@@ -153,12 +139,6 @@ Hand handOf(Builder *b, const Deal *deal, const Sequence *sequence) {
   return (Hand){splits, addi(b, first, sequence->batch)};
 }
 
-static MlirValue ownerOf(Builder *b, const Deal *deal, MlirValue extra, MlirValue isUsed) {
-  MlirValue isListed = isUneven(b, deal);
-  MlirValue listed = loadTile(b, deal->owners, VALUES(extra), VALUES(andi(b, isListed, isUsed)));
-  return choose(b, isListed, listed, divui(b, extra, maxBy(b, evenExtras(b, deal), 1)));
-}
-
 // The extras come first, and the heads vary faster than the sequences, so that no long split starts
 // late. A packed grid that must reach every token keeps its search for each tile's sequence.
 SequenceGrid beginDealtGrid(Builder *host, const Deal *deal, int rows, Hand *hand) {
@@ -168,7 +148,8 @@ SequenceGrid beginDealtGrid(Builder *host, const Deal *deal, int rows, Hand *han
   bool searches = problem->layout == LAYOUT_THD && !deal->skipsLonger;
   int64_t tiles = ceilDiv(deal->positions * groupSize(problem), rows),
           folded = searches ? tiles : 1;
-  MlirValue own = searches ? countTiles(host, problem, kind).items[2] : deal->batchSize;
+  MlirValue own = searches ? muli(host, countTiles(host, problem, kind).items[2], problem->runs)
+                           : deal->batchSize;
   MlirValue items = addi(host, mulBy(host, deal->extras, folded), own);
   MlirValue heads = constIndex(host, problem->nKvHead);
   SequenceGrid grid = {
@@ -185,7 +166,8 @@ SequenceGrid beginDealtGrid(Builder *host, const Deal *deal, int rows, Hand *han
     place = findPackedTile(b, problem, kind, &sizes, place.batch);
     place.tile = choose(b, isUsed, remBy(b, index[0], folded), place.tile);
   }
-  place.batch = choose(b, isUsed, ownerOf(b, deal, extra, isUsed), place.batch);
+  MlirValue owner = loadTile(b, deal->owners, VALUES(extra), VALUES(isUsed));
+  place.batch = choose(b, isUsed, owner, place.batch);
   grid.sequence = sequenceAt(b, problem, &sizes, place.batch, place.tile);
   *hand = handOf(b, deal, &grid.sequence);
   MlirValue slot = addBy(b, addi(b, extra, place.batch), 1);

@@ -12,16 +12,15 @@ typedef struct Deal {
   /// Sequences with more queries are not split. If `skipsLonger`, they are left to another kernel.
   int64_t positions;
   bool skipsLonger;
-  /// For each sequence, and for the end, the extras before it. Empty if all have equal numbers.
-  MlirValue firsts;
+  MlirValue firsts; ///< For each sequence, and for the end, the extras before it.
   MlirValue owners; ///< For each extra, its sequence.
-  /// As index, on the host.
-  MlirValue batchSize, extras, isUneven;
+  /// As index, on the host. Both are 0 in a launch that does not deal.
+  MlirValue batchSize, extras;
   MlirValue workspace; ///< [slot, position, head, feature]
 } Deal;
 
 /// Allocates the tables and the workspace, and emits the kernel that fills the tables.
-Deal beginDeal(Builder *host, const Problem *problem, const Tiling *tiling, DealSize size);
+Deal beginDeal(Builder *host, const Problem *problem, const Tiling *tiling, MlirValue extras);
 void endDeal(Builder *host, const Deal *deal);
 
 /// A sequence's splits, and its slots in the workspace, which is used only if there are several.

@@ -37,8 +37,7 @@ static void emitWithCombines(Builder *host, const Problem *problem, const Forwar
 
 static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan *plan,
                         SplitCount count) {
-  int64_t known = 0;
-  if (matchInteger(count.value, &known) && known == 0) {
+  if (isIntegerZero(count.value)) {
     emitAttentionKernel(host, problem, plan->tiling, &plan->rule, NULL);
     return;
   }
@@ -51,20 +50,23 @@ static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan
 
 static void dealSplits(Builder *host, const Problem *problem, const ForwardPlan *plan,
                        SplitCount count) {
-  enum { MOST_IN_ONE_KERNEL = 16 };
-  DealSize size = buildDealSize(host, problem, plan->chip, &plan->chipTiling, count);
-  Deal deal = beginDeal(host, problem, plan->tiling, size);
-  // Counts that differ take the combine for few splits, which loops where there are more.
-  MlirValue isUneven = cmpi(host, INT_GT, deal.isUneven, constIndex(host, 0));
-  MlirValue even = addBy(host, divui(host, deal.extras, maxBy(host, deal.batchSize, 1)), 1);
-  count.value = choose(host, isUneven, constIndex(host, 2), even);
-  count.most = (int)maxOf(count.most, MOST_IN_ONE_KERNEL);
+  MlirValue extras = buildExtras(host, problem, plan->chip, &plan->chipTiling, count);
+  Deal deal = beginDeal(host, problem, plan->tiling, muli(host, extras, problem->runs));
   emitWithCombines(host, problem, plan, &(LaunchSplits){count, deal.workspace, &deal});
   endDeal(host, &deal);
 }
 
 void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan *plan) {
   SplitCount count = buildSplitCount(host, problem, plan->chip, &plan->chipTiling);
-  bool deals = plan->tiling->kind == DECODE_KERNEL || dealsSplits(problem, plan->options);
-  (deals ? dealSplits : splitEvenly)(host, problem, plan, count);
+  Problem dealt = *problem, even = *problem;
+  if (plan->tiling->kind == DECODE_KERNEL) {
+    dealSplits(host, problem, plan, count);
+    return;
+  }
+  dealt.runs = buildDeals(host, problem, plan->chip, plan->options);
+  even.runs = subi(host, constIndex(host, 1), dealt.runs);
+  if (!isIntegerZero(even.runs))
+    splitEvenly(host, &even, plan, (SplitCount){muli(host, count.value, even.runs), count.most});
+  if (!isIntegerZero(dealt.runs))
+    dealSplits(host, &dealt, plan, count);
 }

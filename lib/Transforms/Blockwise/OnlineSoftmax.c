@@ -12,6 +12,9 @@
 
 /// In units of log2. Below it, rounding `max * c` changes a weight by less than 2^-12.
 static const double largeMaximum = 4096;
+/// Likewise: how far a block's largest weight may sink before the scale follows; and how far that
+/// goes, which keeps the sums from overflowing.
+static const double toleratedFall = 4, deepestFall = 24;
 
 static double log2Scale(const SoftmaxRule *rule) { return (float)(rule->scale * LOG2_E); }
 
@@ -45,11 +48,13 @@ Softmax beginSoftmax(Builder *b, Guards guards, MlirType outType, MlirValue hasK
 }
 
 Values carriedValues(const Builder *b, Softmax state) {
-  return joinValues(b, VALUES(state.max, state.sum, state.out), VALUES(state.limit, state.unit));
+  return joinValues(b, VALUES(state.max, state.sum, state.out),
+                    VALUES(state.limit, state.unit, state.lift, state.topUnit));
 }
 
 Softmax softmaxFromCarried(Softmax like, const MlirValue *parts) {
-  MlirValue *fields[] = {&like.max, &like.sum, &like.out, &like.limit, &like.unit};
+  MlirValue *fields[] = {&like.max,  &like.sum,  &like.out,    &like.limit,
+                         &like.unit, &like.lift, &like.topUnit};
   for (int i = 0; i < COUNT_OF(fields); i++)
     if (isPresent(*fields[i]))
       *fields[i] = *parts++;
@@ -107,17 +112,32 @@ typedef struct Centred {
   MlirValue scores, shift;
 } Centred;
 
-static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue max,
+/// In units of log2.
+static MlirValue fallOf(Builder *b, const SoftmaxRule *rule, MlirValue max, MlirValue blockMax) {
+  MlirValue fall = scaleBy(b, subf(b, max, blockMax), log2Scale(rule));
+  return elementwise(b, "arith.minnumf", f32Type(b), VALUES(fall, constF32(b, deepestFall)));
+}
+
+static MlirValue lessLift(Builder *b, MlirValue x, MlirValue lift, double factor) {
+  return isPresent(lift) ? subf(b, x, scaleBy(b, lift, factor)) : x;
+}
+
+/// `next` has the new maximum and lift.
+static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, Softmax next,
                        MlirValue scores) {
-  MlirValue factor = decay(b, rule, old.max, max);
-  Centred block = {.state.max = max, .scores = scores};
+  MlirValue max = next.max, factor = decay(b, rule, old.max, max);
+  if (isPresent(old.lift))
+    factor = mulf(b, factor, exp2Of(b, subf(b, next.lift, old.lift)));
+  Centred block = {.state = next, .scores = scores};
   block.state.sum = mulf(b, old.sum, factor);
   if (isPresent(old.out))
     block.state.out = mulf(b, old.out, factor);
   if (isPresent(old.unit))
     block.state.unit = mulf(b, old.unit, factor);
+  if (isPresent(old.topUnit))
+    block.state.topUnit = mulf(b, old.topUnit, factor);
   if (rule->threshold)
-    block.state.limit = limitFor(b, rule, max);
+    block.state.limit = lessLift(b, limitFor(b, rule, max), next.lift, 1 / log2Scale(rule));
   if (rule->form == EXP_AUTO) {
     MlirValue large = isLarge(b, rule, max);
     MlirValue zero = constZero(b, typeOf(max));
@@ -128,8 +148,24 @@ static Centred rescale(Builder *b, const SoftmaxRule *rule, Softmax old, MlirVal
   return block;
 }
 
-static MlirValue raisedMax(Builder *b, const SoftmaxRule *rule, MlirValue max, MlirValue blockMax) {
-  return maxnumf(b, max, scaleBy(b, blockMax, rule->form == EXP_FUSED ? log2Scale(rule) : 1));
+/// The maximum and the lift that suit the block, in the rows where `must` holds, or in all.
+static Softmax suitBlock(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue blockMax,
+                         MlirValue must) {
+  MlirValue scaled = scaleBy(b, blockMax, rule->form == EXP_FUSED ? log2Scale(rule) : 1);
+  Softmax next = {.max = maxnumf(b, old.max, scaled)};
+  if (isPresent(old.lift))
+    next.lift =
+        elementwise(b, "math.floor", f32Type(b), VALUES(fallOf(b, rule, next.max, blockMax)));
+  if (isPresent(must))
+    next.max = choose(b, must, next.max, old.max);
+  if (isPresent(must) && isPresent(old.lift))
+    next.lift = choose(b, must, next.lift, old.lift);
+  return next;
+}
+
+static MlirValue hasSunk(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue blockMax) {
+  MlirValue fall = subf(b, fallOf(b, rule, old.max, blockMax), old.lift);
+  return cmpf(b, FLOAT_GT, fall, constF32(b, toleratedFall));
 }
 
 static Values changingValues(const Builder *b, Centred block) {
@@ -146,10 +182,12 @@ static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, M
     block.shift = shiftFor(b, rule, old.max);
   Values unchanged = changingValues(b, block);
   MlirValue must = cmpf(b, FLOAT_GE, blockMax, old.limit);
+  if (isPresent(old.lift))
+    must = ori(b, must, hasSunk(b, rule, old, blockMax));
   Branch branch = beginIf(b, anyRow(b, must), typesOf(b, unchanged));
   Builder *then = &branch.then;
-  MlirValue max = choose(then, must, raisedMax(then, rule, old.max, blockMax), old.max);
-  yield(then, changingValues(b, rescale(then, rule, old, max, scores)));
+  Softmax next = suitBlock(then, rule, old, blockMax, must);
+  yield(then, changingValues(b, rescale(then, rule, old, next, scores)));
   yield(&branch.otherwise, unchanged);
 
   Values results = resultsOf(b, branch.op);
@@ -163,11 +201,14 @@ static Centred rescaleLazily(Builder *b, const SoftmaxRule *rule, Softmax old, M
 
 static MlirValue exponent(Builder *b, const SoftmaxRule *rule, Centred block) {
   MlirValue c = constFloat(b, typeOf(block.scores), log2Scale(rule));
-  if (rule->form != EXP_EXACT)
-    return mulAdd(
-        b, block.scores, c,
-        negf(b, rule->form == EXP_AUTO ? block.shift : shiftFor(b, rule, block.state.max)));
+  MlirValue lift = block.state.lift;
+  if (rule->form != EXP_EXACT) {
+    MlirValue shift = rule->form == EXP_AUTO ? block.shift : shiftFor(b, rule, block.state.max);
+    return mulAdd(b, block.scores, c, negf(b, lessLift(b, shift, lift, 1)));
+  }
   MlirValue centred = subf(b, block.scores, block.state.max);
+  if (isPresent(lift))
+    return mulAdd(b, centred, c, addf(b, lift, constF32(b, exponentOffset(rule))));
   return exponentOffset(rule) > 0 ? mulAdd(b, centred, c, constF32(b, exponentOffset(rule)))
                                   : mulf(b, centred, c);
 }
@@ -185,6 +226,13 @@ static MlirValue fitToType(Builder *b, const SoftmaxRule *rule, Softmax *state, 
                            MlirType type) {
   const double top = mlirTypeIsAF16(type) ? 0x1p15 : 0x1p7, smallest = 0x1p-100;
   MlirValue size = scaleBy(b, rowMax(b, absf(b, weights), smallest), 1 / top);
+  if (isPresent(state->topUnit)) {
+    state->topUnit = maxnumf(b, state->topUnit, size);
+    MlirValue unit = maxnumf(b, size, scaleBy(b, state->topUnit, exp2(-deepestFall)));
+    state->out = mulf(b, state->out, divf(b, state->unit, unit));
+    state->unit = unit;
+    return mulf(b, weights, divf(b, constF32(b, 1), unit));
+  }
   MlirValue must = cmpf(b, FLOAT_GT, size, state->unit);
   Branch branch = beginIf(b, anyRow(b, must), TYPES(typeOf(state->unit), typeOf(state->out)));
   Builder *then = &branch.then;
@@ -205,7 +253,7 @@ Softmax softmaxStep(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue 
   MlirValue blockMax = rowMax(b, scores, -INFINITY);
   Centred block = rule->threshold
                       ? rescaleLazily(b, rule, old, blockMax, scores)
-                      : rescale(b, rule, old, raisedMax(b, rule, old.max, blockMax), scores);
+                      : rescale(b, rule, old, suitBlock(b, rule, old, blockMax, NO_VALUE), scores);
   MlirValue weights = exp2Of(b, exponent(b, rule, block));
   Softmax next = block.state;
   next.out = isPresent(next.unit) ? out : next.out;
@@ -227,8 +275,10 @@ Totals endSoftmax(Builder *b, const SoftmaxRule *rule, Softmax state) {
   MlirValue factor = rule->form == EXP_AUTO
                          ? exp2Of(b, negf(b, roundedOffset(b, rule, state.max)))
                          : constFloat(b, typeOf(state.sum), exp2(-exponentOffset(rule)));
-  totals.sum =
-      rule->form != EXP_AUTO && exponentOffset(rule) == 0 ? state.sum : mulf(b, state.sum, factor);
+  bool isOne = rule->form != EXP_AUTO && exponentOffset(rule) == 0 && !isPresent(state.lift);
+  if (isPresent(state.lift))
+    factor = mulf(b, factor, exp2Of(b, negf(b, state.lift)));
+  totals.sum = isOne ? state.sum : mulf(b, state.sum, factor);
   // Cutting the weights off took its bias out of the output, but not out of the sum.
   totals.outFactor = scaleBy(b, factor, 1 + rule->truncationBias);
   if (isPresent(state.unit))

@@ -28,6 +28,10 @@ typedef struct Softmax {
   MlirValue limit; ///< With lazy rescaling, the lowest score that calls for it.
   /// Where each value has a factor, `out` counts in multiples of this. It starts at 0.
   MlirValue unit;
+  // fp8's weights would vanish beside a larger one of an earlier block, however many they are. So
+  // their scale follows the blocks down again, by one of these, which start at 0.
+  MlirValue lift;    ///< The weights, `sum` and `out` are 2 to this integer too large.
+  MlirValue topUnit; ///< The largest `unit` so far.
 } Softmax;
 
 typedef struct ValueBlock {

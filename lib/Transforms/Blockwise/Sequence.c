@@ -171,6 +171,8 @@ Values countTiles(Builder *host, const Problem *problem, TileKind kind) {
   MlirValue rows = kind.hasKeys ? sizes.nCtxKv : mulBy(host, sizes.nCtxQ, groupSize(problem));
   MlirValue heads = constIndex(host, problem->nKvHead);
   MlirValue batches = isPacked ? constIndex(host, 1) : sizes.batchSize;
+  if (isPresent(problem->runs))
+    batches = muli(host, batches, problem->runs);
   MlirValue tiles = ceilDivBy(host, rows, kind.size);
   if (isPacked)
     tiles = addi(host, tiles, sizes.batchSize);

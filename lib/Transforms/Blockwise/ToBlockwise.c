@@ -13,6 +13,7 @@ enum {
   DEFAULT_THRESHOLD = 8,
   /// 2^7 is the largest power of two that both fp8 formats hold.
   FP8_RANGE = 7,
+  FP8_THRESHOLD = 3,
   F16_RANGE = 15,
   /// Times 2^11, every weight that f16 can tell from 0 is a normal number.
   F16_LOG2_WEIGHT_SCALE = 11,
@@ -38,11 +39,12 @@ static MlirType finalOutputType(const Problem *problem) {
 
 /// The fast forms give a row's largest score a weight other than 1, which then has to be rounded.
 /// That costs up to one unit in the last place of the weights' type. It is allowed only where the
-/// output is no finer than the weights.
+/// output is no finer than the weights; and for fp8, where a key that leads by far is still exact,
+/// to 16 bits.
 static bool needsExactWeights(const Problem *problem, const Tiling *tiling) {
   MlirType out = finalOutputType(problem);
   if (bitsOf(tiling->operandType) != 16)
-    return true;
+    return !isFp8(tiling->operandType) || bitsOf(out) > 16;
   return !mlirTypeEqual(out, tiling->operandType) && !mlirTypeIsABF16(out);
 }
 
@@ -55,12 +57,15 @@ static SoftmaxRule chooseRule(const Problem *problem, const Chip *chip, const Ti
                       .guards = decideGuards(problem, options->guards)};
   bool isF16 = mlirTypeIsAF16(tiling->operandType);
   // Where rounding takes more instructions than cutting off, weights are cut off.
-  if (chip && !chip->roundsPairs && !isExact && options->exp != EXP_EXACT)
+  if (chip && !chip->roundsPairs && !isExact && options->exp != EXP_EXACT &&
+      !isFp8(tiling->operandType))
     rule.truncationBias = isF16 ? 0x1p-11 : 0x1p-8;
   // Cutting off, or flushing, would lose f16's subnormals.
   bool mayFlush = isF16 && (!chip || chip->flushesHalfSubnormals || rule.truncationBias > 0);
   if (rule.threshold == OPTION_AUTO && isExact)
     rule.threshold = 0;
+  if (rule.threshold == OPTION_AUTO && isFp8(tiling->operandType))
+    rule.threshold = FP8_THRESHOLD;
   if (rule.threshold == OPTION_AUTO)
     rule.threshold = mayFlush ? F16_RANGE - F16_LOG2_WEIGHT_SCALE : DEFAULT_THRESHOLD;
   if (rule.form == EXP_FUSED && (!hasBareScores(problem) || isFp8(tiling->operandType))) {
@@ -198,10 +203,13 @@ static void passDecisionsOn(const Builder *b, const Decisions *plan, MlirOperati
 
 static void lowerSplittingAtLaunch(Builder *host, const Decisions *plan, Problem problem) {
   Problem decodes = decodesOf(&problem);
-  bool hasDecodes = plan->decodes.chip && !problem.hasOwnMap;
-  problem.leftPositions = hasDecodes ? dealtPositions(&decodes) : 0;
+  bool maySeparate = plan->decodes.chip && !problem.hasOwnMap;
+  decodes.runs =
+      maySeparate ? buildSeparatesDecodes(host, &problem, plan->decodes.chip) : constIndex(host, 0);
+  if (!isIntegerZero(decodes.runs))
+    problem.leftPositions = mulBy(host, decodes.runs, dealtPositions(&decodes));
   emitForwardKernels(host, &problem, &plan->forward);
-  if (hasDecodes)
+  if (!isIntegerZero(decodes.runs))
     emitForwardKernels(host, &decodes, &plan->decodes);
 }
 

@@ -101,7 +101,7 @@ static void listKeys(Builder *b, WorkItem *item, MlirValue lists) {
 /// If the keys are split, the combine reads every row. Such a sequence then only has no keys.
 static void leaveShortSequences(Builder *b, const Problem *problem, const Tiling *tiling,
                                 Sequence *sequence, MlirValue splits) {
-  MlirValue isLong = cmpi(b, INT_GT, sequence->storedRows, constI32(b, problem->leftPositions));
+  MlirValue isLong = cmpi(b, INT_GT, sequence->storedRows, asLength(b, problem->leftPositions));
   MlirValue isNeeded = ori(b, isLong, xorBy(b, sequence->exists, 1));
   if (isPresent(splits)) {
     isNeeded = ori(b, isNeeded, cmpi(b, INT_GT, splits, constIndex(b, 1)));
@@ -135,7 +135,7 @@ WorkItem beginWorkItem(Builder *host, const Problem *problem, const Tiling *tili
   if (reachRight(problem) >= 0 || isPresent(lists))
     setAttribute(grid.kernel.op, WORK_GROWS_ATTRIBUTE, unitAttribute(host));
   Builder *b = &grid.kernel.body;
-  if (problem->leftPositions)
+  if (isPresent(problem->leftPositions))
     leaveShortSequences(b, problem, tiling, &grid.sequence, splits);
   WorkItem item = workItemAt(b, problem, tiling, grid.sequence, grid.kvHead);
   item.kernel = grid.kernel;

@@ -31,7 +31,7 @@ static MlirValue isAligned(Scope *scope, const Unclamped *load, int width) {
   const Access *access = &load->access;
   MlirValue elements = widen(b, rampStart(scope, &load->ramp));
   for (int d = 0; d + 1 < access->indices.count; d++)
-    if (!isZero(access->indices.items[d]))
+    if (!isIntegerZero(access->indices.items[d]))
       elements = ori(b, elements, strideIn(scope->lowering, access->memref, d));
   MlirValue base = build(b, "llvm.ptrtoint", intType(b, 64),
                          VALUES(bufferOf(scope->lowering, access->memref)->value));
