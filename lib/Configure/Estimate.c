@@ -193,8 +193,10 @@ static Demand demandOf(const Candidate *c) {
   // That arithmetic takes an element of each of the first phase's results together.
   double perElement = (double)VALU_PER_ELEMENT /
                       (chip->vendor == VENDOR_AMD ? (int)maxOf(firstPhaseCount(c->shape), 1) : 1);
+  // The scale of fp8's weights follows each block.
+  int perWave = VALU_PER_WAVE * (operandBytes(c->shape->operand) == 1 ? 3 : 1);
   double valu = elements * s->depthWaves / chip->waveSize * (perElement + s->depthWaves - 1) +
-                waveCount(s) * VALU_PER_WAVE + loaded / BYTES_PER_VALU / chip->waveSize;
+                waveCount(s) * perWave + loaded / BYTES_PER_VALU / chip->waveSize;
   if (chip->architecture == ARCH_CDNA)
     valu = VALU_CYCLES * valu + MATRIX_ISSUE_CYCLES * instructionCount(c);
   for (int i = 0; i < s->productCount; i++)
@@ -263,8 +265,12 @@ static bool isBoundByVectorPort(const Candidate *c, Demand demand) {
          demand.vector >= fmax(0.9 * demand.matrix, fmax(demand.lds, demand.cache));
 }
 
-/// With fewer columns, the waits at the start of each product outweigh what a better overlap gains.
-static bool hasLongPhases(const Candidate *c) { return c->shape->products[0].columns >= 64; }
+/// With fewer columns, or one instruction for all of the depth, the waits at the start of each
+/// product outweigh what a better overlap gains.
+static bool hasLongPhases(const Candidate *c) {
+  const ProductShape *first = c->shape->products;
+  return first->columns >= 64 && first->depth > c->schedule.op->depth;
+}
 
 /// A wave issues in order, so while it waits for the matrix core its other arithmetic waits too.
 /// That costs little until this arithmetic takes about as long as the products.
@@ -277,6 +283,9 @@ Overlap chooseOverlap(Candidate c) {
   // With three waves, some multiply while the others keep the vector port busy. The 1.5 is fitted.
   if (residentWaves(&c) >= 3)
     return hasLongPhases(&c) && demand.vector > 1.5 * demand.matrix ? OVERLAP_NONE : OVERLAP_VALUES;
+  // Such deep instructions are too few to spread the arithmetic over. A wider block gains more.
+  if (c.schedule.op->depth >= 64)
+    return OVERLAP_VALUES;
   c.schedule.overlap = OVERLAP_BOTH;
   bool fits = !maySpill(&c, estimateRegisters(&c));
   return fits && canOverlapBoth(&c) && !c.shape->loadsPerElement ? OVERLAP_BOTH : OVERLAP_VALUES;

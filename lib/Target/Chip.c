@@ -59,6 +59,8 @@ static const MatrixOp cdna4Ops[] = {
     {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
     {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8, &mfma32, 16, 32},
     {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8, &mfma16, 32, 16},
+    {"rocdl.mfma.scale.f32.32x32x64.f8f6f4", OPERAND_FP8, &mfma32, 64, 64},
+    {"rocdl.mfma.scale.f32.16x16x128.f8f6f4", OPERAND_FP8, &mfma16, 128, 32},
     {0},
 };
 

@@ -1,5 +1,7 @@
 #include "Transforms/Distribute/Instructions.h"
 
+#include <string.h>
+
 static MlirAttribute target(const Builder *b, const Chip *chip) {
   const char *flags = chip->waveSize == 32 ? ", flags = {no_wave64}" : "";
   return parseAttribute(b,
@@ -10,11 +12,14 @@ static void describeKernel(const Builder *b, MlirOperation kernel, const Schedul
   setAttribute(kernel, "rocdl.waves_per_eu", intAttribute(b, 32, schedule->wavesPerSimd));
 }
 
+/// Such an instruction has operands for them and for the formats. Zeros mean none, and fp8.
+static bool takesScales(const MatrixOp *op) { return strstr(op->name, ".scale.") != NULL; }
+
 /// The older intrinsics take bf16 as i16, and all take fp8 as integers.
 static MlirValue matrixOperand(Builder *b, const MatrixOp *op, MlirValue vector) {
   bool isMfma = op->shape->family == FAMILY_MFMA;
   if (operandBytes(op->operand) == 1)
-    return isMfma ? reinterpret(b, vector, intType(b, 64)) : asWords(b, vector);
+    return isMfma && !takesScales(op) ? reinterpret(b, vector, intType(b, 64)) : asWords(b, vector);
   if (op->operand == OPERAND_BF16 && !(isMfma && vectorLength(vector) == 8))
     return reinterpret(b, vector, laneVectorType(intType(b, 16), vectorLength(vector)));
   return vector;
@@ -35,7 +40,8 @@ static void multiply(Builder *b, Multiplication m) {
   Values operands = VALUES(columns, rows, m.accumulators[0]);
   if (m.op->shape->family == FAMILY_MFMA) {
     MlirValue noBroadcast = constI32(b, 0);
-    operands = joinValues(b, operands, VALUES(noBroadcast, noBroadcast, noBroadcast));
+    Values zeros = VALUES(noBroadcast, noBroadcast, noBroadcast);
+    operands = joinValues(b, operands, takesScales(m.op) ? joinValues(b, zeros, zeros) : zeros);
   }
   m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
   // LLVM 22 sinks RDNA 3's WMMAs past the branch of a masked load, with their operands kept live.
