@@ -2,6 +2,7 @@
 
 #include "Analysis/Guards.h"
 #include "Configure/Estimate.h"
+#include "Configure/Warpgroups.h"
 #include "Dialect/Cache.h"
 #include "Dialect/Kernel.h"
 #include "Ir/Diagnostics.h"
@@ -253,12 +254,32 @@ static Sizes candidateSizes(int option, int preferred) {
   return option == OPTION_AUTO ? (Sizes){preferred, MIN_TILE} : (Sizes){option, option};
 }
 
+static bool takesValuesInParts(const Problem *problem, const Tiling *tile) {
+  return !problem->isBackward && !problem->isVectorized && !tile->hasValuesInKeys;
+}
+
 /// The cycles for one KV head of one sequence.
 static double headCycles(const Problem *problem, const Tiling *tile) {
   // A tile's prologue and epilogue cost about as much as so many keys.
   enum { START_KEYS = 64 };
   return tile->schedule.cycles * (double)ceilDiv(rowsPerHead(problem), tile->rows) *
+         (double)ceilDiv(problem->dValue, tile->valueWidth) *
          (double)ceilDiv(meanKeysPerTile(problem, tile->rows) + START_KEYS, tile->keys);
+}
+
+/// The rows of a `wgmma` cannot hold the widest outputs. Computing each score twice is faster than
+/// doing without it, unless memory sets the pace.
+static bool scheduleInHalves(const Problem *problem, const Chip *chip, const Options *options,
+                             Tiling *tile) {
+  if (!chip || chip->vendor != VENDOR_NVIDIA || tile->valueWidth <= WIDEST_WARPGROUP_RESULT ||
+      rowsPerHead(problem) < tile->rows || !takesValuesInParts(problem, tile))
+    return false;
+  Tiling halved = *tile;
+  halved.valueWidth = WIDEST_WARPGROUP_RESULT;
+  if (!scheduleTile(problem, chip, options, &halved, NULL) || !usesWarpgroups(&halved.schedule))
+    return false;
+  *tile = halved;
+  return true;
 }
 
 /// `best` comes in with its `isLastResort`.
@@ -270,7 +291,8 @@ static bool searchTiles(const Problem *problem, KernelKind kind, const Chip *chi
       for (int padding = MIN_PADDING; padding <= MAX_PADDING; padding *= 2) {
         Tiling tile = padTile(problem, kind, chip, rows, keys, padding);
         tile.isLastResort = best->isLastResort;
-        if (scheduleTile(problem, chip, options, &tile, NULL) &&
+        if ((scheduleInHalves(problem, chip, options, &tile) ||
+             scheduleTile(problem, chip, options, &tile, NULL)) &&
             (bestCycles < 0 || headCycles(problem, &tile) < bestCycles)) {
           bestCycles = headCycles(problem, &tile);
           *best = tile;
@@ -287,7 +309,10 @@ static bool chooseTile(const Problem *problem, KernelKind kind, const Chip *chip
     tallest =
         minOf(tallest, powerOfTwoCeil(problem->nHead / problem->nKvHead) * DEFAULT_BLOCK_SIZE);
   Sizes rows = candidateSizes(options->tileRows, (int)tallest);
-  Sizes keys = candidateSizes(options->tileKeys, chip ? chip->tileKeys : NEUTRAL_KEYS);
+  int widest = chip ? chip->tileKeys : NEUTRAL_KEYS;
+  if (bitsOf(operandTypeFor(problem, chip)) == 8)
+    widest *= 2;
+  Sizes keys = candidateSizes(options->tileKeys, widest);
   *tile = padTile(problem, kind, chip, rows.largest, keys.largest, MIN_PADDING);
   if (searchTiles(problem, kind, chip, options, rows, keys, tile) || !chip)
     return true;
@@ -437,7 +462,8 @@ static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, co
   tiling->isBatchInvariant = isBatchInvariant(problem, options);
   Problem seen = kind == DECODE_KERNEL ? decodesOf(problem) : *problem;
   tiling->hasValuesInKeys = !tiling->isBatchInvariant && findsValuesInKeys(&seen, chip, tiling);
-  if (tiling->headWidth < problem->dHead || tiling->valueWidth < problem->dValue)
+  if (tiling->headWidth < problem->dHead ||
+      (tiling->valueWidth < problem->dValue && !takesValuesInParts(problem, tiling)))
     return opError(problem->op, "has an attn.config whose tile is narrower than its heads");
   KernelShape shape = shapeOf(problem, tiling);
   AttnError error;

@@ -30,7 +30,7 @@ typedef struct Tiling {
   KernelKind kind;
   /// Of a tile, and of a block. In the kernel for dk and dv, those are keys, and these queries.
   int rows, keys;
-  int headWidth, valueWidth; ///< `d_head` and `d_value`, padded.
+  int headWidth, valueWidth; ///< `d_head` and `d_value`, padded. Or a part of the latter.
   MlirType operandType;      ///< Of all products.
   Gather gather;
   Schedule schedule; ///< If there is a chip.

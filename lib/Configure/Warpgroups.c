@@ -82,10 +82,10 @@ static double estimateWarpgroupCycles(const Candidate *c, int workgroups) {
   const double cyclesPerElement = 0.09, bytesPerCycle = 32;
   const double cyclesPerGroup = 40, latencyCycles = 300;
   const Schedule *s = &c->schedule;
-  // Fitted to the backward, whose operands are shared: a narrow product reads LDS for longer than
-  // it multiplies.
+  // A narrow product reads LDS for longer than it multiplies. That shows where few groups fit.
+  bool isLarge = sharesRhs(c->shape, 0) || s->depthWaves > 1;
   int columns = c->shape->products[0].columns;
-  double matrix = productCycles(c) * (sharesRhs(c->shape, 0) && columns < 64 ? 1.5 : 1);
+  double matrix = productCycles(c) * (isLarge && columns < 64 ? 1.5 : 1);
   // Groups that share the columns of the last product each do all that comes before it.
   const ProductShape *first = &c->shape->products[0];
   matrix += (s->depthWaves - 1) * productCycles(c) * first->depth /
@@ -111,6 +111,12 @@ static bool chooseBuffering(Candidate *c, const Options *options) {
   // But the one buffer of an operand that two products read is never free to be filled ahead.
   if (options->ldsBuffers == OPTION_AUTO && waveCount(s) == GROUP_WAVES && !sharesRhs(c->shape, 0))
     s->ldsBuffers = 1;
+  // Beside the widest heads there is no room for more.
+  if (options->ldsBuffers == OPTION_AUTO && options->pingPong != 1 && s->depthWaves > 1 &&
+      !sharesRhs(c->shape, 0) && !fitsLds(c)) {
+    s->ldsBuffers = 1;
+    s->isStaggered = false;
+  }
   return true;
 }
 

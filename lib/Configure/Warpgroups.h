@@ -5,6 +5,8 @@
 
 #include "Configure/Estimate.h"
 
+enum { WIDEST_WARPGROUP_RESULT = 512 }; ///< Two groups, with one instruction's columns each.
+
 /// Whether a product's right operand is some of the columns of a buffer that an earlier one reads
 /// whole, as v is in a latent cache.
 bool readsPartOfBuffer(const KernelShape *shape, int index);
