@@ -20,9 +20,9 @@ from bench.results import OURS, PEERS, Cell, Results, seconds
 from bench.shapes import BACKWARD, CHIPS, DECODE, PREFILL, SHAPES, TYPES, Shape
 from bench.tools import ROOT, Failed, Json, Refused, Wrong, tool
 
-EXTRAS = ("guards", "mixed", "compile")
+EXTRAS = ("guards", "mixed", "uneven", "fp8", "compile")
 DOCS = ROOT / "docs" / "performance.md"
-MARKER = "<!-- `make bench` writes all that follows. -->\n"
+MARKER = "<!-- `make bench` writes the rest of this section. -->\n"
 BACKWARD_MARKER = "<!-- `make bench-backward` writes the rest of this section. -->\n"
 
 
@@ -39,7 +39,7 @@ def _parse() -> argparse.Namespace:
     add("--options", default="", help="pipeline options for attn")
     add("--jobs", type=int, default=os.cpu_count())
     add("--output", type=Path, default=tool("").parent / "bench", help="tables, chart, profiles")
-    add("--docs", action="store_true", help="also put the tables and the chart into docs/")
+    add("--docs", action="store_true", help="also put the summary and the chart into docs/")
     request = parser.parse_args()
     names = [*(shape.name for shape in PREFILL + DECODE), *EXTRAS]
     if request.backward:
@@ -143,6 +143,10 @@ def _run(request: argparse.Namespace) -> Results:
         results.guards = _run_extra(request, results, SHAPES["padded-4k-d128"], ours.measure_guards)
     if "mixed" in extras:
         results.mixed = _run_extra(request, results, ours.MIXED, ours.measure_mixed)
+    if "uneven" in extras:
+        results.uneven = _run_extra(request, results, ours.MIXED, ours.measure_uneven)
+    if "fp8" in extras:
+        results.fp8 = _run_extra(request, results, SHAPES["full-4k-d128"], ours.measure_fp8)
     if "compile" in extras:  # Last and alone, because it is timed.
         results.compile_cost = _run_extra(
             request, results, compile_cost.SHAPE, compile_cost.measure
@@ -154,7 +158,8 @@ def main() -> int:
     request = _parse()
     request.output.mkdir(parents=True, exist_ok=True)
     results = _run(request)
-    text = (backward_tables if request.backward else tables).markdown(results)
+    report = backward_tables if request.backward else tables
+    text = report.markdown(results)
     print(text)
     path = request.output / ("backward" if request.backward else "results")
     path.with_suffix(".json").write_text(json.dumps({"version": 1} | asdict(results)))
@@ -168,7 +173,9 @@ def main() -> int:
         if request.docs and not results.failures:
             chart.draw(results, DOCS.with_name("prefill.svg"))
     if request.docs and not results.failures:
-        tables.rewrite(DOCS, BACKWARD_MARKER if request.backward else MARKER, text)
+        tables.rewrite(
+            DOCS, BACKWARD_MARKER if request.backward else MARKER, report.summary(results)
+        )
     return 1 if results.failures else 0
 
 

@@ -25,7 +25,10 @@ def _speeds(results: Results, chip: str) -> str:
     return table(title, header, [_row(cell, peers) for cell in cells])
 
 
+def summary(results: Results) -> str:
+    return judge("The backward's targets", BACKWARD_TARGETS, results)
+
+
 def markdown(results: Results) -> str:
-    tables = [judge("The backward's targets", BACKWARD_TARGETS, results)]
-    tables += [_speeds(results, chip) for chip in CHIPS]
+    tables = [summary(results), *(_speeds(results, chip) for chip in CHIPS)]
     return "\n".join(table for table in tables if table)

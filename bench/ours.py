@@ -10,7 +10,7 @@ import numpy as np
 
 from bench import gradients
 from bench.data import Inputs
-from bench.shapes import Shape, cache_type, tensor_type
+from bench.shapes import UNEVEN_LENGTHS, Shape, cache_type, fp8_type, tensor_type
 from bench.tools import Json, run, tool
 
 MIXED = Shape("mixed", 256, 2048, n_kv_head=8, page=16)
@@ -143,21 +143,26 @@ def measure_guards(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     }
 
 
-def _measure_packed(inputs: Inputs, chip: str, options: str, first: int, rows: list[int]) -> Json:
-    """A dynamic, paged launch of the sequences from `first` on, with these numbers of queries."""
+def _measure_packed(
+    inputs: Inputs, chip: str, options: str, rows: list[int], lengths: list[int]
+) -> Json:
+    """A dynamic launch of sequences with these numbers of queries and keys, on shuffled pages."""
     shape, element = inputs.shape, inputs.element
-    pages, heads, page, d_head = inputs.kv_sizes
+    _, heads, page, d_head = inputs.kv_sizes
     cache = tensor_type(element, "?", page, heads, d_head)
     operands = {"q": tensor_type(element, "?", shape.n_head, d_head), "k": cache, "v": cache}
     operands |= dict.fromkeys(("cu_seqlens_q", "kv_lens"), tensor_type("i32", "?"))
     operands["block_table"] = tensor_type("i32", "?", "?")
     clauses = ["layout(thd) causal align(bottom_right)", f"max_n_ctx_q({max(rows)})"]
+    is_used = np.arange(0, max(lengths), page) < np.array(lengths)[:, None]
+    table, pages = np.zeros(is_used.shape), int(is_used.sum())
+    table[is_used] = np.random.default_rng(0).permutation(pages)
     files = [
         inputs.random(f"q{sum(rows)}", element, (sum(rows), shape.n_head, d_head)),
-        *(inputs.random(name, element, (pages, page, heads, d_head)) for name in "kv"),
+        *(inputs.random(f"{x}{pages}", element, (pages, page, heads, d_head)) for x in "kv"),
         inputs.integers("offsets", np.cumsum([0, *rows])),
-        inputs.integers("lengths", shape.lengths[first : first + len(rows)]),
-        inputs.integers("table", inputs.pages()[first : first + len(rows)]),
+        inputs.integers("lengths", lengths),
+        inputs.integers("table", table),
     ]
     return _run(_function(operands, clauses), files, chip, options, "--verify")
 
@@ -166,7 +171,28 @@ def measure_mixed(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     """Run apart, the decodes get a kernel that is compiled for one query a sequence."""
     prefill, decodes = [inputs.shape.n_ctx], [1] * (inputs.shape.batch_size - 1)
     return {
-        "together": _measure_packed(inputs, chip, options, 0, prefill + decodes),
-        "prefill": _measure_packed(inputs, chip, options, 0, prefill),
-        "decodes": _measure_packed(inputs, chip, options, 1, decodes),
+        name: _measure_packed(inputs, chip, options, rows, [inputs.shape.n_ctx] * len(rows))
+        for name, rows in (
+            ("together", prefill + decodes),
+            ("prefill", prefill),
+            ("decodes", decodes),
+        )
     }
+
+
+def measure_uneven(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
+    even = [sum(UNEVEN_LENGTHS) // len(UNEVEN_LENGTHS)] * len(UNEVEN_LENGTHS)
+    return {
+        name: _measure_packed(inputs, chip, options, [1] * len(lengths), lengths)
+        for name, lengths in (("uneven", UNEVEN_LENGTHS), ("even", even))
+    }
+
+
+def measure_fp8(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
+    runs = {}
+    for name, element in (("bf16", "bf16"), ("fp8", fp8_type(chip))):
+        own = Inputs(inputs.shape, element, inputs.directory)
+        sizes = (f"--{x}={getattr(own.shape, x)}" for x in ("batch_size", "n_head", "n_ctx"))
+        text = run(tool("attn-gen"), *sizes, f"--d_head={own.shape.d_head}", f"--type={element}")
+        runs[name] = _run(text, own.qkv(chip), chip, options, "--verify")
+    return runs

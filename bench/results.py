@@ -107,5 +107,7 @@ class Results:
     cells: list[Cell] = field(default_factory=list)
     guards: dict[str, dict[str, Json]] = field(default_factory=dict)
     mixed: dict[str, dict[str, Json]] = field(default_factory=dict)
+    uneven: dict[str, dict[str, Json]] = field(default_factory=dict)
+    fp8: dict[str, dict[str, Json]] = field(default_factory=dict)
     compile_cost: dict[str, dict[str, Json]] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 CHIPS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 TYPES = ("f16", "bf16")
 TOKENS = 16384  # In each prefill launch, so that the chip is full.
+UNEVEN_LENGTHS = [1024] * 40 + [65536] + [1024] * 23
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,12 @@ def tensor_type(element: str, *sizes: int | str) -> str:
     return f"tensor<{'x'.join(map(str, sizes))}x{element}>"
 
 
-def cache_type(shape: Shape, element: str, chip: str) -> str:
-    if not shape.fp8_cache:
-        return element
+def fp8_type(chip: str) -> str:
     return "f8E4M3FNUZ" if chip == "gfx942" else "f8E4M3FN"
+
+
+def cache_type(shape: Shape, element: str, chip: str) -> str:
+    return fp8_type(chip) if shape.fp8_cache else element
 
 
 def _prefill(d_head: int, n_ctx: int, causal: bool) -> Shape:

@@ -101,12 +101,11 @@ def _compile_cost(results: Results) -> str:
     return table("Compiling causal-4k-d128 in f16, measured", ["chip", OURS, "Triton"], rows)
 
 
+def summary(results: Results) -> str:
+    return judge("Targets", TARGETS, results)
+
+
 def markdown(results: Results) -> str:
-    tables = [
-        judge("Targets", TARGETS, results),
-        _guards(results),
-        _mixed(results),
-        _compile_cost(results),
-    ]
+    tables = [summary(results), _guards(results), _mixed(results), _compile_cost(results)]
     tables += [_speeds(results, chip, decode) for decode in (False, True) for chip in CHIPS]
     return "\n".join(table for table in tables if table)

@@ -122,7 +122,7 @@ def _paired(word: str, other: str, among: str, limit: float) -> Judge:
 def _bandwidth(results: Results, chip: str) -> Verdict | None:
     cells = [cell for cell in _cells(results, chip, True) if cell.shape.cache_bytes >= LARGE_CACHE]
     shares = [least_seconds(c.shape, c.machine) / seconds(c.stats[OURS]) for c in cells]
-    return _at_least(shares, 0.85, ".0%") if shares else None
+    return _at_least(shares, 0.9, ".0%") if shares else None
 
 
 def _of(part: str, figure: Callable[[dict[str, Json]], float], limit: float, form: str) -> Judge:
@@ -148,6 +148,24 @@ def _guards_in_kernel(runs: dict[str, Json]) -> float:
 
 def _mixed(runs: dict[str, Json]) -> float:
     return seconds(runs["together"]) / (seconds(runs["prefill"]) + seconds(runs["decodes"]))
+
+
+def _speed_up(part: str, slower: str, faster: str, goal: float, *chips: str) -> Judge:
+    """The goal is for these chips, or with none for all."""
+
+    def judge(results: Results, chip: str) -> Verdict | None:
+        if not (runs := getattr(results, part).get(chip)):
+            return None
+        ratio = seconds(runs[slower]) / seconds(runs[faster])
+        return _at_least([ratio], goal if chip in chips or not chips else None, ".2f")
+
+    return judge
+
+
+def _guard_on_each_score(results: Results, chip: str) -> Verdict | None:
+    if not (runs := results.guards.get(chip)):
+        return None
+    return f"{seconds(runs['per score']) / seconds(runs['none']) - 1:.1%}", None
 
 
 def _compile_time(costs: dict[str, Json]) -> float:
@@ -176,14 +194,19 @@ TARGETS = [
            _of("guards", _guards_in_loop, 0, ".0f")),
     Target("instructions that guards add to the kernel", "counted", "0.5%",
            _of("guards", _guards_in_kernel, 0.005, ".2%")),
+    Target("time that a guard on each score would add", "modelled", "", _guard_on_each_score),
     Target("causal over full time at 4k tokens, worst shape", "modelled", "0.56",
            _paired("causal", "full", "-4k-", 0.56)),
     Target("decode, share of the reachable bandwidth from 256 MiB of cache, worst shape",
-           "modelled", "85%", _bandwidth),
+           "modelled", "90%", _bandwidth),
     Target("decode, paged over flat time, worst shape", "modelled", "1.05",
            _paired("paged", "flat", "decode", 1.05)),
-    Target("a prefill with 255 decodes in one launch, over the two apart", "modelled", "1.15",
-           _of("mixed", _mixed, 1.15, ".2f")),
+    Target("a prefill with 255 decodes in one launch, over the two apart", "modelled", "1.05",
+           _of("mixed", _mixed, 1.05, ".2f")),
+    Target("uneven requests' speed over that of even ones", "modelled", "0.9",
+           _speed_up("uneven", "even", "uneven", 0.9)),
+    Target("fp8's speed over bf16's on full-4k-d128", "modelled", "1.5, where fp8 is multiplied",
+           _speed_up("fp8", "bf16", "fp8", 1.5, "gfx942", "gfx950", "gfx1201")),
     Target("compile time over Triton's", "measured", "0.5",
            _of("compile_cost", _compile_time, 0.5, ".2f")),
     Target("compile memory, MB", "measured", "300",

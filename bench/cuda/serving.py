@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bench.cuda.contests import Call, Contest
+from bench.shapes import UNEVEN_LENGTHS
 
 
 def _table(lengths: Sequence[int], page: int) -> tuple[Tensor, int]:
@@ -54,7 +55,7 @@ def _step(queries: Sequence[int], lengths: Sequence[int]) -> Call:
 
 
 def _uneven() -> Contest:
-    lengths = [1024] * 40 + [65536] + [1024] * 23
+    lengths = UNEVEN_LENGTHS
     calls = {"attn": _step([1] * 64, lengths), "even": _step([1] * 64, [sum(lengths) // 64] * 64)}
     return Contest(calls, agree=False, cache_bytes=sum(lengths) * 8 * 128 * 4)
 
