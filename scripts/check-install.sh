@@ -21,3 +21,4 @@ fi
 cmake -S "$examples/c-api" -B "$scratch/build" -G Ninja -DCMAKE_PREFIX_PATH="$tree" >/dev/null
 cmake --build "$scratch/build"
 "$scratch/build/decode"
+"$scratch/build/passes"

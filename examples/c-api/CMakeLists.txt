@@ -2,7 +2,10 @@
 cmake_minimum_required(VERSION 3.20)
 project(AttnExample C)
 
-find_package(Attn 0.1 REQUIRED)
+find_package(Attn 0.1 REQUIRED COMPONENTS Mlir)
 
 add_executable(decode decode.c)
 target_link_libraries(decode PRIVATE Attn::Attn)
+
+add_executable(passes passes.c)
+target_link_libraries(passes PRIVATE Attn::Attn)

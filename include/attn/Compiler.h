@@ -61,7 +61,7 @@ bool attnProgramWritesArgument(const AttnProgram *program, int index);
 bool attnProgramRun(const AttnProgram *program, const AttnCall *call, const AttnRunOptions *options,
                     AttnError *error);
 
-/// For launches on device data. Returns null unless the function is attention alone and the device
+/// For launches on device data. Returns null unless kernels do all of the function, and the device
 /// is a GPU or the simulator.
 const AttnFunction *attnProgramFunction(const AttnProgram *program, AttnError *error);
 

@@ -21,18 +21,21 @@ MlirValue stripRearrangements(MlirValue value, Point *point) {
   return value;
 }
 
-static bool addToRamp(MlirValue index, Point marks, Ramp *ramp) {
+/// With `perRow`, an addend may differ from row to row.
+static bool addToRamp(MlirValue index, Point marks, bool perRow, Ramp *ramp) {
   index = stripRearrangements(index, &marks);
   MlirOperation op = definingOp(index);
   int64_t splat = 0;
-  if (rankOf(index) == 0 || matchInteger(index, &splat)) {
+  bool isOfRow = marks.row.offset != 2 && marks.column.offset != 2;
+  if (rankOf(index) == 0 || matchInteger(index, &splat) || (perRow && isOfRow)) {
     if (ramp->addendCount == MAX_ADDENDS)
       return false;
     ramp->addends[ramp->addendCount++] = index;
     return true;
   }
   if (isOp(op, "arith.addi"))
-    return addToRamp(operandOf(op, 0), marks, ramp) && addToRamp(operandOf(op, 1), marks, ramp);
+    return addToRamp(operandOf(op, 0), marks, perRow, ramp) &&
+           addToRamp(operandOf(op, 1), marks, perRow, ramp);
   if (!isOp(op, "arith.index_cast") || ramp->length > 0)
     return false;
   MlirValue step = stripRearrangements(operandOf(op, 0), &marks);
@@ -41,11 +44,14 @@ static bool addToRamp(MlirValue index, Point marks, Ramp *ramp) {
   return isDefinedBy(step, "vector.step");
 }
 
-bool matchRamp(MlirValue index, Ramp *ramp) {
+static bool matchRampWith(MlirValue index, bool perRow, Ramp *ramp) {
   *ramp = (Ramp){0};
   Point marks = {.row.offset = 1, .column.offset = 2};
-  return bitsOf(elementTypeOf(index)) == 32 && addToRamp(index, marks, ramp) && ramp->length > 1;
+  return bitsOf(elementTypeOf(index)) == 32 && addToRamp(index, marks, perRow, ramp) &&
+         ramp->length > 1;
 }
+
+bool matchRamp(MlirValue index, Ramp *ramp) { return matchRampWith(index, false, ramp); }
 
 IntPredicate predicateOf(MlirOperation compare) {
   return (IntPredicate)mlirIntegerAttrGetValueInt(attributeOf(compare, "predicate"));
@@ -183,7 +189,8 @@ int accessWidth(const Chip *chip, const Access *access, Basis columns) {
   int64_t width = WIDEST_ACCESS_BYTES / access->elementBytes, period = 0;
   if (matchWrappedRamp(access->indices.items[last], &ramp, &period))
     width = knownFactorOfStart(&ramp, minOf(width, period));
-  else if (!matchRamp(access->indices.items[last], &ramp) || ramp.isAlongRows)
+  // Each row may start elsewhere, as its head does in [tokens, heads * features].
+  else if (!matchRampWith(access->indices.items[last], true, &ramp) || ramp.isAlongRows)
     return 1;
   for (int d = 0; d < last; d++)
     width = minOf(width, equalColumnsOf(access->indices.items[d]));

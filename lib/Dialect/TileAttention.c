@@ -312,7 +312,7 @@ MlirOperation buildPartOfResult(MlirOperation op, InsertionPoint point, int resu
     if (dimension >= 0)
       cutBox(&tile, loop, (Span){true, part->offsets[dimension], part->sizes[dimension]});
   }
-  MlirValue results[MAX_OUTPUTS];
+  MlirValue results[MAX_OUTPUTS] = {0};
   MlirOperation tiled = buildTile(op, point, &tile, results);
   if (!tiled.ptr)
     return NO_OP;

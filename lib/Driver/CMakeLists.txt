@@ -2,7 +2,8 @@
 add_library(AttnDriver STATIC
   DescribeClauses.c Compile.c Header.c HostCalls.c HostChecks.c HostCode.c HostServices.c Interface.c Launches.c
   Mlir.c ModelProgram.c Partition.c Run.c Session.c ManifestArguments.c VerifyOutputs.c)
-target_sources(AttnDriver PRIVATE ShareKernels.c Threads.c)
+target_sources(AttnDriver PRIVATE DeviceMemory.c Express.c HostViews.c ShareKernels.c Threads.c
+                                  ViewBounds.c WholeFunctions.c)
 # The linker keeps the first copy of each of MLIR's templates, and the glue's are not optimised.
 # As a flag, this archive is not merged with its later mention.
 target_link_libraries(AttnDriver PUBLIC "-Wl,$<TARGET_FILE:MLIRCAPIIR>")

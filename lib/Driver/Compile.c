@@ -1,9 +1,11 @@
 #include "Driver/Program.h"
 
 #include "Codegen/Codegen.h"
+#include "Driver/DeviceMemory.h"
 #include "Driver/Header.h"
 #include "Driver/Launches.h"
 #include "Driver/ManifestArguments.h"
+#include "Driver/WholeFunctions.h"
 #include "Ir/Diagnostics.h"
 #include "Runtime/Device.h"
 #include "Runtime/Module.h"
@@ -121,6 +123,8 @@ static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError 
     if (!entry.ptr || !keepOnly(session, entry))
       return false;
   }
+  if (!replaceDeviceMemory(&session->arena, session->source))
+    return false;
   Ops distributed = collectOps(&session->arena, session->source, isAttnGpuModule);
   if (distributed.count > 0 && program->backend != BACKEND_GPU)
     return opError(distributed.items[0], "holds a GPU's kernels, which do not run on %s",
@@ -139,9 +143,12 @@ static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError 
 
 static bool isGpuModule(MlirOperation op) { return isOp(op, "gpu.module"); }
 
-/// Returns the pieces as host code and one `gpu.module` in the LLVM dialect, or null.
-static MlirOperation lowerForGpu(AttnProgram *program) {
+/// Returns the functions as host code and one `gpu.module` in the LLVM dialect, or null.
+static MlirOperation lowerForGpu(AttnProgram *program, WholeFunctions wholes) {
   MlirOperation lowered = cloneModule(&program->session, program->partition.device);
+  for (int i = 0; i < wholes.count; i++)
+    mlirBlockAppendOwnedOperation(bodyOf(lowered, 0),
+                                  mlirOperationClone(wholes.items[i].blockwise));
   const char *pipeline = vendorPasses[vendorOf(program)].pipeline;
   return runPasses(&program->session, lowered, pipeline) ? lowered : NO_OP;
 }
@@ -154,18 +161,21 @@ static bool generateKernels(Session *session, MlirOperation lowered, BinaryForma
   return generateCode(modules.items[0], session->options.chip, format, code, session->error);
 }
 
-static bool describePieces(AttnProgram *program, MlirOperation lowered, Manifest *manifest) {
+/// The pieces come first.
+static bool describeFunctions(AttnProgram *program, WholeFunctions wholes, MlirOperation lowered,
+                              Manifest *manifest) {
   Arena *arena = &program->session.arena;
   const Partition *partition = &program->partition;
+  int pieces = partition->pieceCount, count = pieces + wholes.count;
   *manifest =
-      (Manifest){program->session.options.chip,
-                 ARENA_NEW(arena, ManifestFunction, partition->pieceCount), partition->pieceCount};
+      (Manifest){program->session.options.chip, ARENA_NEW(arena, ManifestFunction, count), count};
   MlirSymbolTable table = mlirSymbolTableCreate(lowered);
   bool done = true;
-  for (int i = 0; done && i < partition->pieceCount; i++) {
+  for (int i = 0; done && i < count; i++) {
+    const Interface *own = i < pieces ? &partition->pieces[i] : &wholes.items[i - pieces].interface;
     ManifestFunction *function = &manifest->functions[i];
     done =
-        describeSignature(arena, &partition->pieces[i], function) &&
+        describeSignature(arena, own, function) &&
         describeLaunches(arena, mlirSymbolTableLookup(table, stringRef(function->name)), function);
   }
   mlirSymbolTableDestroy(table);
@@ -181,6 +191,38 @@ static void noteLds(const AttnBytes *codeObject, Manifest *manifest) {
     }
 }
 
+/// `code` is null if the user gives it.
+static bool generateWith(AttnProgram *program, WholeFunctions wholes, BinaryFormat format,
+                         Manifest *manifest, AttnBytes *code) {
+  MlirOperation lowered = lowerForGpu(program, wholes);
+  return lowered.ptr && (!manifest || describeFunctions(program, wholes, lowered, manifest)) &&
+         (!code || generateKernels(&program->session, lowered, format, code));
+}
+
+/// A fused kernel that the chip cannot run leaves its function divided, and says so.
+static bool generate(AttnProgram *program, BinaryFormat format, Manifest *manifest,
+                     AttnBytes *code) {
+  Session *session = &program->session;
+  bool explains = !session->request->device || session->options.remarks;
+  WholeFunctions wholes = {0};
+  if (code && program->partition.host.ptr)
+    wholes = findWholeFunctions(session, &program->partition,
+                                vendorPasses[vendorOf(program)].pipeline, explains);
+  if (generateWith(program, wholes, format, manifest, code))
+    return true;
+  if (wholes.count == 0)
+    return false;
+  AttnError cause = *session->error;
+  session->error->message[0] = 0;
+  attnBytesFree(code);
+  if (!generateWith(program, (WholeFunctions){0}, format, manifest, code))
+    return false;
+  for (const WholeFunction *whole = wholes.items; whole < wholes.items + wholes.count; whole++)
+    remarkOnHostWork(mlirOperationGetLocation(whole->blockwise), whole->interface.name,
+                     cause.message);
+  return true;
+}
+
 static bool compileForGpu(AttnProgram *program, const AttnRequest *request, Manifest *manifest) {
   if (request->codeObject)
     appendBytes(&program->codeObject, request->codeObject, request->codeObjectSize);
@@ -189,36 +231,45 @@ static bool compileForGpu(AttnProgram *program, const AttnRequest *request, Mani
     return readManifest(&program->session.arena, program->manifest.data, program->manifest.size,
                         manifest, program->session.error);
   }
-  MlirOperation lowered = lowerForGpu(program);
-  if (!lowered.ptr || !describePieces(program, lowered, manifest))
+  if (!generate(program, FORMAT_BINARY, manifest,
+                request->codeObject ? NULL : &program->codeObject))
     return false;
-  if (!request->codeObject) {
-    if (!generateKernels(&program->session, lowered, FORMAT_BINARY, &program->codeObject))
-      return false;
+  if (!request->codeObject)
     noteLds(&program->codeObject, manifest);
-  }
   writeManifest(manifest, &program->manifest);
   return true;
 }
 
-static bool matchesPieces(const Manifest *manifest, const Partition *partition) {
-  bool matches = manifest->functionCount == partition->pieceCount;
-  for (int i = 0; matches && i < partition->pieceCount; i++)
-    matches = !strcmp(manifest->functions[i].name, partition->pieces[i].name) &&
-              manifest->functions[i].argumentCount == partition->pieces[i].argumentCount &&
-              manifest->functions[i].resultCount == partition->pieces[i].resultCount;
+static bool describes(const ManifestFunction *function, const Interface *interface) {
+  return !strcmp(function->name, interface->name) &&
+         function->argumentCount == interface->argumentCount &&
+         function->resultCount == interface->resultCount;
+}
+
+/// After the pieces, a program for a device may have its entry as a whole.
+static bool matchesPieces(const Manifest *manifest, const AttnProgram *program) {
+  const Partition *partition = &program->partition;
+  int pieces = partition->pieceCount;
+  bool matches = manifest->functionCount >= pieces;
+  for (int i = 0; matches && i < manifest->functionCount; i++)
+    if (i < pieces || program->entry.name)
+      matches = i <= pieces && describes(&manifest->functions[i],
+                                         i < pieces ? &partition->pieces[i] : &program->entry);
   return matches;
 }
 
 static void askDeviceForSpills(const AttnProgram *program) {
   const Device *device = &program->module->device;
-  for (int f = 0; device->driver->spilledBytes && f < program->partition.pieceCount; f++) {
+  const Partition *partition = &program->partition;
+  for (int f = 0; device->driver->spilledBytes && f < program->module->manifest.functionCount;
+       f++) {
     const AttnFunction *function = &program->module->functions[f];
+    const Interface *own = f < partition->pieceCount ? &partition->pieces[f] : &program->entry;
     int64_t bytes = 0;
     for (int i = 0; i < function->described->launchCount; i++)
       bytes = maxOf(bytes, device->driver->spilledBytes(device->state, function->kernels[i]));
     if (bytes > 0)
-      warnOfSpill(mlirOperationGetLocation(program->partition.pieces[f].function), bytes);
+      warnOfSpill(mlirOperationGetLocation(own->function), bytes);
   }
 }
 
@@ -232,15 +283,19 @@ static bool compilePieces(AttnProgram *program, const AttnRequest *request, Attn
   Manifest manifest;
   if (!compileForGpu(program, request, &manifest))
     return false;
-  if (!matchesPieces(&manifest, partition))
+  if (!matchesPieces(&manifest, program))
     return fail(error, "the manifest describes other functions than the source's");
   if (request->device)
     program->module =
         attnModuleLoad(request->device, program->manifest.data, program->manifest.size,
                        program->codeObject.data, program->codeObject.size, error);
-  if (program->module)
-    askDeviceForSpills(program);
-  return !request->device || program->module;
+  if (!program->module)
+    return !request->device;
+  askDeviceForSpills(program);
+  if (!partition->host.ptr || manifest.functionCount > partition->pieceCount)
+    program->whole = &program->module->functions[manifest.functionCount - 1];
+  program->mayOverlap = mayOverlapItself(&program->session.arena, program->entry.function);
+  return true;
 }
 
 static bool compile(AttnProgram *program, const AttnRequest *request, AttnError *error) {
@@ -318,9 +373,7 @@ static bool emit(AttnProgram *program, const AttnRequest *request, AttnStage sta
       return false;
     return writeHeader(&program->session.arena, &manifest, &program->codeObject, text, error);
   }
-  MlirOperation lowered = lowerForGpu(program);
-  return lowered.ptr && generateKernels(&program->session, lowered,
-                                        stage == ATTN_STAGE_LLVM ? FORMAT_LLVM : FORMAT_ASM, text);
+  return generate(program, stage == ATTN_STAGE_LLVM ? FORMAT_LLVM : FORMAT_ASM, NULL, text);
 }
 
 bool attnEmit(const AttnRequest *request, AttnStage stage, AttnBytes *text, AttnError *error) {

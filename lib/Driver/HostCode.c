@@ -3,6 +3,7 @@
 #include "Driver/HostCalls.h"
 #include "Driver/HostChecks.h"
 #include "Driver/HostServices.h"
+#include "Driver/HostViews.h"
 #include "Driver/ShareKernels.h"
 #include "Runtime/Call.h"
 #include "Support/Error.h"
@@ -45,9 +46,12 @@ static bool lowerKernels(Session *session, MlirOperation module) {
 
 /// The checks come after the outlining of loops, so that layers share them too.
 static bool lowerRest(Session *session, MlirOperation module) {
-  return runPasses(session, module, "attn-blockwise-to-cpu") &&
-         runPipelineUntil(session, module, "attn-rest-to-loops", "attn-outline-loops") &&
-         addHostChecks(session, module) && runPasses(session, module, "convert-linalg-to-loops") &&
+  if (!runPasses(session, module, "attn-blockwise-to-cpu") ||
+      !runPipelineUntil(session, module, "attn-rest-to-loops", "attn-outline-loops") ||
+      !addHostChecks(session, module))
+    return false;
+  lowerExpansions(&session->arena, module);
+  return runPasses(session, module, "convert-linalg-to-loops") &&
          runPasses(session, module, "attn-loops-to-llvm");
 }
 

@@ -1,5 +1,6 @@
 #include "Driver/Launches.h"
 
+#include "Driver/Express.h"
 #include "Driver/ManifestArguments.h"
 #include "Ir/Diagnostics.h"
 #include "Ir/TensorTypes.h"
@@ -23,20 +24,6 @@ static Buffer *findBuffer(const Reader *reader, MlirValue value) {
   return NULL;
 }
 
-static const Expression *express(const Reader *reader, MlirValue value);
-
-static const Expression *expressComparison(const Reader *reader, MlirOperation op) {
-  // By arith's predicates: eq, ne, then lt, le, gt and ge, signed and again unsigned.
-  int64_t predicate = mlirIntegerAttrGetValueInt(attributeOf(op, "predicate"));
-  const Expression *a = express(reader, operandOf(op, 0)), *b = express(reader, operandOf(op, 1));
-  if (predicate < 2)
-    return binaryExpression(reader->arena, OP_EQ, binaryExpression(reader->arena, OP_EQ, a, b),
-                            constantExpression(reader->arena, predicate == 0));
-  bool isGreater = (predicate - 2) % 4 >= 2;
-  return binaryExpression(reader->arena, predicate % 2 ? OP_LE : OP_LT, isGreater ? b : a,
-                          isGreater ? a : b);
-}
-
 static const Expression *expressLayout(const Reader *reader, MlirValue value) {
   MlirOperation op = definingOp(value);
   const Buffer *buffer = findBuffer(reader, operandOf(op, 0));
@@ -54,71 +41,23 @@ static const Expression *expressLayout(const Reader *reader, MlirValue value) {
                                     : buffer->strides[dimension - buffer->rank];
 }
 
-/// Within their limits sizes are neither negative nor too wide, so signedness and casts mean
-/// nothing.
-static const Expression *expressOp(const Reader *reader, MlirValue value) {
-  static const struct {
-    const char *name;
-    Operator op;
-  } binaries[] = {
-      {"arith.addi", OP_ADD},
-      {"arith.subi", OP_SUB},
-      {"arith.muli", OP_MUL},
-      {"arith.divui", OP_DIV},
-      {"arith.divsi", OP_DIV},
-      {"arith.remui", OP_REM},
-      {"arith.remsi", OP_REM},
-      {"arith.minsi", OP_MIN},
-      {"arith.minui", OP_MIN},
-      {"arith.maxsi", OP_MAX},
-      {"arith.maxui", OP_MAX},
-      {"arith.andi", OP_AND},
-      {"arith.ori", OP_OR},
-      {"arith.xori", OP_XOR},
-      {"arith.shli", OP_SHL},
-      {"arith.shrui", OP_SHR},
-      {"arith.shrsi", OP_SHR},
-      {"arith.ceildivui", OP_CEILDIV},
-      {"arith.ceildivsi", OP_CEILDIV},
-  };
-  static const char *const casts[] = {"arith.index_cast", "arith.index_castui", "arith.extsi",
-                                      "arith.extui",      "arith.trunci",       "arith.bitcast"};
+static const Expression *expressLeaf(const void *reader, MlirValue value) {
   MlirOperation op = definingOp(value);
-  for (int i = 0; i < COUNT_OF(binaries); i++)
-    if (isOp(op, binaries[i].name))
-      return binaryExpression(reader->arena, binaries[i].op, express(reader, operandOf(op, 0)),
-                              express(reader, operandOf(op, 1)));
-  for (int i = 0; i < COUNT_OF(casts); i++)
-    if (isOp(op, casts[i]))
-      return express(reader, operandOf(op, 0));
-  if (isOp(op, "arith.cmpi"))
-    return expressComparison(reader, op);
-  if (isOp(op, "arith.select"))
-    return selectExpression(reader->arena, express(reader, operandOf(op, 0)),
-                            express(reader, operandOf(op, 1)), express(reader, operandOf(op, 2)));
   if (isOp(op, "memref.dim") || isOp(op, "tensor.dim") ||
       isOp(op, "memref.extract_strided_metadata"))
     return expressLayout(reader, value);
-  return NULL;
+  const Buffer *scalar = findBuffer(reader, value);
+  return scalar ? scalar->value : NULL;
 }
 
-/// Null after an error.
-static const Expression *express(const Reader *reader, MlirValue value) {
-  int64_t constant;
-  if (matchInteger(value, &constant))
-    return constantExpression(reader->arena, constant);
-  const Buffer *scalar = findBuffer(reader, value);
-  const Expression *expression = scalar ? scalar->value : expressOp(reader, value);
-  if (!expression)
-    errorAt(mlirValueGetLocation(value), "a launch needs this value, which is not made of sizes "
-                                         "and strides by integer arithmetic");
-  return expression;
+static const Expression *expressIn(const Reader *reader, MlirValue value) {
+  return express(&(Expresser){reader->arena, expressLeaf, reader}, value);
 }
 
 static bool describeShape(const Reader *reader, MlirOperation alloc, Buffer *buffer) {
   for (int d = 0, dynamic = 0; d < buffer->rank; d++) {
     int64_t size = dimOf(resultOf(alloc, 0), d);
-    buffer->shape[d] = size == ANY_SIZE ? express(reader, operandOf(alloc, dynamic++))
+    buffer->shape[d] = size == ANY_SIZE ? expressIn(reader, operandOf(alloc, dynamic++))
                                         : constantExpression(reader->arena, size);
     if (!buffer->shape[d])
       return false;
@@ -194,7 +133,7 @@ static bool describeArgument(const Reader *reader, const KernelLaunch *launch, i
   MlirValue value = launch->arguments.items[index];
   MlirValue memref = memrefOfPointer(value);
   if (!isPresent(memref)) {
-    argument->value = express(reader, value);
+    argument->value = expressIn(reader, value);
     MlirAttribute limits = attributeOf(launch->kernel, "attn.limits");
     int64_t max = limits.ptr ? mlirDenseI64ArrayGetElement(limits, index) : 0;
     if (argument->value && max)
@@ -214,7 +153,7 @@ static bool describeLaunch(const Reader *reader, MlirOperation op, Launch *descr
   KernelLaunch launch = readKernelLaunch(reader->arena, op);
   described->symbol = textOf(reader->arena, attributeOf(launch.kernel, "sym_name"));
   for (int d = 0; d < 3; d++) {
-    described->grid[d] = express(reader, launch.grid[d]);
+    described->grid[d] = expressIn(reader, launch.grid[d]);
     if (!described->grid[d])
       return false;
     if (!matchInteger(launch.block[d], &described->block[d]))

@@ -1,6 +1,8 @@
 #include "Driver/ManifestArguments.h"
 
 #include "Dialect/Cache.h"
+#include "Driver/Express.h"
+#include "Driver/ViewBounds.h"
 #include "Ir/Diagnostics.h"
 
 #include <inttypes.h>
@@ -19,6 +21,9 @@ typedef struct Describer {
   ManifestFunction *function;
   Sized *values; ///< The arguments come first.
   int valueCount;
+  /// Once every argument's sizes have their symbols, those that views make of them are known too.
+  /// It is then set, and says whether one could not be expressed.
+  bool *isStuck;
 } Describer;
 
 /// A dimension of a value that has the size of some quantity, plus `extra`.
@@ -67,7 +72,7 @@ void setRowMajorStrides(Arena *arena, Buffer *buffer) {
 
 void addRequirement(Arena *arena, ManifestFunction *function, const Expression *holds,
                     const char *message) {
-  if (holds->op == OP_CONSTANT && holds->value)
+  if (!holds || (holds->op == OP_CONSTANT && holds->value))
     return;
   for (int i = 0; i < function->requirementCount; i++)
     if (isSameExpression(function->requirements[i].holds, holds))
@@ -94,14 +99,73 @@ static void track(Describer *d, MlirValue value) {
       sized->shape[i] = constantExpression(d->arena, dimOf(value, i));
 }
 
-/// Null where the use does not apply: the clause is absent, or has no such dimension.
+static const Expression *expressExtent(const void *describer, Extent extent);
+
+static const Expression *expressLeaf(const void *describer, MlirValue value) {
+  const Describer *d = describer;
+  const Sized *scalar = findSized(d, value);
+  if (scalar)
+    return d->function->buffers[scalar - d->values].value;
+  Extent extent = traceExtent((Extent){value, -1});
+  return isSame(extent.value, value) ? NULL : expressExtent(d, extent);
+}
+
+static const Expression *expressExtent(const void *describer, Extent extent) {
+  const Describer *d = describer;
+  extent = traceExtent(extent);
+  const Sized *sized = findSized(d, extent.value);
+  Extent factors[ATTN_MAX_RANK];
+  int count = factorsOfExtent(extent, factors);
+  const Expression *size = NULL;
+  if (extent.dimension < 0)
+    size = express(&(Expresser){d->arena, expressLeaf, d}, extent.value);
+  else if (dimOf(extent.value, extent.dimension) != DYNAMIC)
+    return constantExpression(d->arena, dimOf(extent.value, extent.dimension));
+  else if (sized)
+    size = sized->shape[extent.dimension];
+  for (int i = 0; i < count; i++) {
+    const Expression *factor = expressExtent(d, factors[i]);
+    size = i ? binaryExpression(d->arena, OP_MUL, size, factor) : factor;
+  }
+  *d->isStuck |= !size;
+  return size;
+}
+
+/// Null where the use does not apply: the clause is absent, or has no such dimension. Null too for
+/// a size that is computed, until that can be expressed.
 static const Expression **findSize(const Describer *d, Use use) {
-  Sized *sized = use.dimension >= 0 ? findSized(d, use.value) : NULL;
-  return sized && use.dimension < rankOf(use.value) ? &sized->shape[use.dimension] : NULL;
+  if (!isPresent(use.value) || use.dimension < 0 || use.dimension >= rankOf(use.value))
+    return NULL;
+  Extent extent = traceExtent((Extent){use.value, use.dimension});
+  Sized *sized = extent.dimension >= 0 ? findSized(d, extent.value) : NULL;
+  if (sized)
+    return &sized->shape[extent.dimension];
+  if (!d->isStuck && (extent.dimension < 0 || dimOf(extent.value, extent.dimension) == DYNAMIC))
+    return NULL;
+  const Expression **computed = ARENA_NEW(d->arena, const Expression *, 1);
+  *computed = expressExtent(d, extent);
+  return *computed ? computed : NULL;
+}
+
+/// Only an argument's size can give a symbol its value.
+static bool isOfArgument(const Describer *d, const Expression *const *size) {
+  for (int i = 0; i < d->function->argumentCount; i++)
+    for (int dimension = 0; dimension < ATTN_MAX_RANK; dimension++)
+      if (size == &d->values[i].shape[dimension])
+        return true;
+  return false;
+}
+
+static void requireAtMost(const Describer *d, const Expression *size, int64_t max,
+                          const char *what) {
+  if (size && (size->op != OP_SYMBOL || d->function->symbols[size->value].max > max))
+    addRequirement(d->arena, d->function,
+                   binaryExpression(d->arena, OP_LE, size, constantExpression(d->arena, max)),
+                   arenaFormat(d->arena, "%s must be at most %" PRId64, what, max));
 }
 
 /// Makes all the uses agree on one quantity, and returns it. It is `size` if that is given, else
-/// what a use has already, else a new symbol.
+/// what a use has already, else a new symbol if it has a `name`.
 static const Expression *unify(const Describer *d, const char *name, const Expression *size,
                                int64_t max, Uses uses) {
   for (int i = 0; !size && i < uses.count; i++) {
@@ -112,7 +176,7 @@ static const Expression *unify(const Describer *d, const char *name, const Expre
   }
   for (int i = 0; i < uses.count; i++) {
     const Expression **slot = findSize(d, uses.items[i]);
-    if (!slot)
+    if (!slot || (!size && !(name && isOfArgument(d, slot))))
       continue;
     size = size ? size : addSymbol(d, name, 0, max);
     const Expression *wanted =
@@ -121,8 +185,10 @@ static const Expression *unify(const Describer *d, const char *name, const Expre
       *slot = wanted;
     else if (!isSameExpression(*slot, wanted))
       addRequirement(d->arena, d->function, binaryExpression(d->arena, OP_EQ, *slot, wanted),
-                     arenaFormat(d->arena, "the arguments disagree on %s", name));
+                     arenaFormat(d->arena, "the arguments disagree on %s", name ? name : "a size"));
   }
+  if (d->isStuck && max > 0)
+    requireAtMost(d, size, max, name);
   return size;
 }
 
@@ -168,11 +234,7 @@ static Uses usesOf(const Describer *d, const Problem *p, Quantity quantity) {
 }
 
 static void requireLength(const Describer *d, const Expression *length, const char *what) {
-  if (length && length->op != OP_SYMBOL)
-    addRequirement(
-        d->arena, d->function,
-        binaryExpression(d->arena, OP_LE, length, constantExpression(d->arena, MAX_LENGTH)),
-        arenaFormat(d->arena, "%s must be at most %" PRId64, what, MAX_LENGTH));
+  requireAtMost(d, length, MAX_LENGTH, what);
 }
 
 static void unifyBatchAndHeads(const Describer *d, const Problem *p) {
@@ -226,8 +288,16 @@ static void unifyCombination(const Describer *d, const Combination *c) {
   }
 }
 
+/// Null unless the value is made of all of one argument, or of one op's result.
+static Sized *findSource(const Describer *d, MlirValue value) {
+  for (Pointwise p; isPresent(value) && readPointwise(d->arena, definingOp(value), &p) &&
+                    p.readCount == 1 && !isArraySlice(p.op);)
+    value = p.reads[0].array;
+  return findSized(d, value);
+}
+
 static void giveName(const Describer *d, MlirValue value, const char *name) {
-  Sized *sized = findSized(d, value);
+  Sized *sized = findSource(d, value);
   if (sized && !sized->name)
     sized->name = name;
 }
@@ -351,7 +421,7 @@ static void describeStrides(const Describer *d, const TensorType *type, Buffer *
 }
 
 static void describeArgument(const Describer *d, const Interface *piece, int index) {
-  const Sized *sized = &d->values[index];
+  Sized *sized = &d->values[index];
   const TensorType *type = &piece->argumentTypes[index];
   BufferRole role = !mlirTypeIsAShaped(typeOf(sized->value)) ? ROLE_SCALAR
                     : piece->isWritten[index]                ? ROLE_OUTPUT
@@ -359,7 +429,7 @@ static void describeArgument(const Describer *d, const Interface *piece, int ind
   const char *name = sized->name ? sized->name : arenaFormat(d->arena, "arg%d", index);
   Buffer *buffer = addBuffer(d->arena, d->function, name, role, type);
   for (int i = 0; i < type->rank; i++)
-    buffer->shape[i] =
+    buffer->shape[i] = sized->shape[i] =
         sized->shape[i]
             ? sized->shape[i]
             : addSymbol(d, arenaFormat(d->arena, "%s_size%d", buffer->name, i), 0, INT32_MAX);
@@ -372,10 +442,61 @@ static void describeArgument(const Describer *d, const Interface *piece, int ind
 static void describeResults(const Describer *d, const Interface *piece) {
   MlirOperation terminator = mlirBlockGetTerminator(bodyOf(piece->function, 0));
   for (int i = 0; i < piece->resultCount; i++) {
-    const Sized *sized = findSized(d, operandOf(terminator, i));
+    const Sized *sized = findSource(d, operandOf(terminator, i));
     const char *name = sized && sized->name ? sized->name : arenaFormat(d->arena, "result%d", i);
     addBuffer(d->arena, d->function, name, ROLE_RESULT, &piece->resultTypes[i]);
   }
+}
+
+static void describeOp(const Describer *d, MlirOperation op) {
+  if (isPlainSoftmax(op)) {
+    describePlainSoftmax(d, readPlainSoftmax(op));
+  } else if (isAppend(op)) {
+    Append append = readAppend(op);
+    describeAppend(d, &append);
+  } else if (isCombine(op)) {
+    Combination combination = readCombination(op);
+    describeCombination(d, &combination);
+  } else {
+    Problem problem = readProblem(op);
+    describeAttention(d, &problem);
+  }
+}
+
+/// Ties the sizes that an op around an attention takes to be equal. False if it is no such op.
+static bool unifyOtherOp(const Describer *d, MlirOperation op) {
+  if (isOp(op, "bufferization.materialize_in_destination")) {
+    for (int i = 0; i < rankOf(operandOf(op, 0)); i++)
+      unify(d, NULL, NULL, 0, USES(at(operandOf(op, 0), i), at(operandOf(op, 1), i)));
+    return true;
+  }
+  Pointwise p;
+  if (!readPointwise(d->arena, op, &p))
+    return isOp(op, "memref.alloc");
+  for (const ArrayRead *read = p.reads; read < p.reads + p.readCount; read++)
+    for (int i = 0; read->isWhole && i < rankOf(read->array); i++)
+      if (mlirAffineExprIsADim(read->indices[i]))
+        unify(d, NULL, NULL, 0,
+              USES(at(read->array, i),
+                   at(p.result, (int)mlirAffineDimExprGetPosition(read->indices[i]))));
+  return true;
+}
+
+/// Goes over the ops again, which now adds no symbol, only requirements.
+static bool requireComputedSizes(Describer d, MlirOperation function) {
+  bool isStuck = false;
+  d.isStuck = &isStuck;
+  FOR_EACH_OP(op, bodyOf(function, 0)) {
+    Pointwise p;
+    if (isAttentionOp(op))
+      describeOp(&d, op);
+    else if (unifyOtherOp(&d, op) && readPointwise(d.arena, op, &p))
+      addRequirement(d.arena, d.function, expressBounds(d.arena, &p, expressExtent, &d),
+                     arenaFormat(d.arena, "the sizes do not fit the function's %s", nameOf(op)));
+    if (isStuck)
+      return opError(op, "has a size that is not made of the arguments' by integer arithmetic");
+  }
+  return true;
 }
 
 bool describeSignature(Arena *arena, const Interface *piece, ManifestFunction *function) {
@@ -388,29 +509,21 @@ bool describeSignature(Arena *arena, const Interface *piece, ManifestFunction *f
                                  .buffers = ARENA_NEW(arena, Buffer, MAX_BUFFERS),
                                  .argumentCount = piece->argumentCount,
                                  .resultCount = piece->resultCount};
-  Describer d = {arena, function, ARENA_NEW(arena, Sized, values), 0};
+  Describer d = {arena, function, ARENA_NEW(arena, Sized, values), 0, NULL};
   for (int i = 0; i < piece->argumentCount; i++)
     track(&d, piece->arguments[i]);
-  for (int i = 0; i < ops.count; i++) {
-    MlirOperation op = ops.items[i];
-    for (int r = 0; r < resultCount(op); r++)
-      track(&d, resultOf(op, r));
-    if (isPlainSoftmax(op)) {
-      describePlainSoftmax(&d, readPlainSoftmax(op));
-    } else if (isAppend(op)) {
-      Append append = readAppend(op);
-      describeAppend(&d, &append);
-    } else if (isCombine(op)) {
-      Combination combination = readCombination(op);
-      describeCombination(&d, &combination);
-    } else {
-      Problem problem = readProblem(op);
-      describeAttention(&d, &problem);
-    }
-  }
+  for (int i = 0; i < ops.count; i++)
+    for (int r = 0; r < resultCount(ops.items[i]); r++)
+      track(&d, resultOf(ops.items[i], r));
+  for (int i = 0; i < ops.count; i++)
+    describeOp(&d, ops.items[i]);
+  bool hasOtherOps = false;
+  FOR_EACH_OP(op, bodyOf(piece->function, 0)) { hasOtherOps |= ops.count && unifyOtherOp(&d, op); }
   for (int i = 0; i < piece->argumentCount; i++)
     describeArgument(&d, piece, i);
   describeResults(&d, piece);
+  if (hasOtherOps && !requireComputedSizes(d, piece->function))
+    return false;
   return function->symbolCount <= MAX_SYMBOLS ||
          opError(piece->function, "has more than %d dynamic sizes and strides", MAX_SYMBOLS);
 }

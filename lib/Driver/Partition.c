@@ -22,7 +22,7 @@ static bool isBridgeOp(MlirOperation op) {
   return isBufferBridge(op) || isOp(op, "memref.alloc") || isOp(op, "memref.dealloc");
 }
 
-static bool returnsFreshBuffers(MlirOperation terminator) {
+bool returnsFreshBuffers(MlirOperation terminator) {
   for (int i = 0; i < operandCount(terminator); i++) {
     MlirValue origin = originOfBuffer(operandOf(terminator, i));
     if (!definingOp(origin).ptr || !mlirTypeIsAShaped(typeOf(origin)))

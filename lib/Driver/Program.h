@@ -18,6 +18,8 @@ struct AttnProgram {
 
   AttnBytes codeObject, manifest;
   AttnModule *module;
+  const AttnFunction *whole; ///< All of the entry, if the module has that.
+  bool mayOverlap;           ///< Its views, which only host code can check.
 };
 
 #endif

@@ -100,12 +100,24 @@ static bool runPiece(void *context, int index, const Tensor *arguments, Tensor *
   return runFunctionOnHost(&program->module->functions[index], arguments, results, options, error);
 }
 
+/// Host code takes arguments that overlap, and says which op's sizes are wrong.
+static bool suitsWhole(const AttnProgram *program, const Tensor *arguments) {
+  LaunchPlan plan;
+  AttnCall call = {.arguments = arguments, .argumentCount = program->entry.argumentCount};
+  return program->whole && !program->mayOverlap &&
+         checkAliasing(&call, program->entry.isWritten, NULL, NULL) &&
+         makePlan(program->whole->described, arguments, &plan, NULL);
+}
+
 bool execute(Execution execution, const Tensor *arguments, Tensor *results, AttnError *error) {
   const AttnProgram *program = execution.program;
   if (!checkArguments(&program->entry, arguments, error))
     return false;
   if (!program->partition.host.ptr)
     return runPiece(&execution, 0, arguments, results, error);
+  if (execution.backend == BACKEND_GPU && suitsWhole(program, arguments))
+    return validatePiece(&program->entry, arguments, error) &&
+           runFunctionOnHost(program->whole, arguments, results, execution.options, error);
   PieceRunner runner = {runPiece, &execution};
   return runHostCode(&program->host, 0, arguments, results, &runner, execution.options, error);
 }
@@ -137,9 +149,7 @@ bool attnProgramRun(const AttnProgram *program, const AttnCall *call, const Attn
 const AttnFunction *attnProgramFunction(const AttnProgram *program, AttnError *error) {
   if (!program->module)
     fail(error, "this program is not loaded on a GPU or on the simulator");
-  else if (program->partition.host.ptr)
+  else if (!program->whole)
     fail(error, "'%s' is not attention alone, so it runs on host data only", program->entry.name);
-  else
-    return &program->module->functions[0];
-  return NULL;
+  return program->whole;
 }

@@ -68,7 +68,7 @@ static MlirAffineExpr offsetOf(MlirOperation slice, int dimension) {
 
 static bool readSlice(MlirOperation op, ArrayRead *read) {
   MlirValue result = resultOf(op, 0);
-  int kept[ATTN_MAX_RANK];
+  int kept[ATTN_MAX_RANK] = {0};
   findKeptDimensions(op, kept);
   for (int d = 0; d < rankOf(read->array); d++) {
     int64_t stride = entryOf(op, "static_strides", d);
@@ -84,7 +84,7 @@ static bool readSlice(MlirOperation op, ArrayRead *read) {
 
 static void invertSlice(MlirOperation op, MlirAffineExpr *indices) {
   MlirValue source = operandOf(op, 0);
-  int kept[ATTN_MAX_RANK];
+  int kept[ATTN_MAX_RANK] = {0};
   findKeptDimensions(op, kept);
   for (int d = 0; d < rankOf(source); d++) {
     MlirAffineExpr back = mlirAffineMulExprGet(offsetOf(op, d), constantIn(source, -1));
@@ -351,6 +351,13 @@ bool readPointwise(Arena *arena, MlirOperation op, Pointwise *p) {
     if (mlirTypeIsAShaped(typeOf(operandOf(op, i))))
       addRead(p, operandOf(op, i), operandOf(op, i));
   return mlirTypeIsATensor(typeOf(p->result));
+}
+
+MlirValue underViews(Arena *arena, MlirValue memref) {
+  for (Pointwise view;
+       mlirTypeIsAMemRef(typeOf(memref)) && readPointwise(arena, definingOp(memref), &view);)
+    memref = view.reads[0].array;
+  return memref;
 }
 
 bool invertRead(const Pointwise *p, const ArrayRead *read, MlirAffineExpr *indices) {

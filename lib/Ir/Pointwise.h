@@ -31,6 +31,8 @@ typedef struct Pointwise {
 /// ops on tensors; and splats.
 bool readPointwise(Arena *arena, MlirOperation op, Pointwise *pointwise);
 bool isArraySlice(MlirOperation op);
+/// The memref that this one is a view of, or else itself.
+MlirValue underViews(Arena *arena, MlirValue memref);
 
 /// The result's indices from those of a read. Fails if an element would go to several places.
 bool invertRead(const Pointwise *pointwise, const ArrayRead *read, MlirAffineExpr *indices);

@@ -46,8 +46,7 @@ void deallocate(Builder *b, MlirValue memref) {
   buildOp(b, (OpSpec){.name = "memref.dealloc", .operands = VALUES(memref)});
 }
 
-/// A tensor that an earlier op of ours allocated is read from where it is.
-static MlirValue bufferOf(Builder *b, Map *buffers, MlirValue value) {
+MlirValue bufferOfTensor(Builder *b, Map *buffers, MlirValue value) {
   if (!mlirTypeIsATensor(typeOf(value)))
     return value;
   if (isDefinedBy(value, "bufferization.to_tensor") &&
@@ -58,6 +57,11 @@ static MlirValue bufferOf(Builder *b, Map *buffers, MlirValue value) {
              buildWith(b, "bufferization.to_buffer", contiguousLike(b, typeOf(value)),
                        VALUES(value), ATTRIBUTES({"read_only", unitAttribute(b)})));
   return lookUpValue(buffers, value);
+}
+
+MlirValue tensorOfBuffer(Builder *b, MlirValue buffer, MlirType type) {
+  return buildWith(b, "bufferization.to_tensor", type, VALUES(buffer),
+                   ATTRIBUTES({"restrict", unitAttribute(b)}, {"writable", unitAttribute(b)}));
 }
 
 /// Kernels take pointers and integers, so a float reaches them as its bits.
@@ -80,7 +84,8 @@ static void bufferCaptures(Builder *b, Map *buffers, MlirBlock score) {
       continue;
     Builder inside = builderBefore(b->arena, user);
     Values indices = {operandsOf(b, user).items + 1, operandCount(user) - 1};
-    Values operands = joinValues(b, VALUES(bufferOf(b, buffers, operandOf(user, 0))), indices);
+    Values operands =
+        joinValues(b, VALUES(bufferOfTensor(b, buffers, operandOf(user, 0))), indices);
     const char *name = isSizeOfTable(user) ? "memref.dim" : "memref.load";
     replaceOp(user, VALUES(build(&inside, name, typeOf(resultOf(user, 0)), operands)));
   }
@@ -102,7 +107,7 @@ MlirOperation moveOntoBuffers(Arena *arena, MlirOperation op) {
   Map buffers = {.arena = arena};
   MlirValue *operands = ARENA_NEW(arena, MlirValue, operandCount(op));
   for (int i = 0; i < operandCount(op); i++)
-    operands[i] = bufferOf(&b, &buffers, operandOf(op, i));
+    operands[i] = bufferOfTensor(&b, &buffers, operandOf(op, i));
   for (int region = 0; region < mlirOperationGetNumRegions(op); region++)
     if (bodyOf(op, region).ptr)
       bufferCaptures(&b, &buffers, bodyOf(op, region));
@@ -113,9 +118,7 @@ MlirOperation moveOntoBuffers(Arena *arena, MlirOperation op) {
   buildOnBuffers(op, operands, BUFFER_ALIGNMENT, results);
   MlirOperation onBuffers = previousOp(op);
   for (int i = 0; i < resultCount(op); i++)
-    results[i] =
-        buildWith(&b, "bufferization.to_tensor", typeOf(resultOf(op, i)), VALUES(results[i]),
-                  ATTRIBUTES({"restrict", unitAttribute(&b)}, {"writable", unitAttribute(&b)}));
+    results[i] = tensorOfBuffer(&b, results[i], typeOf(resultOf(op, i)));
   replaceOp(op, (Values){results, resultCount(op)});
   return onBuffers;
 }

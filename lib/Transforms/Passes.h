@@ -44,6 +44,7 @@ bool addPasses(MlirOpPassManager manager, const char *name, const Options *optio
 bool raiseAttention(MlirOperation module, const Options *options);
 bool splitKv(MlirOperation module, const Options *options);
 bool toBlockwise(MlirOperation module, const Options *options);
+bool fuseIntoKernels(MlirOperation module, const Options *options);
 bool configureKernels(MlirOperation module, const Options *options);
 bool assignLayouts(MlirOperation module, const Options *options);
 bool pipelineKernels(MlirOperation module, const Options *options);
@@ -52,6 +53,7 @@ bool placeBarriers(MlirOperation module, const Options *options);
 bool distributeKernels(MlirOperation module, const Options *options, const PipelineRunner *runner);
 bool interleaveKernels(MlirOperation module, const Options *options);
 bool serializeKernels(MlirOperation module, const Options *options);
+bool allocateOnDevice(MlirOperation module, const Options *options);
 bool registerHostMemory(MlirOperation module, const Options *options);
 bool toLinalg(MlirOperation module, const Options *options);
 bool expandMath(MlirOperation root, const Options *options);

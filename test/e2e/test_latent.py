@@ -84,6 +84,6 @@ def test_a_slice_op_is_read_once_and_stays_in_the_manifest(tmp_path, kind):
     assert bytes_read(1536) - bytes_read(1024) == 512 * 576 * 2
     files = ["-o", tmp_path / "out.hsaco", "--manifest", tmp_path / "out.json"]
     succeed("attn-compile", "-", "--chip=gfx942", *files, stdin=sliced(kind, 1024))
-    (function,) = json.loads((tmp_path / "out.json").read_text())["functions"]
-    assert function["name"] == "decode_attention_0"
+    function, whole = json.loads((tmp_path / "out.json").read_text())["functions"]
+    assert (function["name"], whole["name"]) == ("decode_attention_0", "decode")
     assert [buffer["name"] for buffer in function["buffers"][:4]] == ["q", "k", "v", "out"]

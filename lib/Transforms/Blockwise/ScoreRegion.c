@@ -57,7 +57,7 @@ static MlirValue loadClamped(Builder *b, MlirValue table, const MlirValue *indic
   return loadTile(b, table, (Values){clamped, rank}, VALUES(hasElements));
 }
 
-static void inlineOp(Builder *b, Map *tiles, MlirOperation op) {
+void inlineScalarOp(Builder *b, Map *tiles, MlirOperation op) {
   int count = operandCount(op);
   MlirValue *operands = ARENA_NEW(b->arena, MlirValue, count);
   for (int i = 0; i < count; i++)
@@ -76,7 +76,7 @@ static void inlineOp(Builder *b, Map *tiles, MlirOperation op) {
     operands[i] = broadcastTo(b, operands[i], shape);
   MlirType *types = ARENA_NEW(b->arena, MlirType, resultCount(op));
   for (int i = 0; i < resultCount(op); i++)
-    types[i] = withElement(shape, typeOf(resultOf(op, i)));
+    types[i] = withElement(shape, elementTypeOf(resultOf(op, i)));
   Values widened = buildScoreOp(b, op, (Types){types, resultCount(op)}, (Values){operands, count});
   for (int i = 0; i < resultCount(op); i++)
     mapValue(tiles, resultOf(op, i), widened.items[i]);
@@ -96,7 +96,7 @@ MlirValue inlineScoreRegion(Builder *b, MlirBlock region, Values arguments, Map 
     if (scalesScore(op, &varying, &factor))
       mapValue(tiles, resultOf(op, 0), scaleBy(b, tileFor(b, tiles, operandOf(op, 0)), factor));
     else if (op.ptr != terminator.ptr)
-      inlineOp(b, tiles, op);
+      inlineScalarOp(b, tiles, op);
     if (passesDerivative(op, &varying))
       mapValue(&varying, resultOf(op, 0), resultOf(op, 0));
   }

@@ -9,5 +9,7 @@
 /// outside must be memrefs, constants or index values. `tiles` gets what stands for each of the
 /// region's values.
 MlirValue inlineScoreRegion(Builder *b, MlirBlock region, Values arguments, Map *tiles);
+/// The same for one op, whose operands are in `tiles` or come from outside.
+void inlineScalarOp(Builder *b, Map *tiles, MlirOperation op);
 
 #endif

@@ -185,7 +185,10 @@ static int boundByRows(const ScopedAccess *a, Point point, MlirValue *bytes) {
   int64_t width = dimOf(a->memref, last);
   // The bound counts from the tile's first row, but a row that a wave shares starts the buffer.
   if (rowDimension < 0 || isShared(a, rowDimension, point) || ramp.isAlongRows ||
-      ramp.addendCount > 0 || width == DYNAMIC || !hasUnitInnerStride(a->memref))
+      width == DYNAMIC || !hasUnitInnerStride(a->memref))
+    return -1;
+  bool startsInRow = ramp.addendCount > 0;
+  if (startsInRow && ramp.length > width)
     return -1;
   for (int i = 0; i < a->masks.count; i++) {
     MlirValue limit;
@@ -205,7 +208,7 @@ static int boundByRows(const ScopedAccess *a, Point point, MlirValue *bytes) {
       return i;
     }
     // If rows overlap, one past the limit may read data of a row before it, but never padding.
-    if (!hasAttribute(definingOp(a->tile), IGNORES_MASKED_ROWS_ATTRIBUTE))
+    if (startsInRow || !hasAttribute(definingOp(a->tile), IGNORES_MASKED_ROWS_ATTRIBUTE))
       return -1;
     MlirValue zero = constI32(b, 0);
     MlirValue span = addBy(b, muli(b, addBy(b, rows, -1), stride), width * a->elementBytes);

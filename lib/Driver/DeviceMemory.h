@@ -1,0 +1,11 @@
+// The runtime places each buffer where its kernels need it, so to the tools a `gpu.alloc` is like
+// any other allocation.
+#ifndef ATTN_DRIVER_DEVICEMEMORY_H
+#define ATTN_DRIVER_DEVICEMEMORY_H
+
+#include "Ir/Ir.h"
+
+/// Replaces the gpu dialect's ops on memory with the host's own, and drops its waits.
+bool replaceDeviceMemory(Arena *arena, MlirOperation module);
+
+#endif

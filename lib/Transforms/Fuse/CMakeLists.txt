@@ -1,0 +1,1 @@
+target_sources(AttnCompiler PRIVATE Fuse.c FuseLoads.c FuseStores.c Fusion.c)
