@@ -9,6 +9,7 @@
 #include "Ir/Ir.h"
 #include "Support/Error.h"
 #include "Support/Numbers.h"
+#include "Target/Cpu.h"
 
 #include <math.h>
 #include <string.h>
@@ -301,8 +302,32 @@ static bool searchTiles(const Problem *problem, KernelKind kind, const Chip *chi
   return bestCycles >= 0;
 }
 
+/// A CPU multiplies in f32 whatever the type, and skips the rows and keys that a tile has to spare.
+static Tiling tileForCpu(const Problem *problem, KernelKind kind, const Options *options) {
+  // A taller tile repays the packing of k and v better, but computes more beyond a diagonal.
+  enum { TALLEST = 128, MOST_POSITIONS_BY_AN_EDGE = 64, KEYS = 64 };
+  int64_t rows = minOf(powerOfTwoCeil(rowsPerHead(problem)), TALLEST);
+  if (reachLeft(problem) >= 0 || reachRight(problem) >= 0 || isPresent(problem->blocks) ||
+      mapsBlocks(problem, options))
+    rows =
+        minOf(rows, powerOfTwoCeil(problem->nHead / problem->nKvHead) * MOST_POSITIONS_BY_AN_EDGE);
+  if (isBatchInvariant(problem, options))
+    rows = maxOf(rows, 2 * (int64_t)MOST_ROWS_UNPACKED);
+  // A few rows pass over a block of v several times, so it should fit the first cache.
+  int keys = rows > 2 && rows <= MOST_ROWS_UNPACKED ? KEYS / 2 : KEYS;
+  Tiling tile =
+      padTile(problem, kind, NULL, candidateSizes(options->tileRows, (int)rows).largest,
+              candidateSizes(options->tileKeys, keys).largest, cpuOf(options->isa)->lanes);
+  tile.operandType = mlirF32TypeGet(mlirTypeGetContext(tile.operandType));
+  return tile;
+}
+
 static bool chooseTile(const Problem *problem, KernelKind kind, const Chip *chip,
                        const Options *options, Tiling *tile, AttnError *error) {
+  if (!chip && options->isa != ISA_AUTO) {
+    *tile = tileForCpu(problem, kind, options);
+    return true;
+  }
   int64_t tallest = chip ? chip->tileRows : NEUTRAL_ROWS;
   // A tile visits a block of keys if any of its rows sees one, so a taller one would skip less.
   if (isPresent(problem->blocks) || mapsBlocks(problem, options))

@@ -96,7 +96,8 @@ static bool fold(MlirOperation op, Options options) {
   const Chip *chip = options.chip[0] ? findChip(options.chip, NULL) : NULL;
   // With no chip there is always a tile, but it has a schedule only if every chip can run it.
   Tiling tiling;
-  if (!chooseTiling(&p, FORWARD_KERNEL, chip, &options, &tiling, NULL) || !tiling.schedule.op)
+  if (!chooseTiling(&p, FORWARD_KERNEL, chip, &options, &tiling, NULL) ||
+      !(tiling.schedule.op || options.isa != ISA_AUTO))
     return true;
   mlirOperationSetOperand(op, CLAUSE_V, p.k);
   setAttribute(op, "v_first", intAttribute(&b, 64, p.firstValue));
