@@ -42,6 +42,10 @@ typedef struct OpenMp {
   int (*maxThreads)(void);
 } OpenMp;
 
+static pid_t loader;
+
+__attribute__((constructor)) static void noteLoader(void) { loader = getpid(); }
+
 /// Whether this process came from a fork with no exec, perhaps before this library was loaded.
 /// GNU's runtime would then wait for ever for its parent's threads.
 static bool isForked(void) {
@@ -55,7 +59,7 @@ static bool isForked(void) {
   const char *field = strrchr(status, ')');
   for (int i = 0; field && i < FIELDS_BEFORE_FLAGS; i++)
     field = strchr(field + 1, ' ');
-  return !field || (strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
+  return getpid() != loader || !field || (strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
 }
 
 /// It may be loaded at any time, so the search goes on until it is found.

@@ -275,9 +275,11 @@ static int internNames(PyObject *module) {
       "shape",    "stride",        "data_ptr", "dtype",   "device",
       "itemsize", "requires_grad", "is_neg",   "is_cuda", "new_empty_strided"};
   PyObject **names = (PyObject **)PyModule_GetState(module);
-  for (int i = 0; i < NAME_COUNT; i++)
-    if (!(names[i] = PyUnicode_InternFromString(texts[i])))
+  for (int i = 0; i < NAME_COUNT; i++) {
+    names[i] = PyUnicode_InternFromString(texts[i]);
+    if (!names[i])
       return -1;
+  }
   return 0;
 }
 

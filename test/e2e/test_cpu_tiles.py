@@ -130,6 +130,20 @@ def test_a_gather_skips_what_is_masked(tmp_path):
     check(tmp_path, body, x, x[:, ::-1] * [1, 1, 0, 1, 1, 0, 1, 1])
 
 
+@pytest.mark.parametrize("limit", [-30, 5, 21, 1000])
+def test_columns_past_a_limit_repeat_the_last(limit, tmp_path):
+    x = normal(2, 64)
+    body = f"""%first = arith.constant dense<32> : vector<1x32xi32>
+      %limit = arith.constant dense<{32 + limit}> : vector<1x32xi32>
+      %ramp = arith.addi %y_column, %first : vector<1x32xi32>
+      %columns = arith.minsi %ramp, %limit : vector<1x32xi32>
+      %one = arith.constant dense<1> : vector<2x1xi32>
+      %exists = arith.cmpi slt, %y_row, %one : vector<2x1xi32>
+      %y = attn.load_tile %source[%y_row, %columns] where(%exists)
+          : memref<2x64xf32>, vector<2x1xi32>, vector<1x32xi32>, vector<2x1xi1> -> !y"""
+    check(tmp_path, body, x, x[:, 32 + np.minimum(np.arange(32), limit)] * [[1], [0]])
+
+
 def test_extracts_and_a_table(tmp_path):
     x = normal(2, 3)
     body = """%table = arith.constant dense<[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]> : !x
@@ -191,6 +205,23 @@ def test_rows_that_are_not_stored_still_count_for_those_that_are(tmp_path):
       %y = vector.broadcast %sums : vector<32xf32> to !y"""
     got = run_tiles(tmp_path, body, x, x.shape, has_mask=True)
     np.testing.assert_array_equal(got[:3], np.tile((x @ x + x).sum(1), (3, 1)))
+
+
+def test_a_tile_is_whole_after_the_loop_that_stores_a_few_of_its_rows(tmp_path):
+    x = whole_numbers(32, 32)
+    body = """%zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %two = arith.constant 2 : i32
+      %y = scf.for %n = %zero to %two step %one iter_args(%a = %x) -> !x : i32 {
+        %limit = vector.broadcast %n : i32 to vector<32x1xi32>
+        %few = arith.cmpi slt, %x_row, %limit : vector<32x1xi32>
+        %half = arith.constant dense<0.5> : !x
+        %next = arith.divf %a, %half : !x
+        attn.store_tile %next, %target[%x_row, %x_column] where(%few)
+            : !x, memref<32x32xf32>, vector<32x1xi32>, vector<1x32xi32>, vector<32x1xi1>
+        scf.yield %next : !x
+      }"""
+    check(tmp_path, body, x, 4 * x)
 
 
 def test_a_loop_reads_a_tile_after_its_memory_and_its_successor_are_written(tmp_path):

@@ -82,8 +82,10 @@ static bool carriesWhole(const Demand *demand, MlirOperation carrier, int place)
 static bool needsWhole(const Demand *demand, MlirOperation op, int operand) {
   if (isOp(op, "scf.for"))
     return carriesWhole(demand, op, operand - LOOP_BOUNDS);
+  // What leaves the mask's own block has users that are not looked at.
   if (isOp(op, "scf.yield"))
-    return carriesWhole(demand, mlirOperationGetParentOperation(op), operand);
+    return mlirBlockEqual(mlirOperationGetBlock(op), definingBlock(demand->mask)) ||
+           carriesWhole(demand, mlirOperationGetParentOperation(op), operand);
   if (isStoreUnder(demand->whole.arena, op, demand->mask))
     return operand > 0;
   // It may only guard a branch that changes nothing for the other rows.

@@ -1,5 +1,6 @@
 // attn.load_tile and attn.store_tile. Most have rows that lie together. Of any other, a chunk that
 // turns out at run time to be whole and contiguous moves as one vector, and the rest by elements.
+#include "Analysis/Indices.h"
 #include "Dialect/Kernel.h"
 #include "Dialect/Strides.h"
 #include "Transforms/Cpu/RowAccesses.h"
@@ -12,6 +13,7 @@ typedef struct Transfer {
   Values indices, masks;
   bool isStore;
   Atomic atomic;
+  int run;          ///< If not 0, no more columns than this lie together.
   MlirValue buffer; ///< What a load fills.
 } Transfer;
 
@@ -23,7 +25,8 @@ static Transfer readTransfer(Builder *b, const Tiles *tiles, MlirOperation op, b
                     .indices = access.indices,
                     .masks = access.masks,
                     .isStore = isStore,
-                    .atomic = atomicOf(op)};
+                    .atomic = atomicOf(op),
+                    .run = columnRunOf(&access)};
 }
 
 static MlirValue isWholeAndContiguous(Builder *b, const Transfer *a, Chunk at) {
@@ -109,7 +112,8 @@ static MlirValue emitAccess(Builder *b, Transfer a, Extent extent) {
     return moveElement(b, &a, (Chunk){.lanes = 1});
   if (!a.isStore)
     a.buffer = allocateBuffer(b, extentOf(a.tile), elementTypeOf(a.tile));
-  Chunks chunks = beginChunks(b, extent, canMoveVectors(&a) ? a.tiles->cpu->lanes : 1);
+  Chunks chunks =
+      beginChunks(b, extent, canMoveVectors(&a) ? powerOfTwoFactor(a.run, a.tiles->cpu->lanes) : 1);
   Builder *body = &chunks.body;
   if (chunks.at.lanes == 1) {
     moveLanes(body, &a, chunks.at);
