@@ -158,6 +158,21 @@ static Estimator beginEstimates(Builder *b, const Problem *problem, const Chip *
   return e;
 }
 
+SplitCount buildCpuSplitCount(Builder *host, const Problem *problem, const Tiling *tiling) {
+  // With so many keys in a split, combining takes a few percent of the time.
+  enum { WORK_ITEMS = 32, FEWEST_KEYS = 1024, MOST = 8 };
+  Builder *b = host;
+  MlirValue none = constIndex(b, 0);
+  if (!isOp(problem->op, "attn.attention") || problem->splitKv != 0 || tiling->isBatchInvariant ||
+      rowsPerHead(problem) > tiling->rows || 2 * problem->nKvHead > WORK_ITEMS)
+    return (SplitCount){none, 0};
+  Work work = measureWork(b, problem, tiling);
+  MlirValue wanted = divui(b, constIndex(b, WORK_ITEMS), maxBy(b, work.workgroups, 1));
+  int most = (int)minOf(WORK_ITEMS / problem->nKvHead, MOST);
+  MlirValue count = minBy(b, minsi(b, wanted, divBy(b, work.keys, FEWEST_KEYS)), most);
+  return (SplitCount){choose(b, cmpi(b, INT_GT, count, constIndex(b, 1)), count, none), most};
+}
+
 SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *chip,
                            const Tiling *tiling) {
   static const int counts[] = {2, 3, 4, 6, 8, 12, 16, 24, 32, 64};

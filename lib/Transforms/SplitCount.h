@@ -12,6 +12,8 @@ typedef struct SplitCount {
   int most; ///< No sizes give more.
 } SplitCount;
 
+/// For the CPU. It does not know the number of threads, since the bits would then depend on that.
+SplitCount buildCpuSplitCount(Builder *host, const Problem *problem, const Tiling *tiling);
 SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *chip,
                            const Tiling *tiling);
 

@@ -262,3 +262,19 @@ def test_each_instruction_set_runs_or_is_refused(isa, settings, tmp_path):
         runner.verify(settings, "--options", f"isa={isa}")
     else:
         assert "this CPU lacks" in runner.refusal(generate(settings), (), "--options", f"isa={isa}")
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_split"),
+    [
+        ("n_ctx_q=1 n_ctx_kv=3333 batch_size=3 kv_lens sinks page_size=16", True),
+        ("n_ctx_q=3 n_ctx_kv=9000 causal align=bottom_right window_left=2500 type=f32", True),
+        ("n_ctx_q=1 n_ctx_kv=3333 split_kv=1", False),
+        ("n_ctx_q=1 n_ctx_kv=2000", False),
+    ],
+)
+def test_a_long_decode_of_few_heads_is_split(settings, is_split, tmp_path):
+    settings += " n_head=4 n_kv_head=2 d_head=32"
+    blockwise = succeed("attn-opt", "--attn-to-blockwise=isa=generic", stdin=generate(settings))
+    assert blockwise.count("attn.kernel") == 1 + is_split
+    Runner("cpu", tmp_path).verify(settings)

@@ -80,6 +80,7 @@ def test_the_number_of_threads_follows_the_affinity_the_environment_and_the_call
 
 def test_bits_do_not_depend_on_the_number_of_threads():
     q, k, v, d_out = np.random.default_rng(0).standard_normal((4, 2, 4, 333, 64), np.float32)
+    cache = [x.reshape(1, 1, -1, 64) for x in (k, v)]  # Long enough to be split.
 
     def results(threads):
         attn_mlir.set_num_threads(threads)
@@ -87,7 +88,8 @@ def test_bits_do_not_depend_on_the_number_of_threads():
         gradients = attn_mlir.attention_backward(
             q, k, v, out, lse, d_out, causal=True, device="cpu"
         )
-        return [x.tobytes() for x in (out, lse, *gradients)]
+        decoded = attn_mlir.attention(q[:1, :, :1], *cache, device="cpu")
+        return [x.tobytes() for x in (out, lse, *gradients, decoded)]
 
     try:
         assert results(1) == results(2) == results(7)

@@ -48,6 +48,10 @@ static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan
   deallocate(host, splits.workspace);
 }
 
+void emitForwardForCpu(Builder *host, const Problem *problem, const ForwardPlan *plan) {
+  splitEvenly(host, problem, plan, buildCpuSplitCount(host, problem, plan->tiling));
+}
+
 static void dealSplits(Builder *host, const Problem *problem, const ForwardPlan *plan,
                        SplitCount count) {
   MlirValue extras = buildExtras(host, problem, plan->chip, &plan->chipTiling, count);

@@ -35,6 +35,8 @@ typedef struct ForwardPlan {
 } ForwardPlan;
 
 void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan *plan);
+/// The plan has no chip.
+void emitForwardForCpu(Builder *host, const Problem *problem, const ForwardPlan *plan);
 /// Of a kernel with products that one of these functions wrote.
 KernelKind kindOfKernel(Arena *arena, MlirOperation kernel);
 /// `tilings` has one for each KernelKind.

@@ -236,6 +236,10 @@ static void lower(Arena *arena, const Decisions *plan) {
       emitBackwardKernels(&host, &problem, plan->tilings, &plan->rule);
     else if (plan->forward.chip)
       lowerSplittingAtLaunch(&host, plan, problem);
+    else if (plan->options.isa != ISA_AUTO && !plan->options.chip[0])
+      emitForwardForCpu(
+          &host, &problem,
+          &(ForwardPlan){.tiling = plan->tilings, .rule = plan->rule, .options = &plan->options});
     else
       emitAttentionKernel(&host, &problem, plan->tilings, &plan->rule, NULL);
     if (problem.hasOwnMap)
