@@ -243,7 +243,8 @@ static bool activate(Activation *activation, EntryPoint *entryPoint) {
     next = block->next;
     free(block);
   }
-  freePieceResults(activation);
+  if (activation->runner)
+    freePieceResults(activation);
   attnBytesFree(&activation->pending);
   return done;
 }
