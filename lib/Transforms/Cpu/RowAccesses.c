@@ -103,7 +103,7 @@ static void fillTable(Builder *b, const Tiles *tiles, const Access *access, Stri
 }
 
 /// Known if the rows are consecutive, and start at the index of the loop around them.
-static MlirValue distanceToNextBlock(Builder *b, const Access *access, Strided memory) {
+static MlirValue findRowStride(const Access *access, Strided memory) {
   MlirOperation loop = mlirOperationGetParentOperation(access->op);
   for (int d = 0; isOp(loop, "scf.for") && d < access->indices.count; d++) {
     Ramp ramp;
@@ -111,7 +111,7 @@ static MlirValue distanceToNextBlock(Builder *b, const Access *access, Strided m
       continue;
     for (int i = 0; ramp.isAlongRows && i < ramp.addendCount; i++)
       if (isSame(ramp.addends[i], mlirBlockGetArgument(bodyOf(loop, 0), 0)))
-        return mulBy(b, memory.strides[d], ramp.length);
+        return memory.strides[d];
   }
   return NO_VALUE;
 }
@@ -146,7 +146,7 @@ const RowAccess *beginRowAccess(Builder *b, const Tiles *tiles, MlirOperation op
   rows->isCacheBlock = hasAttribute(op, IGNORES_MASKED_ROWS_ATTRIBUTE);
   if (rowMasks.count && rows->isCacheBlock)
     rows->usedRows = countRows(b, tiles, rowMasks, rowsOf(access.tile));
-  rows->nextBlock = distanceToNextBlock(b, &access, memory);
+  rows->rowStride = findRowStride(&access, memory);
   return rows;
 }
 
@@ -160,20 +160,20 @@ static MlirValue pointerTo(Builder *b, MlirValue address) {
   return build(b, "llvm.inttoptr", parseType(b, "!llvm.ptr"), VALUES(address));
 }
 
-/// The same chunk of the next block. Where blocks are gathered, that of a later row.
+/// The same chunk of a later row. Where rows are gathered, only those of this block are known.
 static void prefetch(Builder *b, const RowAccess *access, MlirValue address, Chunk at) {
   enum { ROWS_AHEAD = 16 };
-  if (isPresent(access->nextBlock)) {
-    address = addi(b, address, access->nextBlock);
+  if (isPresent(access->rowStride)) {
+    address = addi(b, address, mulBy(b, access->rowStride, ROWS_AHEAD));
   } else {
     at.row = minBy(b, addBy(b, at.row, ROWS_AHEAD), rowsOf(access->tile) - 1);
     address = addressOfChunk(b, access, at);
   }
-  enum { TO_READ = 0, INTO_SECOND_LEVEL = 2, AS_DATA = 1 };
+  enum { TO_READ = 0, INTO_EVERY_CACHE = 3, AS_DATA = 1 };
   buildOp(b, (OpSpec){.name = "llvm.intr.prefetch",
                       .operands = VALUES(pointerTo(b, address)),
                       .attributes = ATTRIBUTES({"rw", intAttribute(b, 32, TO_READ)},
-                                               {"hint", intAttribute(b, 32, INTO_SECOND_LEVEL)},
+                                               {"hint", intAttribute(b, 32, INTO_EVERY_CACHE)},
                                                {"cache", intAttribute(b, 32, AS_DATA)})});
 }
 
@@ -205,7 +205,7 @@ MlirValue loadChunk(Builder *b, const Tiles *tiles, const RowAccess *access, Chu
   MlirType element = elementTypeOf(access->tile);
   MlirType type = vectorType(storedType(b, access->tile), at.lanes);
   MlirValue address = addressOfChunk(b, access, at), chunk;
-  if (isPresent(access->nextBlock) || access->isCacheBlock)
+  if (isPresent(access->rowStride) || access->isCacheBlock)
     prefetch(b, access, address, at);
   MlirValue mask = evaluateMasks(b, tiles, access->columnMasks, at);
   if (isPresent(mask))

@@ -13,8 +13,8 @@ typedef struct RowAccess {
   bool isCacheBlock;
   /// Of a load that ignores its masked rows: all from this one on are masked.
   MlirValue usedRows;
-  /// In bytes, from a row to that of the loop's next block; null if that is not known.
-  MlirValue nextBlock;
+  /// In bytes, if the rows go on at that stride in the loop's next block.
+  MlirValue rowStride;
 } RowAccess;
 
 /// Fills the table. Null if the access is of another kind.

@@ -6,7 +6,7 @@
 // A decode's tile has its group's rows and no more, and its products are in f32.
 // TILES: vector.contract {{.*}} vector<2x80xf32>, vector<64x80xf32> into vector<2x64xf32>
 
-// The cache is read where it lies, a block ahead, and converted by the CPU's own instruction.
+// The cache is read where it lies, prefetched, and converted by the CPU's own instruction.
 // CHECK-NOT: memref<{{64x80|80x64|80x80}}x
 // CHECK: llvm.intr.prefetch
 // CHECK: llvm.fpext {{.*}} to vector<16xf32>
