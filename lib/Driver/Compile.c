@@ -205,7 +205,7 @@ static bool generate(AttnProgram *program, BinaryFormat format, Manifest *manife
   Session *session = &program->session;
   bool explains = !session->request->device || session->options.remarks;
   WholeFunctions wholes = {0};
-  if (code && program->partition.host.ptr)
+  if (program->partition.host.ptr)
     wholes = findWholeFunctions(session, &program->partition,
                                 vendorPasses[vendorOf(program)].pipeline, explains);
   if (generateWith(program, wholes, format, manifest, code))
@@ -214,13 +214,33 @@ static bool generate(AttnProgram *program, BinaryFormat format, Manifest *manife
     return false;
   AttnError cause = *session->error;
   session->error->message[0] = 0;
-  attnBytesFree(code);
+  if (code)
+    attnBytesFree(code);
   if (!generateWith(program, (WholeFunctions){0}, format, manifest, code))
     return false;
   for (const WholeFunction *whole = wholes.items; whole < wholes.items + wholes.count; whole++)
     remarkOnHostWork(mlirOperationGetLocation(whole->blockwise), whole->interface.name,
                      cause.message);
   return true;
+}
+
+/// In a code object's table of strings, or in PTX.
+static bool namesKernel(const AttnBytes *code, const char *symbol) {
+  size_t length = strlen(symbol);
+  for (size_t at = 0; at + length < code->size; at++)
+    if (!memcmp(code->data + at, symbol, length) &&
+        (code->data[at + length] == 0 || code->data[at + length] == '('))
+      return true;
+  return false;
+}
+
+/// A code object that the user gives may have the pieces alone.
+static void keepToGivenKernels(const AttnProgram *program, Manifest *manifest) {
+  int pieces = program->partition.pieceCount;
+  for (int f = pieces; f < manifest->functionCount; f++)
+    for (int i = 0; i < manifest->functions[f].launchCount; i++)
+      if (!namesKernel(&program->codeObject, manifest->functions[f].launches[i].symbol))
+        manifest->functionCount = pieces;
 }
 
 static bool compileForGpu(AttnProgram *program, const AttnRequest *request, Manifest *manifest) {
@@ -234,7 +254,9 @@ static bool compileForGpu(AttnProgram *program, const AttnRequest *request, Mani
   if (!generate(program, FORMAT_BINARY, manifest,
                 request->codeObject ? NULL : &program->codeObject))
     return false;
-  if (!request->codeObject)
+  if (request->codeObject)
+    keepToGivenKernels(program, manifest);
+  else
     noteLds(&program->codeObject, manifest);
   writeManifest(manifest, &program->manifest);
   return true;

@@ -5,7 +5,8 @@
 
 #include "Ir/Ir.h"
 
-/// Replaces the gpu dialect's ops on memory with the host's own, and drops its waits.
+/// Replaces the gpu dialect's ops on memory with the host's own, and drops its waits and the
+/// memory spaces that it allocates in.
 bool replaceDeviceMemory(Arena *arena, MlirOperation module);
 
 #endif

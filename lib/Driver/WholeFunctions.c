@@ -12,8 +12,9 @@
 
 #include <string.h>
 
-/// Each attention op is compiled again, though a model's layers share one piece.
-enum { MOST_ATTENTION_OPS = 8 };
+/// Each attention op is compiled again, though a model's layers share one piece. The other ops are
+/// unrolled over a lane's elements.
+enum { MOST_ATTENTION_OPS = 8, MOST_OPS = 256 };
 
 /// What keeps a function off the device.
 typedef struct Obstacle {
@@ -122,9 +123,12 @@ static Obstacle makeWhole(Session *session, MlirOperation function, const char *
   Obstacle obstacle = findObstacles(arena, function, isBeyondKernels);
   if (obstacle.reason)
     return obstacle;
-  if (collectOps(arena, function, isAttentionOp).count > MOST_ATTENTION_OPS)
+  int count = 0;
+  FOR_EACH_OP(op, bodyOf(function, 0)) { count++; }
+  if (count > MOST_OPS || collectOps(arena, function, isAttentionOp).count > MOST_ATTENTION_OPS)
     return (Obstacle){mlirOperationGetLocation(function),
-                      arenaFormat(arena, "it has more than %d attention ops", MOST_ATTENTION_OPS)};
+                      arenaFormat(arena, "it has more than %d ops, or %d of attention", MOST_OPS,
+                                  MOST_ATTENTION_OPS)};
   MlirDiagnosticHandlerID handler =
       mlirContextAttachDiagnosticHandler(session->context, passOnErrors, NULL, NULL);
   obstacle = tryFusing(session, function, pipeline, whole);

@@ -110,3 +110,24 @@ func.func @a_size_keeps_nothing_alive(%x: !open) -> index {
   %rows = tensor.dim %lse, %c2 : tensor<?x4x?xf32>
   return %rows : index
 }
+
+// As torch-mlir writes it, with one sequence.
+// CHECK-LABEL: func @repeated_by_a_generic
+// CHECK-NEXT: attn.attention %arg0, %arg1, %arg1 :
+func.func @repeated_by_a_generic(%q: tensor<1x4x8x16xf16>, %few: tensor<1x2x8x16xf16>) -> tensor<1x4x8x16xf16> {
+  %unit = tensor.expand_shape %few [[0], [1], [2, 3], [4]] output_shape [1, 2, 1, 8, 16]
+      : tensor<1x2x8x16xf16> into tensor<1x2x1x8x16xf16>
+  %empty = tensor.empty() : tensor<1x2x2x8x16xf16>
+  %many = linalg.generic {
+      indexing_maps = [affine_map<(b, h, g, j, d) -> (0, h, 0, j, d)>,
+                       affine_map<(b, h, g, j, d) -> (b, h, g, j, d)>],
+      iterator_types = ["parallel", "parallel", "parallel", "parallel", "parallel"]}
+      ins(%unit : tensor<1x2x1x8x16xf16>) outs(%empty : tensor<1x2x2x8x16xf16>) {
+  ^bb0(%element: f16, %old: f16):
+    linalg.yield %element : f16
+  } -> tensor<1x2x2x8x16xf16>
+  %k = tensor.collapse_shape %many [[0], [1, 2], [3], [4]] : tensor<1x2x2x8x16xf16> into tensor<1x4x8x16xf16>
+  %out = attn.attention %q, %k, %k
+      : tensor<1x4x8x16xf16>, tensor<1x4x8x16xf16>, tensor<1x4x8x16xf16> -> tensor<1x4x8x16xf16>
+  return %out : tensor<1x4x8x16xf16>
+}

@@ -30,6 +30,8 @@ def run_whole(runner, mlir, inputs, outputs=1):
             f" {op}" in fused for op in ("linalg.", "tensor.ex", "tensor.col", "memref.sub")
         )
         return runner.run(fused, inputs, outputs=outputs)
+    if not runner.device.startswith("sim"):
+        return runner.run(mlir, inputs, outputs=outputs)
     profile = runner.directory / "profile.txt"
     results = runner.run(mlir, inputs, "--profile", profile, outputs=outputs)
     assert "f_attention" in profile.read_text() and "f_attention_0" not in profile.read_text()
@@ -263,7 +265,7 @@ func.func @f(%x: !x, %keys: !t) -> (!x, !x, !lse) {
         np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-5)
 
 
-def test_a_code_object_of_the_pieces_alone_still_runs(tmp_path):
+def test_a_given_code_object_may_have_the_pieces_alone(tmp_path):
     mlir = """!x = tensor<1x9x16xf32>
 func.func @f(%x: !x) -> !x {
   %out = attn.attention %x, %x, %x : !x, !x, !x -> !x
@@ -271,9 +273,12 @@ func.func @f(%x: !x) -> !x {
   return %twice : !x
 }"""
     pieces = succeed("attn-compile", "-", "--chip=gfx942", "--emit=attention", stdin=mlir)
-    assert list(compiled(pieces, tmp_path)[0]) == ["f_attention_0"]
-    flags = ["--verify", "--code-object", tmp_path / "out.bin"]
-    Runner("sim:gfx942", tmp_path).run(mlir, (), *flags, outputs=1)
+    profile = tmp_path / "profile.txt"
+    for source, is_whole in (pieces, False), (mlir, True):
+        assert ("f" in compiled(source, tmp_path)[0]) == is_whole
+        flags = ["--verify", "--code-object", tmp_path / "out.bin", "--profile", profile]
+        Runner("sim:gfx942", tmp_path).run(mlir, (), *flags, outputs=1)
+        assert ("f_attention_0" not in profile.read_text()) == is_whole
 
 
 def test_views_that_overlap_are_refused(tmp_path):

@@ -104,10 +104,12 @@ void fuseIntoLoads(Fusion *fusion, MlirOperation op) {
       !readFusable(fusion->arena, op, &p))
     return;
   // Each tile of rows would repeat the work on k or v, which could no longer be copied straight.
-  for (int i = 0; !p.isView && i < accesses.count; i++)
-    if (reachesRightOperand(fusion->arena, resultOf(accesses.items[i], 0)))
+  bool isTensor = mlirTypeIsATensor(typeOf(p.result));
+  for (int i = 0; isTensor && i < accesses.count; i++)
+    if (resultCount(accesses.items[i]) == 0 ||
+        (!p.isView && reachesRightOperand(fusion->arena, resultOf(accesses.items[i], 0))))
       return;
-  if (mlirTypeIsATensor(typeOf(p.result)))
+  if (isTensor)
     mergeSameLoads(&accesses);
   for (int i = 0; i < accesses.count; i++)
     (p.isView ? redirect : recompute)(fusion, &p, accesses.items[i]);
