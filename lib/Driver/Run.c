@@ -1,5 +1,6 @@
 #include "Driver/Run.h"
 
+#include "Driver/WholeFunctions.h"
 #include "Runtime/Module.h"
 #include "Support/Error.h"
 
@@ -116,7 +117,7 @@ bool execute(Execution execution, const Tensor *arguments, Tensor *results, Attn
   if (!program->partition.host.ptr)
     return runPiece(&execution, 0, arguments, results, error);
   if (execution.backend == BACKEND_GPU && suitsWhole(program, arguments))
-    return validatePiece(&program->entry, arguments, error) &&
+    return validateWhole(&program->entry, arguments, error) &&
            runFunctionOnHost(program->whole, arguments, results, execution.options, error);
   PieceRunner runner = {runPiece, &execution};
   return runHostCode(&program->host, 0, arguments, results, &runner, execution.options, error);

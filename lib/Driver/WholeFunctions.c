@@ -6,6 +6,7 @@
 #include "Driver/ManifestArguments.h"
 #include "Glue/Glue.h"
 #include "Ir/Pointwise.h"
+#include "Reference/Reference.h"
 #include "Support/Error.h"
 #include "Transforms/KernelLaunch.h"
 #include "mlir-c/Diagnostics.h"
@@ -169,4 +170,44 @@ bool mayOverlapItself(Arena *arena, MlirOperation function) {
                    underViews(arena, operandOf(*op, other))))
           return true;
   return false;
+}
+
+/// A tensor with no data. False if one of its sizes is computed.
+static bool findShape(const Bindings *arguments, MlirValue array, Tensor *shape) {
+  *shape = (Tensor){.rank = rankOf(array)};
+  for (int d = 0; d < shape->rank; d++) {
+    Extent extent = traceExtent((Extent){array, d});
+    const Tensor *argument = findBinding(arguments, extent.value);
+    if (extent.dimension < 0 && !argument)
+      return false;
+    shape->shape[d] = !argument              ? dimOf(extent.value, extent.dimension)
+                      : extent.dimension < 0 ? loadInteger(argument->element, argument->data)
+                                             : argument->shape[extent.dimension];
+    if (shape->shape[d] == DYNAMIC)
+      return false;
+  }
+  return readElementType(elementTypeOf(array), &shape->element);
+}
+
+bool validateWhole(const Interface *function, const Tensor *arguments, AttnError *error) {
+  Arena arena = {0};
+  int count = function->argumentCount;
+  MlirValue *values = ARENA_NEW(&arena, MlirValue, count + FIRST_OPTIONAL_CLAUSE);
+  Tensor *tensors = ARENA_NEW(&arena, Tensor, count + FIRST_OPTIONAL_CLAUSE);
+  for (int i = 0; i < count; i++) {
+    values[i] = function->arguments[i];
+    tensors[i] = arguments[i];
+  }
+  bool isValid = true;
+  FOR_EACH_OP(op, bodyOf(function->function, 0)) {
+    Bindings known = {count, values, tensors};
+    Problem problem = isAttention(op) ? readProblem(op) : (Problem){0};
+    for (int clause = CLAUSE_Q; problem.op.ptr && clause <= CLAUSE_V; clause++) {
+      values[known.count] = clauseValue(&problem, clause);
+      known.count += findShape(&known, values[known.count], &tensors[known.count]);
+    }
+    isValid = isValid && (!isAttentionOp(op) || validateOpData(op, &known, error));
+  }
+  arenaFree(&arena);
+  return isValid;
 }

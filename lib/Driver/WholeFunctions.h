@@ -23,6 +23,9 @@ WholeFunctions findWholeFunctions(Session *session, const Partition *partition,
 /// Whether an op writes a view of an array of which it has another view too.
 bool mayOverlapItself(Arena *arena, MlirOperation function);
 
+/// `validateOpData` for each attention op, with the shapes that the arguments give its q, k and v.
+bool validateWhole(const Interface *function, const Tensor *arguments, AttnError *error);
+
 /// The remark. `reason` may be an error's whole message.
 void remarkOnHostWork(MlirLocation location, const char *function, const char *reason);
 

@@ -310,3 +310,16 @@ func.func @f(%x: !x) -> !x {
     run = runner.run if runner.device == "cpu" else functools.partial(run_whole, runner)
     (got,) = run(mlir, [x], outputs=1)
     np.testing.assert_allclose(got, formula.attention(x, x, x)[0], atol=1e-5)
+
+
+def test_a_length_past_a_view_is_refused(tmp_path):
+    mlir = """!q = tensor<1x2x16xf32>
+!k = tensor<1x?x16xf32>
+func.func @f(%q: !q, %cache: !k, %used: index, %lens: tensor<1xi32>) -> !q {
+  %k = tensor.extract_slice %cache[0, 0, 0] [1, %used, 16] [1, 1, 1] : !k to !k
+  %out = attn.attention %q, %k, %k kv_lens(%lens : tensor<1xi32>) : !q, !k, !k -> !q
+  return %out : !q
+}"""
+    inputs = ["random", normal(1, 30, 16), np.int64(20), np.array([21])]
+    said = Runner("sim:gfx942", tmp_path).refusal(mlir, inputs)
+    assert "kv_lens[0] is 21, but must be from 0 to n_ctx_kv (20)" in said
