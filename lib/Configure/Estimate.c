@@ -210,11 +210,17 @@ static Demand demandOf(const Candidate *c) {
                   .cache = loaded / CACHE_BYTES_PER_CYCLE / chip->ldsArrays};
 }
 
+int narrowLoadRegisters(const Candidate *c) {
+  // Each element in flight has a register and an offset, where it would have had half of one.
+  int elements = largestSliceBytes(c) / operandBytes(c->shape->operand) / threadCount(c);
+  return c->shape->hasNarrowLoads ? 2 * elements * (int)maxOf(deepestPrefetch(&c->schedule), 1) : 0;
+}
+
 /// Whether a table's entries, and the addresses that follow from them, would not fit as well.
 static bool maySpill(const Candidate *c, int registers) {
   // Fitted: an entry and an address for each of a thread's loads, or for each row.
   static const int gatherRegisters[] = {[GATHER_BY_WAVE] = 8, [GATHER_BY_LANE] = 24};
-  return registers + gatherRegisters[c->shape->gather] > VECTOR_REGISTERS;
+  return registers + gatherRegisters[c->shape->gather] + narrowLoadRegisters(c) > VECTOR_REGISTERS;
 }
 
 /// Whether only the left operands that a wave keeps need go to the accumulation registers, where

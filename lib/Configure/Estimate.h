@@ -42,6 +42,7 @@ int loadedBytes(const Candidate *c);
 int resultRegisters(const Candidate *c, int product);
 /// What it holds of the loaded rows.
 int rowRegisters(const Candidate *c);
+int narrowLoadRegisters(const Candidate *c);
 
 /// Sets `ldsBytes` to what `attn-allocate-lds` will need.
 bool fitsLds(Candidate *c);

@@ -182,6 +182,8 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .loadedRows = kind == KEY_GRADIENT_KERNEL ? 2 : 0,
                        .isTileFixed = tile->isLastResort,
                        .gather = tile->gather};
+  shape.hasNarrowLoads =
+      (problem->dHead | problem->dValue) * bytesOf(elementTypeOf(problem->k)) % 4 != 0;
   int factorRows = isPerToken(problem->kScale) + isPerToken(problem->vScale);
   shape.loadedRows += factorRows;
   shape.loadsPerElement |= factorRows > 0;

@@ -136,7 +136,7 @@ bool planWarpgroups(Candidate *c, const Options *options) {
   for (int i = 0; i < s->productCount; i++)
     c->registers += resultRegisters(c, i);
   int groups = waveCount(s) / GROUP_WAVES;
-  int loaded = c->shape->loadsWords ? resultRegisters(c, 0) : 0;
+  int loaded = (c->shape->loadsWords ? resultRegisters(c, 0) : 0) + narrowLoadRegisters(c);
   int available = (int)minOf(chip->waveRegisters + 1, chip->simdRegisters / groups);
   if (c->registers > available)
     return refuseRegisters(c, available);
@@ -146,6 +146,8 @@ bool planWarpgroups(Candidate *c, const Options *options) {
   workgroups = (int)minOf(workgroups, MAX_WORKGROUPS);
   s->wavesPerSimd = workgroups * groups;
   s->cycles = estimateWarpgroupCycles(c, workgroups);
+  if (c->shape->hasNarrowLoads && c->registers + loaded > available)
+    s->cycles *= 1.5; // It may spill.
   s->aloneCycles = estimateWarpgroupCycles(c, 1);
   s->residentWorkgroups = workgroups;
   // It matters only for operands that pass through registers: those go a step ahead if they fit.

@@ -56,6 +56,7 @@ def test_valu_instructions_for_each_score(tmp_path, chip, element, wave_size, mo
         f"{SERVING} n_ctx_q=1 kv_lens",
         "batch_size=64 n_head=32 n_kv_head=8 n_ctx_q=1 n_ctx_kv=8192 d_head=128 kv_lens",
         "batch_size=32 n_head=32 n_ctx=512 d_head=1024",
+        "batch_size=4 n_head=32 n_ctx=4096 d_head=128 type=f8E4M3FN causal",
     ],
 )
 def test_no_spills_and_no_loop_over_lanes(chip, settings):

@@ -87,3 +87,12 @@ def test_a_slice_op_is_read_once_and_stays_in_the_manifest(tmp_path, kind):
     function, whole = json.loads((tmp_path / "out.json").read_text())["functions"]
     assert (function["name"], whole["name"]) == ("decode_attention_0", "decode")
     assert [buffer["name"] for buffer in function["buffers"][:4]] == ["q", "k", "v", "out"]
+
+
+@pytest.mark.parametrize("chip", ["sim:gfx942", "sim:gfx950"])
+def test_128_heads_keep_their_queries_in_accumulation_registers(tmp_path, chip):
+    sizes, stats = "n_head=128 max_pages=7 d_head=576 d_value=512", tmp_path / "stats.json"
+    Runner(chip, tmp_path).verify(f"{PAGED} {sizes} v_slice=0 split_kv=2", "--stats", stats)
+    attention = json.loads(stats.read_text())["launches"][0]
+    assert (attention["waves"], attention["workgroups"]) == (4, 2 * 2 * 128 // 64)
+    assert attention["scratch_instructions"] == 0

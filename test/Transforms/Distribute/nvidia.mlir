@@ -18,8 +18,8 @@
 // The swizzle repeats every 1024 bytes, so each buffer starts on a multiple of that.
 // GROUP-COUNT-3: llvm.mlir.global {{.*}} alignment = 1024
 // GROUP: scf.for
-// Both operands of the first product are descriptors: see `stageQueries`.
-// GROUP: wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {{{[^}]*}}}, ${{[0-9]+}}, ${{[0-9]+}}, 0,
+// Both operands of the first product are descriptors: see `belongsInLds`.
+// GROUP: wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {{{[^}]*}}}, lhs, rhs, 0,
 // GROUP: wgmma.wait_group
 // The earlier waves meet the barrier before the softmax, once their copies are visible...
 // GROUP: %[[EARLIER:.*]] = arith.cmpi slt, %[[THREAD:.*]], %[[HALF:c128_i32[_0-9]*]]
@@ -39,6 +39,9 @@
 // GROUP: cp.async.cg
 // GROUP: wgmma.wait_group
 // GROUP-NOT: barrier
+// Four lanes trade words, and each stores 16 bytes.
+// GROUP: shfl.sync.bfly
+// GROUP: llvm.store {{.*}} vector<4xi32>
 
 // BINARY: gpu.binary {{.*}} assembly = {{.*}}.target sm_90a
 
