@@ -57,6 +57,7 @@ DECODE = [
     Shape(8, 28, 4, 1, 1111, 128, layout="bshd"),
     Shape(1, 8, 1, 1, 4096, 256),
     Shape(1, 32, 8, 4, 2048, 128),
+    Shape(1, 12, 12, 3, 1000, 64),
 ]
 TRAINING = [PREFILL[2], PREFILL[3], PREFILL[8]]
 

@@ -19,6 +19,8 @@
 #define WORK_SHRINKS_ATTRIBUTE "attn.work_shrinks"
 /// On a kernel: where a table says which rows to load, each 16 rows in turn share an entry.
 #define GATHERS_BY_WAVE_ATTRIBUTE "attn.gathers_by_wave"
+/// On a kernel: a tile may well have only a few live rows, and may then sum in another order.
+#define FEW_ROWS_ATTRIBUTE "attn.few_rows"
 /// On an `scf.for`: the loop before it stops exactly at this one's lower bound.
 #define CONTINUES_ATTRIBUTE "attn.continues"
 /// On a load: a masked row may give elements of the unmasked ones in place of 0. Where a stride is

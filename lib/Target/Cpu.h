@@ -10,6 +10,8 @@ enum {
   /// With no more rows than this, a product reads its right operand where it lies. It then sums in
   /// another order.
   MOST_ROWS_UNPACKED = 8,
+  /// A taller tile can do so too, when no more of its rows are live than this.
+  FEW_ROWS = 4,
 };
 
 typedef struct Cpu {

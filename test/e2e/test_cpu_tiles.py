@@ -278,3 +278,11 @@ def test_a_long_decode_of_few_heads_is_split(settings, is_split, tmp_path):
     blockwise = succeed("attn-opt", "--attn-to-blockwise=isa=generic", stdin=generate(settings))
     assert blockwise.count("attn.kernel") == 1 + is_split
     Runner("cpu", tmp_path).verify(settings)
+
+
+def test_tiles_of_a_few_live_rows_and_of_many_share_a_kernel(tmp_path):
+    lengths = [1, 4, 0, 5, 131, 9]
+    q, k, v = (normal(sum(lengths), 1, 40, seed=seed) for seed in range(3))
+    starts = np.cumsum([0, *lengths]).tolist()
+    clauses = {"layout": "thd", "cu_seqlens_q": starts, "cu_seqlens_kv": starts, "type": "f32"}
+    Runner("cpu", tmp_path).matches_formula(q, k, v, **clauses)

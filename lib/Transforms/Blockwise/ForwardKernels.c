@@ -1,5 +1,7 @@
 // The kernels of a forward whose splits are chosen at launch.
 #include "Analysis/Guards.h"
+#include "Dialect/Kernel.h"
+#include "Target/Cpu.h"
 #include "Transforms/Blockwise/Kernels.h"
 #include "Transforms/Buffers.h"
 #include "Transforms/SplitKv.h"
@@ -49,7 +51,14 @@ static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan
 }
 
 void emitForwardForCpu(Builder *host, const Problem *problem, const ForwardPlan *plan) {
+  MlirOperation first = definingOp(constIndex(host, 0));
   splitEvenly(host, problem, plan, buildCpuSplitCount(host, problem, plan->tiling));
+  bool lengthsVary = problem->nCtxQ == DYNAMIC || problem->layout == LAYOUT_THD;
+  if (!lengthsVary || groupSize(problem) > FEW_ROWS || plan->tiling->isBatchInvariant)
+    return;
+  for (MlirOperation op = first; op.ptr != problem->op.ptr; op = mlirOperationGetNextInBlock(op))
+    if (isKernel(op))
+      setAttribute(op, FEW_ROWS_ATTRIBUTE, unitAttribute(host));
 }
 
 static void dealSplits(Builder *host, const Problem *problem, const ForwardPlan *plan,

@@ -5,6 +5,11 @@
 
 #include <string.h>
 
+bool mayHaveFewRows(const Builder *b) {
+  MlirOperation kernel = enclosingOp(b->before, "scf.forall");
+  return kernel.ptr && hasAttribute(kernel, FEW_ROWS_ATTRIBUTE);
+}
+
 MlirValue countRows(Builder *b, const Tiles *tiles, Values masks, int64_t rows) {
   int64_t lanes = powerOfTwoFactor(rows, tiles->cpu->lanes);
   MlirType type = vectorType(intType(b, 32), lanes);
@@ -114,8 +119,12 @@ void findLiveRows(Builder *b, Tiles *tiles, MlirValue mask, Ops later) {
   Demand demand = {mask, {.arena = b->arena}};
   while (spreadDemand(&demand, later)) {
   }
-  MlirValue count = countRows(b, tiles, VALUES(mask), rowsOf(mask));
-  count = mulBy(b, ceilDivBy(b, count, ROW_GROUP), ROW_GROUP);
+  MlirValue exact = countRows(b, tiles, VALUES(mask), rowsOf(mask));
+  MlirValue count = mulBy(b, ceilDivBy(b, exact, ROW_GROUP), ROW_GROUP);
+  if (mayHaveFewRows(b)) {
+    MlirValue few = constIndex(b, FEW_ROWS);
+    count = choose(b, cmpi(b, INT_LE, exact, few), few, count);
+  }
   for (int i = 0; i < later.count; i++) {
     MlirOperation op = later.items[i];
     if (isStoreUnder(b->arena, op, mask))

@@ -8,6 +8,9 @@
 /// Live rows are counted in groups of so many, which a product's blocks divide.
 enum { ROW_GROUP = 8 };
 
+/// Whether, in the kernel around `b`, that count may also be FEW_ROWS.
+bool mayHaveFewRows(const Builder *b);
+
 /// One past the last of `rows` in which all of `masks` hold, as an index.
 MlirValue countRows(Builder *b, const Tiles *tiles, Values masks, int64_t rows);
 

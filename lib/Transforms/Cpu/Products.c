@@ -220,6 +220,22 @@ static void multiplyByDots(Builder *b, Multiplication *m) {
   finishUnusedColumns(b, m, width);
 }
 
+static void multiply(Builder *b, Multiplication m) {
+  bool takesDots = m.product.isRhsTransposed && m.extent.rows <= MOST_ROWS_UNPACKED &&
+                   m.product.depth % m.tiles->cpu->lanes == 0;
+  (takesDots ? multiplyByDots : multiplyByOuterProducts)(b, &m);
+}
+
+static void multiplyFewOrMany(Builder *b, Multiplication m) {
+  MlirValue isFew = cmpi(b, INT_EQ, m.extent.liveRows, constIndex(b, FEW_ROWS));
+  Branch branch = beginIf(b, isFew, (Types){0});
+  multiply(&branch.otherwise, m);
+  yield(&branch.otherwise, NO_VALUES);
+  m.extent = (Extent){.rows = FEW_ROWS, .columns = m.extent.columns};
+  multiply(&branch.then, m);
+  yield(&branch.then, NO_VALUES);
+}
+
 /// Whether, from `product` on, `tile` is only read for that op's accumulator, element by element.
 static bool onlyAccumulates(const Tiles *tiles, MlirValue tile, MlirOperation product) {
   for (MlirOpOperand use = mlirValueGetFirstUse(tile); use.ptr;
@@ -255,8 +271,6 @@ MlirValue emitMatrixProduct(Builder *b, Tiles *tiles, MlirOperation op) {
   m.left = leftBuffer(b, tiles, m.product);
   m.result = resultBuffer(b, tiles, op);
   *(m.product.isRhsTransposed ? &m.usedColumns : &m.usedDepth) = usedRowsOf(tiles, m.product.rhs);
-  bool takesDots = m.product.isRhsTransposed && m.extent.rows <= MOST_ROWS_UNPACKED &&
-                   m.product.depth % tiles->cpu->lanes == 0;
-  (takesDots ? multiplyByDots : multiplyByOuterProducts)(b, &m);
+  (isPresent(m.extent.liveRows) && mayHaveFewRows(b) ? multiplyFewOrMany : multiply)(b, m);
   return m.result;
 }
