@@ -28,6 +28,7 @@ EXAMPLES:
 static bool run(const std::string &input, const std::string &output,
                 mlir::DialectRegistry &registry, AttnBytes *file, Files *files, AttnError *error) {
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  config.allowUnregisteredDialects(true); // As in the other tools.
   bool onlyLists = config.shouldShowDialects() || config.shouldListPasses();
   if (!declareFile(files, "-o", output.c_str(), FILE_WRITTEN, error) ||
       (!onlyLists && !readWholeFile(input.c_str(), file, error)))

@@ -40,6 +40,8 @@ static const OptionRow rows[] = {
     {"require", OPTIONS_RAISE, AT(require), "Fail if there is no attention", FLAG(false)},
     {"softmax", OPTIONS_RAISE, AT(softmax), "Also raise a softmax with no matmul before it",
      FLAG(false)},
+    {"hide-finite", OPTIONS_RAISE, AT(hideFinite),
+     "Take a mask value near the lowest float as -inf", FLAG(false)},
     {"remarks", OPTIONS_REMARKS, AT(remarks), "Say at each op what was decided, and why",
      FLAG(false)},
     {"guards", OPTIONS_BLOCKWISE, AT(guards), "Where to guard against rows with no visible key",

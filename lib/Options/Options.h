@@ -23,7 +23,7 @@ typedef struct Options {
   char chip[64]; ///< A chip's name or a target ID; empty for none.
 
   // attn-raise
-  bool raise, require, softmax;
+  bool raise, require, softmax, hideFinite;
 
   // attn-to-blockwise
   GuardMode guards;

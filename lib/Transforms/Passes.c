@@ -27,7 +27,7 @@ static const char *const toCpu[] = {"attn-raise",
                                     NULL};
 
 static const char *const restToLoops[] = {
-    "func.func(tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,tosa-to-scf,"
+    "func.func(tosa-optional-decompositions,tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,"
     "tosa-to-arith{include-apply-rescale=true},tosa-to-tensor)",
     "convert-elementwise-to-linalg",
     "attn-prepare-tensors",
@@ -57,7 +57,7 @@ const PassRow passRows[] = {
     {.name = "attn-raise",
      .help = "Find attention in linalg and TOSA, and replace it with attn.attention",
      .options = OPTIONS_RAISE | OPTIONS_REMARKS,
-     .dialects = "arith attn linalg math tensor",
+     .dialects = "arith attn linalg math scf tensor",
      .readsUserIr = true,
      .run = raiseAttention},
     {.name = "attn-split-kv",

@@ -15,6 +15,7 @@ TOSA = {
     "math.log": "log", "math.tanh": "tanh", "math.absf": "abs", "arith.select": "select",
     "arith.andi": "logical_and", "arith.cmpf oeq,": "equal", "arith.cmpf ogt,": "greater",
     "arith.cmpi sge,": "greater_equal", "arith.subi": "sub", "arith.addi": "add",
+    "arith.cmpi sgt,": "greater", "arith.cmpi eq,": "equal", "arith.maxsi": "maximum",
 }  # fmt: skip
 NAMED = {"arith.addf": "add", "arith.subf": "sub", "arith.mulf": "mul", "arith.divf": "div"}
 REDUCERS = {"max": "arith.maximumf", "sum": "arith.addf", "all": "arith.andi", "any": "arith.ori"}
@@ -97,10 +98,11 @@ class Writer:
 
         return self.emit(f"arith.constant dense<{rows()}> : @", axes, element)
 
-    def generic(self, inputs, output, body):
+    def generic(self, inputs, output, body, shuffles=True):
         """The body names the inputs %x0, %x1 and so on and the output %out, and defines %y."""
         loops = list(dict.fromkeys("".join(x.axes for x in [output, *inputs])))
-        self.rng.shuffle(loops)
+        if shuffles:
+            self.rng.shuffle(loops)
         maps = ", ".join(
             f"affine_map<({', '.join(loops)}) -> ({', '.join(x.axes)})>" for x in [*inputs, output]
         )
@@ -234,6 +236,33 @@ class Writer:
             return Value(name, axes, x.element)
         text = f"tensor.collapse_shape {x.name} {groups(len(axes), place)} : {self.type(x)} into @"
         return self.emit(text, axes, x.element)
+
+    def concatenate(self, x, y, axis):
+        """`y` has the dimensions of `x` but for one, along which they join to give `axis`."""
+        place = next(n for n, a in enumerate(x.axes) if a != y.axes[n])
+        operands, types = f"{x.name}, {y.name}", f"({self.type(x)}, {self.type(y)}) -> @"
+        text = f"tensor.concat dim({place}) {operands} : {types}"
+        if self.pick() == "tosa":
+            text = f"tosa.concat {operands} {{axis = {place} : i32}} : {types}"
+        return self.emit(text, x.axes.replace(x.axes[place], axis), x.element)
+
+    def slice(self, x, axis, part, first):
+        """On static shapes."""
+        axes = x.axes.replace(axis, part)
+        offsets = [first * (a == part) for a in axes]
+        place = f"{offsets} {self.shape(axes)} {[1] * len(axes)}"
+        return self.emit(f"tensor.extract_slice {x.name}{place} : {self.type(x)} to @", axes, "f32")
+
+    def gather(self, x, indices):
+        """Along the first dimension of `x`."""
+        axes = indices.axes + x.axes[1:]
+        loops = range(len(indices.axes), len(axes))
+        body = "".join(f"%i{n} = linalg.index {n} : index\n" for n in loops)
+        body += "%n = arith.index_cast %x0 : i32 to index\n"
+        body += (
+            f"%y = tensor.extract {x.name}[%n{''.join(f', %i{n}' for n in loops)}] : {self.type(x)}"
+        )
+        return self.generic([indices], self.empty(axes, x.element), body, shuffles=False)
 
     def part(self, x, axis, pair):
         place, axes = x.axes.index(axis), x.axes.replace(axis, pair)

@@ -47,7 +47,10 @@ def test_spelling(seed, tmp_path):
     done = call("attn-opt", "--attn-raise=require=true", stdin=spelling.text)
     assert (done.returncode, done.stderr) == (0, ""), spelling.text
     (op,) = re.findall(r"attn\.attention.*", done.stdout)
-    assert not re.search(r"matmul|softmax|\.exp |reduc", done.stdout)
+    assert not re.search(r"matmul|softmax|\.exp |reduce", done.stdout)
+    # The only loops that may sum are the two that give an empty row the mean of v.
+    sums = re.findall(r"iterator_types.*reduction", done.stdout)
+    assert len(sums) == 2 * done.stdout.count("scf.if")
     found = set(re.findall(r"\b(mask|bias|softcap|score|causal|window)", op))
     found = {"band" if name in ("causal", "window") else name for name in found}
     assert spelling.clauses is None or found == spelling.clauses

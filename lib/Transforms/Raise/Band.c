@@ -15,7 +15,7 @@ static Term *asInequality(Graph *g, const Term *condition) {
     return addScaled(g, one, -1, asInequality(g, negated(condition)));
   if (!isOperation(condition, "arith.cmpi"))
     return NULL;
-  Term *x = asIndex(g, condition->operands[0]), *y = asIndex(g, condition->operands[1]);
+  Term *x = linearIndex(g, condition->operands[0]), *y = linearIndex(g, condition->operands[1]);
   int predicate = condition->number;
   if (x && y && predicate >= INT_UNSIGNED_LT && rangeOf(x).low >= 0 && rangeOf(y).low >= 0)
     predicate -= INT_UNSIGNED_LT - INT_LT;
@@ -25,14 +25,33 @@ static Term *asInequality(Graph *g, const Term *condition) {
   return addScaled(g, gap, predicate == INT_LT || predicate == INT_GT, one);
 }
 
-static bool findBandByAlgebra(Graph *g, const Grid *grid, const Term *condition, Band *band) {
+static bool isOfSequence(const Term *bound) {
+  return bound && !(bound->variables & ~(1U << BATCH));
+}
+
+/// No key lies below 0, so a first key of `max(x, 0)` is as good as x.
+static Term *withoutFloor(Graph *g, Term *first) {
+  Term *maximum = first->operands[0];
+  if (first->count != 1 || first != atomIndex(g, maximum))
+    return first;
+  if (isOperation(maximum, "arith.index_cast"))
+    maximum = maximum->operands[0];
+  if (!isOperation(maximum, "arith.maxsi"))
+    return first;
+  for (int i = 0; i < 2; i++)
+    if (isConstant(maximum->operands[i]) && maximum->operands[i]->constant.integer <= 0)
+      return linearIndex(g, maximum->operands[1 - i]);
+  return first;
+}
+
+/// Whether the condition compares `subject` with a bound that is the same throughout a sequence.
+static bool findBoundsOf(Graph *g, Term *subject, const Term *condition, Band *band) {
   Term *excess = asInequality(g, condition);
-  Term *distance = addScaled(g, grid->key.index, -1, grid->row.index);
-  Term *upper = addScaled(g, distance, -1, excess), *lower = addScaled(g, distance, 1, excess);
-  if (upper && !upper->variables)
-    *band = (Band){.upper = upper};
-  else if (lower && !lower->variables)
-    *band = (Band){.lower = lower};
+  Term *upper = addScaled(g, subject, -1, excess), *lower = addScaled(g, subject, 1, excess);
+  if (isOfSequence(upper))
+    band->upper = upper;
+  else if (isOfSequence(lower))
+    band->lower = dependsOn(subject, ROW) ? lower : withoutFloor(g, lower);
   return band->lower || band->upper;
 }
 
@@ -102,74 +121,12 @@ static bool findBandByTrial(Graph *g, const Grid *grid, Term *condition, Band *b
 
 bool findBand(Graph *g, const Grid *grid, Term *condition, Band *band) {
   *band = (Band){0};
+  Term *distance = addScaled(g, grid->key.index, -1, grid->row.index);
   return condition &&
-         (findBandByAlgebra(g, grid, condition, band) || findBandByTrial(g, grid, condition, band));
+         (findBoundsOf(g, distance, condition, band) || findBandByTrial(g, grid, condition, band));
 }
 
-// From bands to clauses
-
-typedef struct Geometry {
-  bool bottomRight;
-  int64_t left, right; ///< -1 for no limit.
-  int coveredCount;
-  bool isCovered[MAX_OPERANDS];
-} Geometry;
-
-/// Narrows a window to reach from `from` to `to`. False if that is not all that the bound says:
-/// a window cannot leave out the diagonal.
-static bool narrow(Graph *g, int64_t *window, Term *from, Term *to) {
-  int64_t reach;
-  if (!from || !to)
-    return true;
-  if (!findDifference(g, to, from, &reach))
-    return false;
-  *window = *window < 0 ? maxOf(reach, 0) : minOf(*window, maxOf(reach, 0));
-  return reach >= 0;
-}
-
-static Geometry fitGeometry(Graph *g, const Grid *grid, const Band *const *bands, int count,
-                            bool bottomRight) {
-  Geometry geometry = {.bottomRight = bottomRight, .left = -1, .right = -1};
-  Term *diagonal =
-      bottomRight ? addScaled(g, grid->key.extent, -1, grid->row.extent) : constantIndex(g, 0);
-  for (int i = 0; diagonal && i < count; i++) {
-    if (!bands[i])
-      continue;
-    bool coversLower = narrow(g, &geometry.left, bands[i]->lower, diagonal);
-    geometry.isCovered[i] = narrow(g, &geometry.right, diagonal, bands[i]->upper) && coversLower;
-    geometry.coveredCount += geometry.isCovered[i];
-  }
-  return geometry;
-}
-
-static int meritOf(const Geometry *geometry) {
-  return 2 * geometry->coveredCount + (geometry->right == 0);
-}
-
-Term *chooseGeometry(Graph *g, const Grid *grid, Terms conditions, Problem *problem) {
-  Band found[MAX_OPERANDS];
-  const Band *bands[MAX_OPERANDS] = {0};
-  for (int i = 0; i < conditions.count; i++)
-    bands[i] = findBand(g, grid, conditions.items[i], &found[i]) ? &found[i] : NULL;
-  Geometry topLeft = fitGeometry(g, grid, bands, conditions.count, false);
-  Geometry bottomRight = fitGeometry(g, grid, bands, conditions.count, true);
-  const Geometry *best = meritOf(&bottomRight) > meritOf(&topLeft) ? &bottomRight : &topLeft;
-  problem->bottomRight = best->bottomRight;
-  problem->causal = best->right == 0;
-  problem->windowLeft = best->left;
-  problem->windowRight = problem->causal ? -1 : best->right;
-
-  Term *rest = NULL;
-  for (int i = 0; i < conditions.count; i++)
-    if (!best->isCovered[i])
-      rest = rest ? binaryTerm(g, "arith.andi", rest, conditions.items[i]) : conditions.items[i];
-  return rest;
-}
-
-bool keepsAKey(Graph *g, const Grid *grid, const Problem *problem) {
-  // Surplus rows lie beyond the end of the diagonal, and must reach back to the nearest key.
-  int64_t right = problem->causal ? 0 : problem->windowRight;
-  int64_t reach = problem->bottomRight ? right : problem->windowLeft, surplus;
-  return reach < 0 ||
-         (findDifference(g, grid->row.extent, grid->key.extent, &surplus) && surplus <= reach);
+bool findKeyRange(Graph *g, const Grid *grid, const Term *condition, Band *keys) {
+  *keys = (Band){0};
+  return !isConstant(grid->key.index) && findBoundsOf(g, grid->key.index, condition, keys);
 }

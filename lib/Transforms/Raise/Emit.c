@@ -40,11 +40,28 @@ static bool isStatic(Terms shape) {
   return true;
 }
 
+static bool isSamePlace(Graph *g, Position a, Position b) {
+  bool isSame = haveSameIndices(a.indices, b.indices);
+  for (int d = 0; isSame && d < a.shape.count; d++)
+    isSame = areEqualSizes(g, a.shape.items[d], b.shape.items[d]);
+  return isSame;
+}
+
+/// Where the wanted features begin among those that are held, as in a latent cache; or -1.
+static int64_t firstFeature(Graph *g, Position held, Position wanted) {
+  int last = held.shape.count - 1;
+  int64_t first;
+  if (last < 0 || last != wanted.shape.count - 1 || !isConstant(held.shape.items[last]) ||
+      !isConstant(wanted.shape.items[last]) || !dependsOn(wanted.indices.items[last], FEATURE) ||
+      !findDifference(g, held.indices.items[last], wanted.indices.items[last], &first) ||
+      !isInRange(g, held.indices.items[last], held.shape.items[last]))
+    return -1;
+  held.indices.count = held.shape.count = wanted.indices.count = last;
+  return isSamePlace(g, held, wanted) ? first : -1;
+}
+
 Fit fitBetween(Graph *g, Position held, Position wanted) {
-  bool isExact = haveSameIndices(held.indices, wanted.indices);
-  for (int d = 0; isExact && d < held.shape.count; d++)
-    isExact = areEqualSizes(g, held.shape.items[d], wanted.shape.items[d]);
-  if (isExact)
+  if (isSamePlace(g, held, wanted))
     return FIT_EXACT;
   Terms indices;
   bool isReshape = held.shape.count && wanted.shape.count && isStatic(held.shape) &&
@@ -53,22 +70,24 @@ Fit fitBetween(Graph *g, Position held, Position wanted) {
   return isReshape && haveSameIndices(indices, held.indices) ? FIT_RESHAPE : FIT_COPY;
 }
 
-static Fit findTensor(const Emitter *e, const Term *term, Position position, MlirValue *tensor) {
+static Fit findTensor(const Emitter *e, const Term *term, Position position, const Term **found) {
   Fit best = FIT_COPY;
   for (const Origin *origin = term->origins; origin; origin = origin->next) {
     const Term *element = origin->element;
     if (!element->count || !isAvailable(e, element))
       continue;
     Fit fit = fitBetween(e->g, positionOf(e->g, element), position);
-    *tensor = fit < best ? element->value : *tensor;
+    if (fit == FIT_COPY && firstFeature(e->g, positionOf(e->g, element), position) >= 0)
+      fit = FIT_SLICE;
+    *found = fit < best ? element : *found;
     best = fit < best ? fit : best;
   }
   return best;
 }
 
 Fit fitOf(const Emitter *e, Term *term, Position position) {
-  MlirValue tensor = NO_VALUE;
-  return findTensor(e, term, position, &tensor);
+  const Term *element = NULL;
+  return findTensor(e, term, position, &element);
 }
 
 /// For each subterm that cannot be computed from its operands, what stands in the way.
@@ -171,6 +190,8 @@ static MlirValue emitNewScalar(Body *body, Term *term) {
   bool isComputed = (term->variables & body->computed) == body->computed ||
                     asIndex(body->outside->g, term) != NULL;
   const Term *origin = firstOrigin(body->outside, term);
+  // To read a broadcast of it would keep that larger tensor alive.
+  isComputed |= origin && (origin->variables & ~term->variables);
   if (origin && (!isComputed || mapFind(&body->obstacles, (Key){.pointer = term})))
     return emitFromOperands(body, origin);
   return emitFromOperands(body, term);
@@ -201,24 +222,30 @@ static void eraseUnusedScalars(Arena *arena, MlirBlock block) {
       mlirOperationDestroy(ops[i]);
 }
 
-MlirBlock emitScoreRegion(Emitter *e, Term *score) {
+static MlirBlock emitRegion(Emitter *e, Term *term, bool takesScore) {
+  if (!term)
+    return (MlirBlock){NULL};
   MlirType index = indexType(&e->b);
   MlirType types[] = {f32Type(&e->b), index, index, index, index, index};
   MlirLocation locations[COUNT_OF(types)];
   for (int i = 0; i < COUNT_OF(types); i++)
     locations[i] = e->b.location;
-  MlirBlock block = mlirBlockCreate(COUNT_OF(types), types, locations);
+  MlirBlock block = mlirBlockCreate(COUNT_OF(types) - !takesScore, types + !takesScore, locations);
   // A tensor that varies with the key is as large as the scores, or nearly: spare it.
-  Body body = beginBody(e, builderAtEnd(&e->b, block), score, 1U << KEY);
+  Body body = beginBody(e, builderAtEnd(&e->b, block), term, 1U << KEY);
   const int variables[] = {BATCH, HEAD, ROW, KEY};
   for (int i = 0; i < COUNT_OF(variables); i++)
-    body.variables[variables[i]] = mlirBlockGetArgument(block, i + 1);
-  mapInsert(&body.values, (Key){.pointer = incomingScore(e->g)},
-            mlirBlockGetArgument(block, 0).ptr);
-  buildOp(&body.b, (OpSpec){.name = "attn.yield", .operands = VALUES(emitScalar(&body, score))});
+    body.variables[variables[i]] = mlirBlockGetArgument(block, i + takesScore);
+  if (takesScore)
+    mapInsert(&body.values, (Key){.pointer = incomingScore(e->g)},
+              mlirBlockGetArgument(block, 0).ptr);
+  buildOp(&body.b, (OpSpec){.name = "attn.yield", .operands = VALUES(emitScalar(&body, term))});
   eraseUnusedScalars(e->g->arena, block);
   return block;
 }
+
+MlirBlock emitScoreRegion(Emitter *e, Term *score) { return emitRegion(e, score, true); }
+MlirBlock emitVisibleRegion(Emitter *e, Term *condition) { return emitRegion(e, condition, false); }
 
 // Tensors
 
@@ -233,6 +260,27 @@ static MlirValue emitReshape(Builder *b, MlirValue tensor, Terms shape) {
       buildWith(b, "arith.constant", listType, NO_VALUES, ATTRIBUTES({"value", list}));
   MlirType type = mlirRankedTensorTypeGet(rank, sizes, elementTypeOf(tensor), dense);
   return build(b, "tensor.reshape", type, VALUES(tensor, constant));
+}
+
+static MlirValue emitFeatureSlice(Emitter *e, const Term *element, Position position) {
+  Builder *b = &e->b;
+  MlirValue tensor = element->value;
+  int rank = position.shape.count;
+  int64_t offsets[MAX_RANK] = {0}, sizes[MAX_RANK], strides[MAX_RANK];
+  Values operands = {&tensor, 1};
+  for (int d = 0; d < rank; d++) {
+    sizes[d] = d < rank - 1 ? dimOf(tensor, d) : position.shape.items[d]->constant.integer;
+    strides[d] = 1;
+    if (sizes[d] == DYNAMIC)
+      operands = joinValues(b, operands, VALUES(buildSize(b, tensor, d)));
+  }
+  offsets[rank - 1] = firstFeature(e->g, positionOf(e->g, element), position);
+  MlirType type = mlirRankedTensorTypeGet(rank, sizes, element->type, mlirAttributeGetNull());
+  return buildWith(b, "tensor.extract_slice", type, operands,
+                   ATTRIBUTES({"operandSegmentSizes", I32_ARRAY(b, 1, 0, operands.count - 1, 0)},
+                              {"static_offsets", i64Array(b, rank, offsets)},
+                              {"static_sizes", i64Array(b, rank, sizes)},
+                              {"static_strides", i64Array(b, rank, strides)}));
 }
 
 static MlirValue emitCopy(Emitter *e, Term *term, Position position) {
@@ -256,11 +304,13 @@ static MlirValue emitCopy(Emitter *e, Term *term, Position position) {
 }
 
 MlirValue emitTensor(Emitter *e, Term *term, Position position) {
-  MlirValue tensor = NO_VALUE;
-  Fit fit = findTensor(e, term, position, &tensor);
-  if (fit == FIT_COPY)
+  const Term *element = NULL;
+  Fit fit = findTensor(e, term, position, &element);
+  if (!element)
     return emitCopy(e, term, position);
-  return fit == FIT_EXACT ? tensor : emitReshape(&e->b, tensor, position.shape);
+  if (fit == FIT_SLICE)
+    return emitFeatureSlice(e, element, position);
+  return fit == FIT_EXACT ? element->value : emitReshape(&e->b, element->value, position.shape);
 }
 
 static bool broadcastsTo(Graph *g, Position held, Position wanted) {

@@ -6,7 +6,7 @@
 #include "Transforms/Raise/Uses.h"
 
 /// What it takes to have a term as a tensor of some shape. The numbers are rough costs.
-typedef enum Fit { FIT_EXACT = 0, FIT_RESHAPE = 2, FIT_COPY = 8 } Fit;
+typedef enum Fit { FIT_EXACT = 0, FIT_RESHAPE = 2, FIT_SLICE = 3, FIT_COPY = 8 } Fit;
 
 typedef struct Emitter {
   Graph *g;
@@ -15,7 +15,7 @@ typedef struct Emitter {
 } Emitter;
 
 Fit fitOf(const Emitter *e, Term *term, Position position);
-/// Whether a tensor with this place for the term's element is the term itself, or a reshape of it.
+/// Whether a tensor with this place for the term's element is the term itself, or a view of it.
 Fit fitBetween(Graph *g, Position held, Position wanted);
 /// The tensor or op that keeps a term from being emitted; null if nothing does.
 const Term *findObstacle(const Emitter *e, Term *term);
@@ -25,8 +25,9 @@ MlirValue emitTensor(Emitter *e, Term *term, Position position);
 /// Likewise, but only as large as it must be to broadcast to the position's shape.
 MlirValue emitBroadcastable(Emitter *e, Term *term, Position position);
 MlirValue emitSize(Emitter *e, Term *size);
-/// A block in no region yet.
+/// Each is a block in no region yet, or null for a null term.
 MlirBlock emitScoreRegion(Emitter *e, Term *score);
+MlirBlock emitVisibleRegion(Emitter *e, Term *condition);
 
 /// The element of a new op's result, which is noted to have the position's shape.
 Term *elementOfResult(Graph *g, MlirValue result, Position position);

@@ -3,7 +3,10 @@
 #include "mlir-c/AffineMap.h"
 #include "mlir-c/Dialect/Linalg.h"
 
-static bool isExp(MlirOperation op) { return isOp(op, "math.exp") || isOp(op, "tosa.exp"); }
+static bool isExp(MlirOperation op) {
+  return isOp(op, "math.exp") || isOp(op, "math.exp2") || isOp(op, "math.powf") ||
+         isOp(op, "tosa.exp") || isOp(op, "tosa.pow");
+}
 
 /// Goes by the loops and the body alone, since its terms may be what could not be read.
 static bool isMatmul(MlirOperation op) {
@@ -73,4 +76,52 @@ const char *explainNoProgress(Arena *arena, Goal goal) {
       return arenaFormat(arena, "the matmul after it is inside %s", nameOf(op));
   }
   return "no matmul takes its result";
+}
+
+typedef struct Item {
+  bool holds;
+  const char *name;
+} Item;
+
+/// Empty if none holds.
+static const char *listOf(Arena *arena, const char *lead, const Item *items, int count) {
+  const char *text = "";
+  for (int i = 0; i < count; i++)
+    if (items[i].holds)
+      text = arenaFormat(arena, "%s%s%s", text, *text ? ", " : lead, items[i].name);
+  return text;
+}
+
+const char *describeRaised(const Plan *plan) {
+  Arena *arena = plan->g->arena;
+  const Formula *f = &plan->formula;
+  const Clauses *c = &plan->clauses;
+  bool isPaged = plan->paging.page.index != NULL;
+  const Item clauses[] = {{c->problem.causal, "causal"},
+                          {c->problem.windowLeft >= 0, "window_left"},
+                          {c->problem.windowRight >= 0, "window_right"},
+                          {c->span.end || isPaged, "kv_lens"},
+                          {c->span.start, "kv_starts"},
+                          {isPaged, "block_table"},
+                          {c->mask, "mask"},
+                          {c->visible, "visible"},
+                          {c->bias, "bias"},
+                          {c->problem.softcap != 0, "softcap"},
+                          {c->score, "score"},
+                          {c->sink, "sinks"},
+                          {plan->lseCount > 0, "an LSE"}};
+  Emitter e = {.g = plan->g, .cone = &plan->cone};
+  const Item copies[] = {
+      {f->restOfQ || fitOf(&e, f->q, queryPosition(plan, f->depth)) == FIT_COPY, "q"},
+      {f->restOfK || fitOf(&e, f->k, keyPosition(plan, f->depth)) == FIT_COPY, "k"},
+      {fitOf(&e, f->v, valuePosition(plan)) == FIT_COPY, "v"}};
+  const char *finite =
+      c->averagesEmptyRows ? "; the host gives the mean of v to rows that its finite mask value "
+                             "hides, which hide-finite=true would leave 0"
+      : c->keepsFiniteMask ? "; its finite mask value stays arithmetic, which hide-finite=true "
+                             "would take as hiding keys"
+                           : "";
+  const char *found = listOf(arena, " with ", clauses, COUNT_OF(clauses));
+  return arenaFormat(arena, "%s%s%s", found,
+                     listOf(arena, "; the host copies ", copies, COUNT_OF(copies)), finite);
 }

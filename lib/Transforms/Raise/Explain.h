@@ -6,4 +6,7 @@
 
 const char *explainNoProgress(Arena *arena, Goal goal);
 
+/// The clauses of a raised attention, and what it leaves to the host.
+const char *describeRaised(const Plan *plan);
+
 #endif

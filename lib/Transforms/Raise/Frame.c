@@ -4,16 +4,17 @@ static int64_t greatestCommonDivisor(int64_t a, int64_t b) {
   return b ? greatestCommonDivisor(b, a % b) : a;
 }
 
-int64_t grainOfKeys(Graph *g, const Formula *formula, int variable) {
-  Term *const terms[] = {formula->v, formula->k};
-  int64_t grain = 0;
-  for (int n = 0; n < COUNT_OF(terms) && terms[n]; n++) {
-    Subterms all = subtermsOf(g, terms[n]);
-    for (int i = 0; i < all.count; i++)
-      if (all.items[i]->kind == TERM_DIGIT && all.items[i]->number == variable)
-        grain = greatestCommonDivisor(grain, all.items[i]->divisor);
-  }
+int64_t grainOf(Graph *g, Term *term, int variable, int64_t grain) {
+  Subterms all = term ? subtermsOf(g, term) : (Subterms){0};
+  for (int i = 0; i < all.count; i++)
+    if (all.items[i]->kind == TERM_DIGIT && all.items[i]->number == variable)
+      grain = greatestCommonDivisor(grain, all.items[i]->divisor);
   return grain;
+}
+
+int64_t grainOfKeys(Graph *g, const Formula *formula, int variable) {
+  int64_t grain = grainOf(g, formula->k, variable, grainOf(g, formula->v, variable, 0));
+  return grainOf(g, formula->restOfK, variable, grain);
 }
 
 static void append(Position *position, Axis axis) {
@@ -139,11 +140,17 @@ static void addFramesOf(Graph *g, Frames *frames, Position root, const Term *ele
     addFrame(g, frames, root, (Frame){.lacksBatch = true}, TERMS(zero, zero, at[0]));
   if (element->count == 3)
     addFrame(g, frames, root, (Frame){0}, TERMS(at[0], zero, at[1]));
-  if (element->count == 4)
-    addFrame(g, frames, root, (Frame){.hasHeads = true}, TERMS(at[0], at[1], at[2]));
-  if (element->count == 4 && isQuery)
-    addFrame(g, frames, root, (Frame){.layout = LAYOUT_BSHD, .hasHeads = true},
-             TERMS(at[0], at[2], at[1]));
+  // Sinks need heads, and a paged cache needs its own layout whatever that of q is.
+  if (element->count == 3 && isQuery)
+    addFrame(g, frames, root, (Frame){.hasHeads = true}, TERMS(zero, at[0], at[1]));
+  for (int isLikeQuery = 1; element->count == 4 && isLikeQuery >= !isQuery; isLikeQuery--) {
+    TensorLayout layouts[] = {LAYOUT_BSHD, LAYOUT_BHSD};
+    addFrame(g, frames, root, (Frame){.layout = layouts[isLikeQuery], .hasHeads = true},
+             TERMS(at[0], at[1], at[2]));
+    if (isQuery)
+      addFrame(g, frames, root, (Frame){.layout = layouts[!isLikeQuery], .hasHeads = true},
+               TERMS(at[0], at[2], at[1]));
+  }
 }
 
 /// Adds a lower digit to an axis, or a higher one if it is dynamic.
@@ -181,11 +188,12 @@ static void addGeneralFrame(Graph *g, Frames *frames, Position root, const Formu
 Frames proposeFrames(Graph *g, const Formula *formula, Position root) {
   Frames frames = {.count = 0};
   const Term *lead = formula->dot ? formula->q : formula->softmax.scores;
-  const Term *last = formula->dot ? formula->depth : formula->softmax.key;
+  const Term *last =
+      formula->dot ? depthOfPart(formula, formula->restOfQ).index : formula->softmax.key;
   for (const Origin *origin = lead->origins; origin; origin = origin->next) {
     const Term *element = origin->element;
     if (element->count && element->operands[element->count - 1] == last &&
-        frames.count + 2 < MAX_FRAMES)
+        frames.count + 4 < MAX_FRAMES)
       addFramesOf(g, &frames, root, element, formula->dot != NULL);
   }
   addGeneralFrame(g, &frames, root, formula);

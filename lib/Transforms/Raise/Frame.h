@@ -17,7 +17,7 @@ typedef struct Frame {
   Terms fromRoot;    ///< The axes, from the variables of the output's dimensions.
 } Frame;
 
-enum { MAX_FRAMES = 16 };
+enum { MAX_FRAMES = 24 };
 
 typedef struct Frames {
   Frame items[MAX_FRAMES];
@@ -28,13 +28,10 @@ typedef struct Frames {
 /// `formula` is that of the element at `root`.
 Frames proposeFrames(Graph *g, const Formula *formula, Position root);
 
+/// The largest divisor of `grain` and of the place values of a variable's digits in a term.
+int64_t grainOf(Graph *g, Term *term, int variable, int64_t grain);
 /// The lowest place value of a variable that k or v depends on, or 0 if they depend on none.
 int64_t grainOfKeys(Graph *g, const Formula *formula, int variable);
-
-/// An index with its extent.
-typedef struct Axis {
-  Term *index, *extent;
-} Axis;
 
 static inline Axis axisOfFrame(const Frame *frame, int axis) {
   return (Axis){frame->axes.indices.items[axis], frame->axes.shape.items[axis]};

@@ -25,6 +25,13 @@ Term *atomIndex(Graph *g, Term *atom) {
   return internTerm(g, &sum);
 }
 
+bool holdsData(const Term *index) {
+  for (int i = 0; i < index->count; i++)
+    if (isData(index->operands[i]))
+      return true;
+  return false;
+}
+
 static Term *digitOf(Graph *g, int variable, Term *extent, int64_t divisor, int64_t modulus) {
   return internTerm(g, &(Term){.kind = TERM_DIGIT,
                                .type = mlirIndexTypeGet(g->context),
@@ -53,6 +60,10 @@ Range rangeOf(const Term *index) {
   for (int i = 0; i < index->count; i++) {
     int64_t modulus = index->operands[i]->modulus;
     double reach = (double)index->weights[i] * (double)(modulus ? modulus - 1 : MAX_LENGTH);
+    if (isData(index->operands[i])) {
+      reach = fabs((double)index->weights[i]) * 0x1p31;
+      range.low -= reach;
+    }
     range.low += fmin(reach, 0);
     range.high += fmax(reach, 0);
   }
@@ -202,20 +213,41 @@ void equateSizes(Term *a, Term *b) {
     b->equalSize = a;
 }
 
+/// Sizes that are known to be equal cancel. It is only to be looked at.
+static Term withEqualSizesJoined(Graph *g, const Term *index) {
+  Term sum = emptySum(g);
+  sum.constant = index->constant;
+  for (int i = 0; i < index->count; i++)
+    addPart(&sum, index->weights[i], representative(index->operands[i]));
+  return sum;
+}
+
 bool findDifference(Graph *g, Term *x, Term *y, int64_t *difference) {
   Term *gap = addScaled(g, x, -1, y);
   if (!gap)
     return false;
-  Term rest = emptySum(g);
-  for (int i = 0; i < gap->count; i++)
-    addPart(&rest, gap->weights[i], representative(gap->operands[i]));
   *difference = gap->constant.integer;
-  return rest.count == 0;
+  return withEqualSizesJoined(g, gap).count == 0;
 }
 
 bool areEqualSizes(Graph *g, Term *a, Term *b) {
   int64_t difference;
   return findDifference(g, a, b, &difference) && difference == 0;
+}
+
+bool isInRange(Graph *g, Term *index, Term *size) {
+  Term *room = addScaled(g, size, -1, index);
+  for (int i = 0; room && i < index->count; i++) {
+    Term *digit = index->operands[i];
+    if (digit->kind != TERM_DIGIT || index->weights[i] < 0)
+      continue;
+    Term *last = addScaled(g, extentOfDigit(g, digit), -1, constantIndex(g, 1));
+    room = addScaled(g, room, index->weights[i], addScaled(g, atomIndex(g, digit), -1, last));
+  }
+  if (!room || rangeOf(index).low < 0)
+    return false;
+  Term least = withEqualSizesJoined(g, room);
+  return rangeOf(&least).low > 0;
 }
 
 // Integer ops on indices
@@ -233,6 +265,48 @@ Term *asIndex(Graph *g, Term *integer) {
     return constantIndex(g, integer->constant.integer);
   bool isCast = isOperation(integer, "arith.index_cast") && isIndex(integer->operands[0]);
   return isCast && fits(integer->operands[0], integer->type) ? integer->operands[0] : NULL;
+}
+
+/// A narrowed length is data in its own right, since the host can compute it as it was written.
+static bool keepsInteger(const Term *cast) {
+  bool widens = isOperation(cast, "arith.extsi") || isOperation(cast, "arith.index_cast");
+  bool hasPosition = dependsOn(cast, ROW) || dependsOn(cast, KEY);
+  return (widens || (isOperation(cast, "arith.trunci") && hasPosition)) &&
+         bitsOf(cast->operands[0]->type) >= 32;
+}
+
+static Term *linearIndexWithin(Graph *g, Term *integer, int depth) {
+  if (!integer || mlirTypeIsAFloat(integer->type) || asIndex(g, integer))
+    return asIndex(g, integer);
+  Term *sum = NULL, *x = integer->operands[0], *y = integer->operands[1];
+  bool adds = isOperation(integer, "arith.addi"), multiplies = isOperation(integer, "arith.muli");
+  if (depth == 0 || bitsOf(integer->type) < 32) {
+    sum = NULL;
+  } else if (keepsInteger(integer) || (isOperation(integer, "arith.minsi") && isConstant(y) &&
+                                       y->constant.integer >= INT32_MAX)) {
+    sum = linearIndexWithin(g, x, depth - 1);
+  } else if (adds || multiplies || isOperation(integer, "arith.subi")) {
+    x = linearIndexWithin(g, x, depth - 1);
+    y = linearIndexWithin(g, y, depth - 1);
+    sum = multiplies ? multiplyIndices(g, x, y) : addScaled(g, x, adds ? 1 : -1, y);
+  }
+  if (!sum && !mlirTypeIsAIndex(integer->type))
+    integer = operationTerm(g, "arith.index_cast", mlirIndexTypeGet(g->context), TERMS(integer));
+  return sum ? sum : atomIndex(g, integer);
+}
+
+Term *linearIndex(Graph *g, Term *integer) {
+  enum { DEEPEST_SUM = 12 };
+  return linearIndexWithin(g, integer, DEEPEST_SUM);
+}
+
+Term *narrowIndex(Graph *g, Term *index) {
+  MlirType i32 = mlirIntegerTypeGet(g->context, 32);
+  Term *atom = isIndex(index) && index->count ? index->operands[0] : NULL;
+  if (atom && isOperation(atom, "arith.index_cast") && index == atomIndex(g, atom) &&
+      mlirTypeEqual(atom->operands[0]->type, i32))
+    return atom->operands[0];
+  return operationTerm(g, "arith.index_cast", i32, TERMS(index));
 }
 
 Term *indexAs(Graph *g, Term *index, MlirType type) {
@@ -278,6 +352,10 @@ static Term *foldBinary(Graph *g, const Term *op, Term *x, Term *y) {
     return addScaled(g, x, isOperation(op, "arith.addi") ? 1 : -1, y);
   if (isOperation(op, "arith.muli"))
     return multiplyIndices(g, x, y);
+  bool isMinimum = isOperation(op, "arith.minsi");
+  Term *gap = isMinimum || isOperation(op, "arith.maxsi") ? addScaled(g, x, -1, y) : NULL;
+  if (gap && (rangeOf(gap).low >= 0 || rangeOf(gap).high <= 0))
+    return (rangeOf(gap).high <= 0) == isMinimum ? x : y;
   if (!isConstant(y) || rangeOf(x).low < 0)
     return NULL;
   Division division = divideIndex(g, x, y->constant.integer);

@@ -67,19 +67,30 @@ static bool fitsTheOp(const Emitter *e, const Probabilities *p, Miss *nearest) {
   return verifyPlainScores(e, &p->softmax, nearest);
 }
 
-MlirOperation raiseLoneSoftmax(Arena *arena, Goal goal, Map *suspects, Miss *nearest) {
-  MlirOperation site = goal.site;
-  Graph *g = createGraph(arena, goal);
-  Cone cone = coneOf(g, site, NO_OP);
+static bool planLoneSoftmax(Graph *g, Goal goal, Cone *cone, Probabilities *p, Miss *nearest) {
+  *cone = coneOf(g, goal.site, NO_OP);
+  if (!findProbabilities(g, goal.site, cone->ops, p))
+    return false;
+  cone->last = definingOp(p->tensor);
+  return fitsTheOp(&(Emitter){.g = g, .cone = cone}, p, nearest);
+}
+
+bool isLoneSoftmax(Arena *arena, Goal goal) {
+  Cone cone;
   Probabilities p;
-  if (!findProbabilities(g, site, cone.ops, &p))
+  return planLoneSoftmax(createGraph(arena, goal), goal, &cone, &p, &(Miss){0});
+}
+
+MlirOperation raiseLoneSoftmax(Arena *arena, Goal goal, Map *suspects, Miss *nearest) {
+  Graph *g = createGraph(arena, goal);
+  Cone cone;
+  Probabilities p;
+  if (!planLoneSoftmax(g, goal, &cone, &p, nearest))
     return NO_OP;
-  cone.last = definingOp(p.tensor);
   Emitter e = {g, &cone, builderBefore(arena, cone.last)};
-  if (!fitsTheOp(&e, &p, nearest))
-    return NO_OP;
-  e.b.location = mlirOperationGetLocation(site);
-  PlainSoftmax softmax = {.scores = emitTensor(&e, p.softmax.scores, p.position)};
+  e.b.location = mlirOperationGetLocation(goal.site);
+  Term *scores = inBaseE(g, &p.softmax, p.softmax.scores);
+  PlainSoftmax softmax = {.scores = emitTensor(&e, scores, p.position)};
   MlirType type = withElement(typeOf(softmax.scores), elementTypeOf(p.tensor));
   MlirOperation op = buildPlainSoftmax(&e.b, &softmax, TYPES(type));
   replaceTensor(&e, p.tensor, elementOfResult(g, resultOf(op, 0), p.position),

@@ -6,5 +6,7 @@
 
 /// Returns the new `attn.softmax`, or null. `suspects` is as for `rewriteAttention`.
 MlirOperation raiseLoneSoftmax(Arena *arena, Goal goal, Map *suspects, Miss *nearest);
+/// Whether that would succeed.
+bool isLoneSoftmax(Arena *arena, Goal goal);
 
 #endif

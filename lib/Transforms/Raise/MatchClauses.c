@@ -1,6 +1,8 @@
 #include "Transforms/Raise/MatchClauses.h"
 
+#include "Analysis/Limits.h"
 #include "Ir/Arithmetic.h"
+#include "Transforms/Raise/Evaluate.h"
 
 #include <math.h>
 
@@ -17,6 +19,8 @@ typedef struct Parts {
   int addendCount;
   Terms conditions;
   bool hidesFinitely; ///< Some condition stands for a value that is not minus infinity.
+  int selectCount;    ///< Of the selects that the conditions come from.
+  bool hasTable;      ///< One comes from a constant instead.
 } Parts;
 
 typedef struct Splitter {
@@ -69,6 +73,7 @@ static Term *splitSelect(const Splitter *s, Parts *parts, Addend select, MlirTyp
     Term *test = select.term->operands[0];
     addCondition(s->g, parts, arm == 1 ? test : negation(s->g, test), DEEPEST_CONJUNCTION);
     parts->hidesFinitely |= isfinite(value);
+    parts->selectCount++;
     return select.term->operands[arm];
   }
   return NULL;
@@ -93,6 +98,7 @@ static bool splitTable(const Splitter *s, Parts *parts, Addend table, MlirType t
     if (isBand(s, negation(g, comparison(g, FLOAT_LE, table.term, level)), band)) {
       addCondition(g, parts, isZero, 0);
       parts->hidesFinitely |= i > 0;
+      parts->hasTable = true;
       return true;
     }
   }
@@ -100,6 +106,11 @@ static bool splitTable(const Splitter *s, Parts *parts, Addend table, MlirType t
 }
 
 static void splitAddend(const Splitter *s, Parts *parts, Addend addend, MlirType type, int depth) {
+  // In base 2, a bias has been multiplied by log2(e).
+  Addend inner = addend;
+  if (addend.factor != 1 && peelFactor(&inner.term, &inner.factor) &&
+      areNearlyEqual(inner.factor, 1))
+    addend = (Addend){inner.term, 1};
   // A narrowing cast stays, since it may make a bias infinite.
   while (isOperation(addend.term, "arith.extf") && isAttentionFloat(addend.term->operands[0]->type))
     addend.term = addend.term->operands[0];
@@ -129,6 +140,8 @@ static void splitAddend(const Splitter *s, Parts *parts, Addend addend, MlirType
 static bool splitOnce(const Splitter *s, Parts *parts) {
   enum { DEEPEST_SUM = 3 };
   Term *core = parts->core = withoutCasts(parts->core);
+  if (core == s->dot)
+    return false;
   if (peelFactor(&parts->core, &parts->factor))
     return true;
   if (!hasRoom(parts))
@@ -151,8 +164,8 @@ static bool splitOnce(const Splitter *s, Parts *parts) {
   return false;
 }
 
-static Parts split(const Splitter *s, Term *scores) {
-  Parts parts = {.core = scores, .factor = 1};
+static Parts split(const Splitter *s, Term *scores, double factor) {
+  Parts parts = {.core = scores, .factor = factor};
   while (splitOnce(s, &parts))
     continue;
   return parts;
@@ -174,7 +187,7 @@ static bool placeCore(const Splitter *s, const Parts *parts, Problem *problem) {
   }
   if (!isOperation(parts->core, "math.tanh") || !isnormal((float)parts->factor))
     return false;
-  Parts inner = split(s, parts->core->operands[0]);
+  Parts inner = split(s, parts->core->operands[0], 1);
   if (inner.core != s->dot || inner.addendCount || inner.conditions.count)
     return false;
   problem->softcap = fabs(parts->factor);
@@ -200,15 +213,58 @@ static bool isMadeFromPositions(Graph *g, Term *term) {
   return false;
 }
 
-static bool suitsBias(Graph *g, Addend addend) {
+/// Whether a tensor has an element for each score that these variables tell apart. A table that is
+/// indexed by the distance, or by a bucket of it, has not.
+static bool spansScores(const Grid *grid, const Term *element, unsigned variables) {
+  if ((element->variables & variables) != variables)
+    return false;
+  for (int d = 0; d < element->count; d++)
+    if (dependsOn(element->operands[d], ROW) && dependsOn(element->operands[d], KEY))
+      return (double)dimOf(element->value, d) >=
+             rangeOf(grid->row.extent).high * rangeOf(grid->key.extent).high;
+  return true;
+}
+
+/// Whether a region can compute the term from tensors that are smaller than the term would be.
+static bool isComputedFromLess(const Splitter *s, Term *term) {
+  unsigned variables = term->variables & (1U << ROW | 1U << KEY);
+  Subterms all = subtermsOf(s->g, term);
+  if (!dependsOn(term, KEY) || all.count > MAX_SCORE_OPS / 8)
+    return false;
+  for (int i = 0; i < all.count; i++)
+    if (isPresent(all.items[i]->value) && spansScores(s->grid, all.items[i], variables))
+      return false;
+  return true;
+}
+
+static bool suitsBias(const Splitter *s, Addend addend) {
   return addend.factor == 1 && addend.term->origins && isAttentionFloat(addend.term->type) &&
-         !isMadeFromPositions(g, addend.term);
+         !isMadeFromPositions(s->g, addend.term) && !isComputedFromLess(s, addend.term);
+}
+
+static Term *conjunction(Graph *g, Term *x, Term *y) {
+  return x ? binaryTerm(g, "arith.andi", x, y) : y;
+}
+
+static void placeConditions(const Splitter *s, Terms conditions, Clauses *clauses) {
+  Graph *g = s->g;
+  Terms rest = chooseGeometry(g, s->grid, conditions, &clauses->problem, &clauses->span);
+  for (int i = 0; i < rest.count; i++) {
+    Term *joined = conjunction(g, clauses->mask, rest.items[i]);
+    if (isComputedFromLess(s, rest.items[i]) || isComputedFromLess(s, joined))
+      clauses->visible = conjunction(g, clauses->visible, rest.items[i]);
+    else
+      clauses->mask = joined;
+  }
 }
 
 static Clauses assemble(const Splitter *s, const Formula *formula, const Parts *parts) {
   Graph *g = s->g;
   Clauses clauses = {.problem = {.scale = formula->factor}};
-  clauses.mask = chooseGeometry(g, s->grid, parts->conditions, &clauses.problem);
+  clauses.sink = inBaseE(g, &formula->softmax, formula->softmax.sink);
+  if (clauses.sink && !isAttentionFloat(clauses.sink->type))
+    clauses.sink = convertFloat(g, clauses.sink, mlirF32TypeGet(g->context));
+  placeConditions(s, parts->conditions, &clauses);
   Term *score = incomingScore(g);
   bool isPlain = placeCore(s, parts, &clauses.problem);
   if (!isPlain) {
@@ -217,7 +273,7 @@ static Clauses assemble(const Splitter *s, const Formula *formula, const Parts *
   }
   for (const Addend *addend = parts->addends; addend < parts->addends + parts->addendCount;
        addend++) {
-    if (isPlain && !clauses.bias && suitsBias(g, *addend))
+    if (isPlain && !clauses.bias && suitsBias(s, *addend))
       clauses.bias = addend->term;
     else
       score = binaryTerm(g, "arith.addf", score, scaled(g, *addend));
@@ -233,25 +289,82 @@ static void applyFloor(Graph *g, const Softmax *softmax, Clauses *clauses) {
       (!clauses->bias && !clauses->score && softmax->floor < belowAnyProduct))
     return;
   Term *score = clauses->score ? clauses->score : incomingScore(g);
-  Term *isBelow = comparison(g, FLOAT_LT, score, realTerm(g, score->type, softmax->floor));
+  Term *floor = realTerm(g, score->type, softmax->floor * softmax->factor);
+  Term *isBelow = comparison(g, FLOAT_LT, score, floor);
   clauses->score = selection(g, isBelow, realTerm(g, score->type, -INFINITY), score);
 }
 
-Clauses findClauses(Graph *g, const Formula *formula, const Grid *grid) {
+// Finite mask values
+
+/// Whether a term is a small constant, or an element of a constant that has only such.
+static bool isOrdinary(Addend addend) {
+  enum { LARGEST_SCORE = 1024, MOST_ELEMENTS = 1 << 20 };
+  const Term *term = withoutCasts(addend.term);
+  if (isConstant(term))
+    return fabs(term->constant.real * addend.factor) <= LARGEST_SCORE;
+  if (term->kind != TERM_ELEMENT || !constantAttribute(term->value).ptr)
+    return false;
+  double count = 1;
+  for (int d = 0; d < term->count; d++)
+    count *= (double)dimOf(term->value, d);
+  Register element;
+  for (int i = 0; i < count && count <= MOST_ELEMENTS; i++)
+    if (!readConstant(term->value, i, &element) ||
+        !(fabs(element.real * addend.factor) <= LARGEST_SCORE))
+      return false;
+  return count <= MOST_ELEMENTS;
+}
+
+/// A finite value hides a key only beside one whose score is far above it.
+static bool hasOrdinaryScores(const Splitter *s, const Parts *parts) {
+  for (int i = 0; i < parts->addendCount; i++)
+    if (!isOrdinary(parts->addends[i]))
+      return false;
+  return placeCore(s, parts, &(Problem){0});
+}
+
+static bool mayEmptyARow(const Splitter *s, const Clauses *clauses) {
+  return clauses->mask || clauses->visible || clauses->span.start || clauses->span.end ||
+         !keepsAKey(s->g, s->grid, &clauses->problem);
+}
+
+/// With one select, the scores of a row that it hides altogether are all the same. To give that row
+/// the mean of v afterwards pays only where the op then skips keys.
+static bool suitsAveraging(const Softmax *softmax, const Parts *parts, const Clauses *clauses) {
+  return parts->selectCount == 1 && !parts->hasTable && !softmax->sink &&
+         softmax->floor <= lowestOf(softmax->scores->type) &&
+         (hasBand(&clauses->problem) || clauses->span.start || clauses->span.end);
+}
+
+/// Whether the clauses give what the finite values did, if need be by averaging.
+static bool settleFiniteMask(const Splitter *s, const Softmax *softmax, const Parts *parts,
+                             FiniteMasks finite, Clauses *clauses) {
+  if (finite == FINITE_HIDE)
+    return true;
+  if (!hasOrdinaryScores(s, parts))
+    return false;
+  if (!mayEmptyARow(s, clauses) ||
+      (softmax->sink && isOrdinary((Addend){softmax->sink, softmax->factor})))
+    return true;
+  clauses->averagesEmptyRows = finite == FINITE_AVERAGE && suitsAveraging(softmax, parts, clauses);
+  return clauses->averagesEmptyRows;
+}
+
+Clauses findClauses(Graph *g, const Formula *formula, const Grid *grid, FiniteMasks finite) {
+  const Softmax *softmax = &formula->softmax;
   Splitter s = {g, grid, formula->dot, true};
-  Parts parts = split(&s, formula->softmax.scores);
+  Parts parts = split(&s, softmax->scores, softmax->factor);
   Clauses clauses = assemble(&s, formula, &parts);
-  // A finite value hides a key only beside one whose score is ordinary.
-  if (parts.hidesFinitely &&
-      (clauses.mask || clauses.bias || clauses.score || !keepsAKey(g, grid, &clauses.problem))) {
+  if (parts.hidesFinitely && !settleFiniteMask(&s, softmax, &parts, finite, &clauses)) {
     s.mayHideFinitely = false;
-    parts = split(&s, formula->softmax.scores);
+    parts = split(&s, softmax->scores, softmax->factor);
     clauses = assemble(&s, formula, &parts);
+    clauses.keepsFiniteMask = true;
   }
-  applyFloor(g, &formula->softmax, &clauses);
+  applyFloor(g, softmax, &clauses);
   // Two factors of its root seldom multiply to the default exactly.
-  double usual = defaultScale(formula->depthCount->constant.integer);
-  if (fabs(clauses.problem.scale - usual) <= 0x1p-22 * usual)
+  double usual = defaultScale(formula->depth.extent->constant.integer);
+  if (areNearlyEqual(clauses.problem.scale, usual))
     clauses.problem.scale = usual;
   return clauses;
 }

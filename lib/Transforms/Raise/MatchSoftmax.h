@@ -12,13 +12,17 @@ typedef struct Guard {
 
 enum { MAX_GUARDS = 8 };
 
-/// `exp(scores - shift) / sum`. Set `key` and `keyCount`; the functions below fill in the rest.
+/// `exp(factor * (scores - shift)) / sum`. Set `key` and `keyCount`; the functions below fill in
+/// the rest.
 typedef struct Softmax {
   Term *key, *keyCount;
   Term *scores;
-  Term *shift; ///< The row's maximum, perhaps guarded. Null if nothing is subtracted.
+  double factor; ///< Positive. In base 2 it is ln 2.
+  Term *shift;   ///< The row's maximum, perhaps guarded. Null if nothing is subtracted.
   Term *exponential, *sum;
-  double floor; ///< What the maximum is clamped to.
+  Term *sink;          ///< One more score in the sum, or null.
+  Term *besideMaximum; ///< One more score in the maximum, which must turn out to be the sink.
+  double floor;        ///< What the maximum is clamped to.
   Guard guards[MAX_GUARDS];
   int guardCount;
   const char *objection; ///< Why a match failed, if it came close.
@@ -26,6 +30,13 @@ typedef struct Softmax {
 
 /// The most negative finite value of a float type.
 double lowestOf(MlirType type);
+
+/// If `*term` is a constant multiple of another term, steps to that and scales `*factor`.
+bool peelFactor(Term **term, double *factor);
+/// Whether two factors differ only by the rounding of their constants to f32.
+bool areNearlyEqual(double x, double y);
+/// In any base.
+bool isExponential(Term *term);
 
 /// Strips casts, and selects whose other arm is zero. `verifyGuards` then judges those.
 Term *withoutZeroGuards(Softmax *softmax, Term *term);
@@ -43,7 +54,16 @@ bool matchExponential(Graph *g, Softmax *softmax, Term *term);
 bool matchSum(Graph *g, Softmax *softmax, Term *term);
 bool matchProbability(Graph *g, Softmax *softmax, Term *term);
 
-/// Whether `term` is the log-sum-exp of a matched softmax's scores, and what it gives an empty row.
-bool matchLse(Graph *g, const Softmax *softmax, Term *term, double *ofEmptyRow);
+/// Takes off the scores a maximum that was subtracted before the softmax subtracted its own.
+void dropEarlierShift(Graph *g, Softmax *softmax);
+/// `factor * scores`, for a score or the sink.
+Term *inBaseE(Graph *g, const Softmax *softmax, Term *score);
+
+/// `factor` times the natural log-sum-exp, but for what it gives an empty row.
+typedef struct LseForm {
+  double factor, ofEmptyRow;
+} LseForm;
+/// Whether `term` is a log-sum-exp of a matched softmax's scores.
+bool matchLse(Graph *g, const Softmax *softmax, Term *term, LseForm *form);
 
 #endif

@@ -1,6 +1,7 @@
 #include "Transforms/Raise/Plan.h"
 
 #include "Analysis/Limits.h"
+#include "Transforms/Raise/Paging.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -32,7 +33,7 @@ static bool sumsExponentials(Graph *g, MlirValue value) {
   Term *extent = extentOfReduction(g, sum);
   Term *each = foldedAt(g, sum, variableIndex(g, KEY, extent), extent);
   each = withoutZeroGuards(&(Softmax){0}, each);
-  return isOperation(each, "math.exp") || isOperation(each, "math.exp2");
+  return isExponential(each);
 }
 
 static bool hasReductionLoop(MlirOperation op) {
@@ -59,19 +60,24 @@ bool isSoftmaxSite(MlirOperation op, EarlierLayers *earlier) {
 
 // Positions
 
-static Axis depthOf(const Plan *plan) {
-  return (Axis){plan->formula.depth, plan->formula.depthCount};
-}
 static Axis featureOf(const Plan *plan) { return axisOfFrame(&plan->frame, AXIS_FEATURE); }
 
-Position queryPosition(const Plan *plan) {
-  return arrangeAxes(&plan->frame, false, plan->grid.head, plan->grid.row, depthOf(plan));
+Position queryPosition(const Plan *plan, Axis depth) {
+  return arrangeAxes(&plan->frame, false, plan->grid.head, plan->grid.row, depth);
 }
-Position keyPosition(const Plan *plan) {
-  return arrangeAxes(&plan->frame, false, plan->kvHead, plan->grid.key, depthOf(plan));
+static Position cachePosition(const Plan *plan, Axis page, Axis last) {
+  if (!page.index)
+    return arrangeAxes(&plan->frame, false, plan->kvHead, plan->grid.key, last);
+  Position position = arrangeAxes(&plan->frame, false, plan->kvHead, plan->paging.slot, last);
+  position.indices.items[0] = page.index;
+  position.shape.items[0] = page.extent;
+  return position;
+}
+Position keyPosition(const Plan *plan, Axis depth) {
+  return cachePosition(plan, plan->paging.page, depth);
 }
 Position valuePosition(const Plan *plan) {
-  return arrangeAxes(&plan->frame, false, plan->kvHead, plan->grid.key, featureOf(plan));
+  return cachePosition(plan, plan->paging.valuePage, featureOf(plan));
 }
 Position scorePosition(const Plan *plan) {
   return arrangeAxes(&plan->frame, true, plan->grid.head, plan->grid.row, plan->grid.key);
@@ -124,8 +130,8 @@ static bool takesRowsForHeads(const Plan *plan) {
       !dependsOn(substitute(g, f->softmax.scores, f->dot, incomingScore(g)), HEAD))
     return false;
   Grid swapped = {plan->grid.batch, plan->grid.row, plan->grid.head, plan->grid.key};
-  Problem problem = findClauses(g, f, &swapped).problem;
-  return problem.causal || problem.windowLeft >= 0 || problem.windowRight >= 0;
+  Clauses clauses = findClauses(g, f, &swapped, FINITE_HIDE);
+  return hasBand(&clauses.problem);
 }
 
 static int costOf(const Plan *plan) {
@@ -135,7 +141,8 @@ static int costOf(const Plan *plan) {
   int cost =
       (int)(fitOf(&e, f->v, valuePosition(plan)) + fitBetween(e.g, outputPosition(plan), root));
   if (f->dot)
-    cost += (int)(fitOf(&e, f->q, queryPosition(plan)) + fitOf(&e, f->k, keyPosition(plan)));
+    cost += (int)(fitOf(&e, f->q, queryPosition(plan, depthOfPart(f, f->restOfQ))) +
+                  fitOf(&e, f->k, keyPosition(plan, depthOfPart(f, f->restOfK))));
   else
     cost += (int)fitOf(&e, f->softmax.scores, scorePosition(plan));
   // Without features, each column of v is a batch of its own: right, but slow.
@@ -143,6 +150,9 @@ static int costOf(const Plan *plan) {
     cost += 4 * FIT_COPY;
   if (takesRowsForHeads(plan))
     cost += 4 * FIT_COPY;
+  // Otherwise the host gathers the pages.
+  if (plan->paging.page.index)
+    cost -= 4 * FIT_COPY;
   // Masks broadcast over heads only while those are apart from the batch.
   return cost + !plan->frame.hasHeads;
 }
@@ -158,9 +168,12 @@ static bool enterFrame(Plan *plan, Miss *nearest) {
   plan->grid = (Grid){axisOfFrame(frame, AXIS_BATCH), axisOfFrame(frame, AXIS_HEAD),
                       axisOfFrame(frame, AXIS_ROW), (Axis){f->softmax.key, f->softmax.keyCount}};
   if (grainOfKeys(g, f, ROW) || dependsOn(f->softmax.scores, FEATURE) || !groupHeads(plan) ||
-      (f->dot && !verifyHeadSize(nearest, "d_head", f->depthCount)) ||
+      (f->dot && !verifyHeadSize(nearest, "d_head", f->depth.extent)) ||
       !verifyHeadSize(nearest, "d_value", featureOf(plan).extent))
     return false;
+  if (f->softmax.sink && (!f->dot || (f->softmax.sink->variables & ~(1U << HEAD))))
+    return miss(nearest, PROGRESS_FORMULA, "its sum has one more term, which is not a head's sink");
+  findPaging(plan);
   plan->cost = costOf(plan);
   return true;
 }
@@ -175,7 +188,7 @@ static bool holdsLse(const Plan *plan, MlirValue value, Lse *lse) {
     *lse = (Lse){.value = value, .isRowFirst = isRowFirst};
     Terms indices;
     if (reshapePosition(g, lsePosition(plan, isRowFirst), shapeTerms(g, value), false, &indices) &&
-        matchLse(g, &plan->formula.softmax, termAt(g, value, indices), &lse->ofEmptyRow))
+        matchLse(g, &plan->formula.softmax, termAt(g, value, indices), &lse->form))
       return true;
   }
   return false;
@@ -224,7 +237,7 @@ static MlirOperation findOtherUser(const Plan *plan, const Map *doomed, const Te
 static bool verifyUsers(Plan *plan, Miss *nearest) {
   const Formula *f = &plan->formula;
   Map doomed = findDoomed(plan);
-  plan->keepsScores = f->dot && !hasOp(&doomed, definingOp(f->dot->value));
+  plan->keepsScores = f->dot && !hasOp(&doomed, f->firstMatmul);
   plan->cost += plan->keepsScores ? 16 * FIT_COPY : 0;
   MlirOperation user = findOtherUser(plan, &doomed, f->weight);
   Term *probability = withoutZeroGuards(&(Softmax){0}, f->weight);
@@ -248,6 +261,8 @@ static bool verifyEmittable(const Plan *plan, Terms terms, const char *what, Mis
 }
 
 bool verifyPlainScores(const Emitter *e, const Softmax *softmax, Miss *nearest) {
+  if (softmax->sink)
+    return miss(nearest, PROGRESS_OPERANDS, "it has a sink");
   if (softmax->floor > lowestOf(softmax->scores->type))
     return miss(nearest, PROGRESS_OPERANDS, "its maximum is clamped above the lowest float");
   return !findObstacle(e, softmax->scores) ||
@@ -281,7 +296,7 @@ static bool planRoot(Graph *g, Goal goal, MlirValue root, Plan *best, Miss *near
     return false;
   if (goal.wantsDot && !formula.dot)
     return missDot(g, &formula, nearest);
-  MlirOperation first = formula.dot ? definingOp(formula.dot->value) : goal.site;
+  MlirOperation first = formula.dot ? formula.firstMatmul : goal.site;
   if (!mlirBlockEqual(mlirOperationGetBlock(first), definingBlock(root)))
     return miss(nearest, PROGRESS_FORMULA, "its two matmuls are in different blocks");
   Plan plan = {.g = g, .goal = goal, .root = root, .cone = coneOf(g, first, definingOp(root))};
@@ -299,7 +314,8 @@ static bool planRoot(Graph *g, Goal goal, MlirValue root, Plan *best, Miss *near
     return miss(nearest, PROGRESS_FORMULA,
                 "its dimensions do not map to a batch, a static number of heads, and rows");
   Term *accumulator = substitute(g, best->formula.element, best->formula.output, incomingScore(g));
-  return verifyEmittable(best, TERMS(best->formula.q, best->formula.k, best->formula.v),
+  const Formula *f = &best->formula;
+  return verifyEmittable(best, TERMS(f->q, f->k, f->v, f->restOfQ, f->restOfK),
                          "an operand depends on the scores", nearest) &&
          verifyEmittable(best, TERMS(accumulator), "the output depends on the scores", nearest);
 }
@@ -323,6 +339,23 @@ static bool findOutput(Arena *arena, Goal goal, Plan *best, Miss *nearest) {
   return best->g != NULL;
 }
 
+static bool isArgument(const Term *term) {
+  return term->kind == TERM_ELEMENT && !definingOp(term->value).ptr;
+}
+
+/// The mean of v is the host's work. It needs v itself, and must not cost a function that is
+/// otherwise attention alone its place on the device.
+static Clauses chooseClauses(const Plan *plan) {
+  Graph *g = plan->g;
+  const Formula *f = &plan->formula;
+  if (plan->goal.hidesFinitely)
+    return findClauses(g, f, &plan->grid, FINITE_HIDE);
+  bool isAlone = isArgument(f->q) && isArgument(f->k) && isArgument(f->v) &&
+                 isOperation(f->softmax.scores, "arith.select");
+  bool mayAverage = !isAlone && !plan->lseCount && !plan->paging.page.index;
+  return findClauses(g, f, &plan->grid, mayAverage ? FINITE_AVERAGE : FINITE_KEEP);
+}
+
 bool planAttention(Arena *arena, Goal goal, Plan *plan, Miss *nearest) {
   if (!findOutput(arena, goal, plan, nearest))
     return false;
@@ -330,11 +363,13 @@ bool planAttention(Arena *arena, Goal goal, Plan *plan, Miss *nearest) {
     return verifyPlainScores(&(Emitter){.g = plan->g, .cone = &plan->cone}, &plan->formula.softmax,
                              nearest);
   Clauses *clauses = &plan->clauses;
-  *clauses = findClauses(plan->g, &plan->formula, &plan->grid);
+  *clauses = chooseClauses(plan);
   if (!isfinite((float)clauses->problem.scale))
     return miss(nearest, PROGRESS_OPERANDS, "its scale is beyond the range of f32");
   if (clauses->score && subtermsOf(plan->g, clauses->score).count > MAX_SCORE_OPS / 2)
     return miss(nearest, PROGRESS_OPERANDS, "its scores pass through too many ops to fuse");
-  return verifyEmittable(plan, TERMS(clauses->mask, clauses->bias, clauses->score),
+  return verifyEmittable(plan,
+                         TERMS(clauses->mask, clauses->visible, clauses->bias, clauses->score,
+                               clauses->sink, clauses->span.start, clauses->span.end),
                          "its scores pass", nearest);
 }

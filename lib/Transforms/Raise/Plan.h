@@ -10,8 +10,15 @@ enum { MAX_LSES = 4 };
 typedef struct Lse {
   MlirValue value;
   bool isRowFirst; ///< Its rows come ahead of its heads.
-  double ofEmptyRow;
+  LseForm form;
 } Lse;
+
+/// Where a key lies in a paged cache.
+typedef struct Paging {
+  Axis page, slot;
+  Axis valuePage; ///< The same number, in the terms of v's cache.
+  Axis entry;     ///< Its place in its sequence's row of the table.
+} Paging;
 
 typedef struct Plan {
   Graph *g;
@@ -22,6 +29,7 @@ typedef struct Plan {
   Formula formula; ///< In the frame's variables.
   Grid grid;
   Axis kvHead;
+  Paging paging; ///< Zeroed unless k and v are gathered from pages.
   Cone cone;
   Lse lses[MAX_LSES]; ///< The latest first.
   int lseCount;
@@ -45,8 +53,8 @@ bool hasOwnSize(Position position, MlirValue tensor);
 bool verifyPlainScores(const Emitter *e, const Softmax *softmax, Miss *nearest);
 
 /// Where the op wants the elements of its operands and results.
-Position queryPosition(const Plan *plan);
-Position keyPosition(const Plan *plan);
+Position queryPosition(const Plan *plan, Axis depth);
+Position keyPosition(const Plan *plan, Axis depth);
 Position valuePosition(const Plan *plan);
 Position scorePosition(const Plan *plan);
 Position outputPosition(const Plan *plan);

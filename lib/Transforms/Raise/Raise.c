@@ -1,7 +1,9 @@
 // attn-raise: finds attention in linalg and TOSA. docs/raising.md explains how.
 #include "Ir/Diagnostics.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Raise/Erase.h"
 #include "Transforms/Raise/Explain.h"
+#include "Transforms/Raise/Foreign.h"
 #include "Transforms/Raise/LoneSoftmax.h"
 #include "Transforms/Raise/Rewrite.h"
 
@@ -18,19 +20,23 @@ static bool raiseSite(MlirOperation site, const Options *options, EarlierLayers 
   Arena arena = {0};
   Plan plan;
   MlirOperation op = NO_OP;
-  if (planAttention(&arena, (Goal){site, true, earlier}, &plan, nearest))
+  Goal attention = {site, true, earlier, options->hideFinite}, softmax = {site, .earlier = earlier};
+  const char *details = "";
+  if (planAttention(&arena, attention, &plan, nearest)) {
+    details = options->remarks ? describeRaised(&plan) : "";
     op = rewriteAttention(&plan, suspects);
+  }
   // What kept it from being attention is still worth telling, if it came close.
   Miss asAttention = *nearest;
   if (!op.ptr && options->softmax) {
     *nearest = (Miss){0};
-    Goal softmax = {site, false, earlier};
     op = planAttention(&arena, softmax, &plan, nearest)
              ? rewriteAttention(&plan, suspects)
              : raiseLoneSoftmax(&arena, softmax, suspects, nearest);
   }
   if (!op.ptr && !nearest->progress)
-    miss(nearest, PROGRESS_MATMUL, "%s", explainNoProgress(&arena, (Goal){site, true, earlier}));
+    miss(nearest, PROGRESS_MATMUL, "%s", explainNoProgress(&arena, attention));
+  nearest->isLoneSoftmax = !op.ptr && !options->softmax && isLoneSoftmax(&arena, softmax);
   if (op.ptr)
     keepNameForErrors(op, isAttention(op) ? "the raised attention op" : "the raised softmax op");
   if (isPlainSoftmax(op) && asAttention.progress > PROGRESS_SOFTMAX)
@@ -38,7 +44,7 @@ static bool raiseSite(MlirOperation site, const Options *options, EarlierLayers 
   else if (isAttention(op) && plan.keepsScores)
     opRemark(op, "this attention was raised, but its scores have another use and are still made");
   else if (op.ptr && options->remarks)
-    opRemark(op, "raised to %s", nameOf(op));
+    opRemark(op, "raised to %s%s", nameOf(op), details);
   arenaFree(&arena);
   return op.ptr != NULL;
 }
@@ -63,25 +69,58 @@ static Ops findSites(Arena *arena, Ops all) {
   return sites;
 }
 
+static void remarkOnMiss(MlirOperation op, const Miss *miss) {
+  opRemark(op, "this %s was not raised: %s%s", isForeignAttention(op) ? "attention" : "softmax",
+           miss->reason, miss->isLoneSoftmax ? "; softmax=true would raise it by itself" : "");
+}
+
+/// `miss` is null if its formula was raised. Else the op is better than the formula, and stays.
+static void settleForeign(MlirOperation op, Unfused unfused, const Miss *miss, Map *suspects) {
+  if (miss) {
+    for (int i = 0; i < unfused.outputs.count; i++)
+      mlirValueReplaceAllUsesOfWith(unfused.outputs.items[i], resultOf(op, i));
+    remarkOnMiss(op, miss);
+    return;
+  }
+  for (int i = 0; i < operandCount(op); i++)
+    if (definingOp(operandOf(op, i)).ptr)
+      addOp(suspects, definingOp(operandOf(op, i)));
+  mlirOperationDestroy(op);
+}
+
 static void raiseAll(Arena *arena, MlirOperation module, const Options *options) {
-  Ops before = collectOps(arena, module, isAnyOp), sites = findSites(arena, before);
+  Map suspects = {.arena = arena}, gone = {.arena = arena}, missOf = {.arena = arena};
+  Ops foreign = collectOps(arena, module, isForeignAttention);
+  Ops before = collectOps(arena, module, isAnyOp);
+  Unfused *unfused = ARENA_NEW(arena, Unfused, foreign.count);
+  for (int i = 0; i < foreign.count; i++) {
+    unfused[i] = unfuseForeignAttention(arena, foreign.items[i]);
+    if (unfused[i].objection)
+      opRemark(foreign.items[i], "this attention was not raised: %s", unfused[i].objection);
+  }
+  Ops sites = findSites(arena, foreign.count ? collectOps(arena, module, isAnyOp) : before);
   if (sites.count == 0)
     return;
   EarlierLayers earlier = {.sizeSources = {.arena = arena}};
-  Map suspects = {.arena = arena}, gone = {.arena = arena};
   Miss *misses = ARENA_NEW(arena, Miss, sites.count);
   for (int i = 0; i < sites.count; i++) {
     if (raiseSite(sites.items[i], options, &earlier, &suspects, &misses[i]))
       addOp(&gone, sites.items[i]);
+    else
+      mapInsert(&missOf, (Key){.pointer = sites.items[i].ptr}, &misses[i]);
     earlier.lastSite = sites.items[i];
   }
   suspectNewOps(arena, module, before, &suspects);
+  for (int i = 0; i < foreign.count; i++)
+    if (unfused[i].softmax.ptr)
+      settleForeign(foreign.items[i], unfused[i],
+                    mapFind(&missOf, (Key){.pointer = unfused[i].softmax.ptr}), &suspects);
   eraseUnused(arena, module, &suspects, &gone);
 
   // Only now, since a log-sum-exp's own sum goes with the attention that it belongs to.
   for (int i = 0; i < sites.count; i++)
     if (!hasOp(&gone, sites.items[i]))
-      opRemark(sites.items[i], "this softmax was not raised: %s", misses[i].reason);
+      remarkOnMiss(sites.items[i], &misses[i]);
 }
 
 bool raiseAttention(MlirOperation module, const Options *options) {

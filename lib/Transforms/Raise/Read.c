@@ -34,16 +34,22 @@ bool isReadable(MlirValue value) {
 // Constants
 
 /// TOSA has no op that counts, so it spells `arange` as a table.
-static Term *readProgression(Graph *g, MlirValue table, Term *index) {
+static Term *readProgression(Graph *g, MlirValue table, Terms indices) {
+  int axis = 0;
+  for (int d = 0; d < indices.count; d++) {
+    if (d != axis && dimOf(table, d) != 1 && dimOf(table, axis) != 1)
+      return NULL;
+    axis = dimOf(table, d) != 1 ? d : axis;
+  }
   Register first, second, element;
   if (!readConstant(table, 0, &first) || !readConstant(table, 1, &second))
     return NULL;
   uint64_t step = (uint64_t)second.integer - (uint64_t)first.integer;
-  for (int64_t i = 2; i < dimOf(table, 0); i++)
+  for (int64_t i = 2; i < dimOf(table, axis); i++)
     if (!readConstant(table, i, &element) ||
         (uint64_t)element.integer != (uint64_t)first.integer + (uint64_t)i * step)
       return NULL;
-  Term *number = addScaled(g, constantIndex(g, first.integer), (int64_t)step, index);
+  Term *number = addScaled(g, constantIndex(g, first.integer), (int64_t)step, indices.items[axis]);
   return indexAs(g, number, elementTypeOf(table));
 }
 
@@ -61,16 +67,14 @@ static Term *readTable(Graph *g, MlirValue table, Terms indices) {
   Register element;
   if (isUniform(table))
     return readConstant(table, 0, &element) ? constantTerm(g, elementTypeOf(table), element) : NULL;
-  bool isIntegerList = indices.count == 1 && !mlirTypeIsAFloat(elementTypeOf(table));
-  return isIntegerList ? readProgression(g, table, indices.items[0]) : NULL;
+  return mlirTypeIsAFloat(elementTypeOf(table)) ? NULL : readProgression(g, table, indices);
 }
 
 // Scalar and elementwise ops
 
 static Term *readExtract(Graph *g, MlirValue tensor, Terms indices) {
   for (int i = 0; i < indices.count; i++)
-    if (!indices.items[i] || indices.items[i]->kind != TERM_INDEX)
-      return isReadable(tensor) ? elementTerm(g, tensor, indices) : NULL;
+    indices.items[i] = linearIndex(g, indices.items[i]);
   return termAt(g, tensor, indices);
 }
 
@@ -151,6 +155,12 @@ Term *readMixedEntry(Graph *g, MlirOperation op, const char *list, int first, in
   return asIndex(g, scalarTerm(g, operandOf(op, first)));
 }
 
+int axisOfConcatenation(MlirOperation op) {
+  if (!isOp(op, "tensor.concat") && !isOp(op, "tosa.concat"))
+    return -1;
+  return (int)mlirIntegerAttrGetValueInt(attributeOf(op, isOp(op, "tosa.concat") ? "axis" : "dim"));
+}
+
 static Term *readSlice(Graph *g, MlirOperation op, Terms indices) {
   MlirValue source = operandOf(op, 0), result = resultOf(op, 0);
   if (!isReadable(source))
@@ -168,6 +178,18 @@ static Term *readSlice(Graph *g, MlirOperation op, Terms indices) {
   return termAt(g, source, place);
 }
 
+/// Only a place that lies in one and the same part, whatever its variables are.
+static Term *readConcatenation(Graph *g, MlirOperation op, Terms indices) {
+  int axis = axisOfConcatenation(op);
+  for (int part = 0; part < operandCount(op); part++) {
+    Term *size = sizeTerm(g, operandOf(op, part), axis);
+    if (isInRange(g, indices.items[axis], size))
+      return termAt(g, operandOf(op, part), indices);
+    indices.items[axis] = addScaled(g, indices.items[axis], -1, size);
+  }
+  return NULL;
+}
+
 static Term *readOp(Graph *g, MlirValue value, Terms indices) {
   MlirOperation op = definingOp(value);
   if (constantAttribute(value).ptr)
@@ -177,6 +199,8 @@ static Term *readOp(Graph *g, MlirValue value, Terms indices) {
   if (isOp(op, "tensor.collapse_shape") || isOp(op, "tensor.expand_shape") ||
       isOp(op, "tensor.reshape") || isOp(op, "tosa.reshape"))
     return readReshape(g, value, indices);
+  if (axisOfConcatenation(op) >= 0)
+    return readConcatenation(g, op, indices);
   if (isInDialect(op, "tosa"))
     return readTosa(g, value, indices);
   if (isOp(op, "tensor.extract_slice"))

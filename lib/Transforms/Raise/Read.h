@@ -40,6 +40,8 @@ Term *readAffine(Graph *g, MlirAffineExpr expression, const Terms *inputs, int d
 /// An arith or math op, a constant, an `affine.apply`, or a `tensor.extract` or `tensor.dim`.
 Term *readScalarOperation(Graph *g, MlirOperation op, OperandReader *read, const void *context);
 Term *readReshape(Graph *g, MlirValue result, Terms indices);
+/// -1 for any other op.
+int axisOfConcatenation(MlirOperation op);
 Term *reductionTerm(Graph *g, MlirValue value, const char *combiner, Terms indices);
 /// Entry `entry` of a list of static integers whose dynamic ones are operands from `first` on.
 Term *readMixedEntry(Graph *g, MlirOperation op, const char *list, int first, int entry);

@@ -103,8 +103,17 @@ static Term *readOperand(Graph *g, const Iteration *it, int operand) {
   return termAt(g, operandOf(it->op, operand), indices);
 }
 
+/// StableHLO's reductions pass each scalar through a tensor of rank 0.
+static MlirValue unboxed(MlirValue scalar) {
+  MlirOperation extract = definingOp(scalar);
+  bool isBoxed = isOp(extract, "tensor.extract") && operandCount(extract) == 1 &&
+                 isDefinedBy(operandOf(extract, 0), "tensor.from_elements");
+  return isBoxed ? operandOf(definingOp(operandOf(extract, 0)), 0) : scalar;
+}
+
 static Term *readInBody(Graph *g, MlirValue value, const void *iteration) {
   const Iteration *it = iteration;
+  value = unboxed(value);
   if (!mlirBlockEqual(definingBlock(value), bodyOf(it->op, 0)))
     return scalarTerm(g, value);
   MlirOperation op = definingOp(value);
@@ -128,7 +137,7 @@ static Term *readInBody(Graph *g, MlirValue value, const void *iteration) {
 
 static MlirValue yielded(MlirValue result) {
   MlirOperation terminator = mlirBlockGetTerminator(bodyOf(definingOp(result), 0));
-  return operandOf(terminator, (int)mlirOpResultGetResultNumber(result));
+  return unboxed(operandOf(terminator, (int)mlirOpResultGetResultNumber(result)));
 }
 
 /// The accumulator's place among the operands of the op that updates it, or -1.
@@ -137,7 +146,7 @@ static int accumulatorIn(MlirOperation update, MlirValue result) {
   if (!update.ptr || initOf(result) >= mlirBlockGetNumArguments(body))
     return -1;
   for (int i = operandCount(update) - 1; i >= 0; i--)
-    if (isSame(operandOf(update, i), mlirBlockGetArgument(body, initOf(result))))
+    if (isSame(unboxed(operandOf(update, i)), mlirBlockGetArgument(body, initOf(result))))
       return i;
   return -1;
 }

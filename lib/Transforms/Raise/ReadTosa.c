@@ -122,8 +122,12 @@ static Term *readCast(Graph *g, Term *x, MlirType type) {
     Term *zero = constantTerm(g, x->type, (Register){0});
     return negation(g, comparison(g, mlirTypeIsAFloat(x->type) ? FLOAT_EQ : INT_EQ, x, zero));
   }
-  if (mlirTypeIsAFloat(x->type))
-    return mlirTypeIsAFloat(type) ? convertFloat(g, x, type) : NULL;
+  if (mlirTypeIsAFloat(x->type) && mlirTypeIsAFloat(type))
+    return convertFloat(g, x, type);
+  if (mlirTypeIsAFloat(x->type)) {
+    Term *whole = operationTerm(g, "math.roundeven", x->type, TERMS(x));
+    return operationTerm(g, "arith.fptosi", type, TERMS(whole));
+  }
   bool isBool = bitsOf(x->type) == 1;
   if (mlirTypeIsAFloat(type))
     return operationTerm(g, isBool ? "arith.uitofp" : "arith.sitofp", type, TERMS(x));
@@ -184,6 +188,8 @@ static Term *readElementwise(Graph *g, MlirOperation op, const Spelling *spellin
     return operationTerm(g, withNanMode(op, nameFor(spelling, type)), type, inputs);
   if (isFloat)
     return readComposedFloat(g, op, x);
+  if (isOp(op, "tosa.negate"))
+    return binaryTerm(g, "arith.subi", constantTerm(g, type, (Register){0}), x);
   bool isNot = isOp(op, "tosa.logical_not") || isOp(op, "tosa.bitwise_not");
   return isNot && bitsOf(type) == 1 ? negation(g, x) : NULL;
 }
@@ -225,12 +231,19 @@ static Term *readView(Graph *g, MlirOperation op, Terms indices) {
   return termAt(g, source, place);
 }
 
+static Term *readGather(Graph *g, MlirOperation op, Terms at) {
+  Term *row = linearIndex(g, termAt(g, operandOf(op, 1), TERMS(at.items[0], at.items[1])));
+  return termAt(g, operandOf(op, 0), TERMS(at.items[0], row, at.items[2]));
+}
+
 Term *readTosa(Graph *g, MlirValue result, Terms indices) {
   MlirOperation op = definingOp(result);
   if (operandCount(op) == 0 || !isReadable(operandOf(op, 0)))
     return NULL;
   if (isOp(op, "tosa.transpose") || isOp(op, "tosa.tile") || isOp(op, "tosa.slice"))
     return readView(g, op, indices);
+  if (isOp(op, "tosa.gather"))
+    return readGather(g, op, indices);
   const Spelling *spelling = FIND_SPELLING(op, elementwiseOps);
   if (spelling)
     return hasOnlyZeroPoints(op, spelling) ? readBroadcasting(g, op, spelling, indices) : NULL;

@@ -2,6 +2,8 @@
 
 #include "Dialect/BuildOps.h"
 #include "Ir/Arithmetic.h"
+#include "Transforms/Raise/Average.h"
+#include "Transforms/Raise/Tabulate.h"
 
 #include <math.h>
 
@@ -50,6 +52,38 @@ static MlirValue emitOperand(Emitter *e, Term *term, Position position) {
                                              : build(&e->b, "tensor.cast", type, VALUES(tensor));
 }
 
+/// Emits q or k.
+static MlirValue emitParts(const Plan *plan, Emitter *e, Term *first, Term *rest,
+                           Position (*positionAt)(const Plan *, Axis)) {
+  const Formula *f = &plan->formula;
+  MlirValue head = emitOperand(e, first, positionAt(plan, depthOfPart(f, rest)));
+  if (!rest)
+    return head;
+  MlirValue tail = emitOperand(e, rest, positionAt(plan, f->partDepths[1]));
+  const int leading[] = {0, 1, 2};
+  int last = rankOf(head) - 1;
+  MlirType type = typeLike(head, leading, last, f->depth.extent->constant.integer, first->type);
+  return buildWith(&e->b, "tensor.concat", type, VALUES(head, tail),
+                   ATTRIBUTES({"dim", intAttribute(&e->b, 64, last)}));
+}
+
+/// Null for a null term.
+static MlirValue emitList(Emitter *e, Term *term, Axis axis) {
+  return term ? emitOperand(e, term, (Position){TERMS(axis.index), TERMS(axis.extent)}) : NO_VALUE;
+}
+
+static void emitSequences(const Plan *plan, Emitter *e, Problem *problem) {
+  Axis batch = plan->grid.batch, entry = plan->paging.entry;
+  Span span = plan->clauses.span;
+  if (entry.index) {
+    Position place = {TERMS(batch.index, entry.index), TERMS(batch.extent, entry.extent)};
+    problem->blockTable = emitOperand(e, narrowIndex(e->g, plan->paging.page.index), place);
+    span.end = span.end ? span.end : narrowIndex(e->g, plan->grid.key.extent);
+  }
+  problem->kvLens = emitList(e, span.end, batch);
+  problem->kvStarts = emitList(e, span.start, batch);
+}
+
 static MlirOperation emitAttention(const Plan *plan, Emitter *e) {
   const Formula *f = &plan->formula;
   const Clauses *clauses = &plan->clauses;
@@ -57,15 +91,17 @@ static MlirOperation emitAttention(const Plan *plan, Emitter *e) {
   problem.scale = (float)problem.scale;
   problem.maxNCtxQ = -1;
   problem.layout = plan->frame.layout;
-  problem.q = emitOperand(e, f->q, queryPosition(plan));
-  problem.k = emitOperand(e, f->k, keyPosition(plan));
+  problem.q = emitParts(plan, e, f->q, f->restOfQ, queryPosition);
+  problem.k = emitParts(plan, e, f->k, f->restOfK, keyPosition);
   problem.v = emitOperand(e, f->v, valuePosition(plan));
+  emitSequences(plan, e, &problem);
+  problem.sinks = emitList(e, clauses->sink, plan->grid.head);
   if (clauses->mask)
     problem.mask = emitBroadcastable(e, clauses->mask, scorePosition(plan));
   if (clauses->bias)
     problem.bias = emitBroadcastable(e, clauses->bias, scorePosition(plan));
-  if (clauses->score)
-    problem.score = emitScoreRegion(e, clauses->score);
+  problem.score = emitScoreRegion(e, tabulateBuckets(e, &plan->grid, clauses->score));
+  problem.visible = emitVisibleRegion(e, tabulateBuckets(e, &plan->grid, clauses->visible));
 
   int rank = rankOf(problem.q), isHeadFirst = problem.layout == LAYOUT_BHSD;
   const int leading[] = {0, 1, 2};
@@ -73,12 +109,14 @@ static MlirOperation emitAttention(const Plan *plan, Emitter *e) {
   MlirType types[] = {
       typeLike(problem.q, leading, rank - 1, dimOf(problem.v, rank - 1), f->output->type),
       typeLike(problem.q, statistics, rank - 1, 0, f32Type(&e->b))};
-  return buildAttention(&e->b, &problem, (Types){types, plan->lseCount ? 2 : 1});
+  return buildAttention(&e->b, &problem,
+                        (Types){types, plan->lseCount || clauses->averagesEmptyRows ? 2 : 1});
 }
 
 static MlirOperation emitSoftmax(const Plan *plan, Emitter *e) {
   const Formula *f = &plan->formula;
-  PlainSoftmax softmax = {.scores = emitOperand(e, f->softmax.scores, scorePosition(plan))};
+  Term *scores = inBaseE(e->g, &f->softmax, f->softmax.scores);
+  PlainSoftmax softmax = {.scores = emitOperand(e, scores, scorePosition(plan))};
   softmax.values = emitOperand(e, f->v, valuePosition(plan));
   const int leading[] = {0, 1, 2};
   int last = rankOf(softmax.scores) - 1;
@@ -107,10 +145,10 @@ static void replaceLse(const Plan *plan, Lse lse, MlirValue result) {
   if (lse.isRowFirst)
     place.indices = TERMS(at[0], at[2], at[1]);
   Term *element = elementOfResult(g, result, place);
-  if (lse.ofEmptyRow > -INFINITY) {
-    Term *isEmpty = comparison(g, FLOAT_EQ, element, realTerm(g, element->type, -INFINITY));
-    element = selection(g, isEmpty, realTerm(g, element->type, lse.ofEmptyRow), element);
-  }
+  Term *isEmpty = comparison(g, FLOAT_EQ, element, realTerm(g, element->type, -INFINITY));
+  element = binaryTerm(g, "arith.mulf", element, realTerm(g, element->type, lse.form.factor));
+  if (lse.form.ofEmptyRow > -INFINITY)
+    element = selection(g, isEmpty, realTerm(g, element->type, lse.form.ofEmptyRow), element);
   Emitter e = emitterBefore(plan, definingOp(lse.value));
   replaceTensor(&e, lse.value, convertFloat(g, element, elementTypeOf(lse.value)), position);
 }
@@ -137,7 +175,9 @@ MlirOperation rewriteAttention(const Plan *plan, Map *suspects) {
   Emitter e = emitterBefore(plan, definingOp(plan->root));
   e.b.location = mlirOperationGetLocation(plan->goal.site);
   MlirOperation attention = plan->formula.dot ? emitAttention(plan, &e) : emitSoftmax(plan, &e);
-  replaceOutput(plan, &e, resultOf(attention, 0));
+  replaceOutput(plan, &e,
+                plan->clauses.averagesEmptyRows ? averageEmptyRows(plan, &e, attention)
+                                                : resultOf(attention, 0));
   if (plan->lseCount)
     sinkLses(plan);
   for (int i = 0; i < plan->lseCount; i++)

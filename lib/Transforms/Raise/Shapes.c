@@ -26,6 +26,18 @@ static Term *readCollapsedSize(Graph *g, MlirOperation op, int dimension) {
   return size;
 }
 
+static Term *readConcatenatedSize(Graph *g, MlirOperation op, int dimension) {
+  Term *size = sizeTerm(g, operandOf(op, 0), dimension);
+  for (int part = 1; part < operandCount(op); part++) {
+    Term *own = sizeTerm(g, operandOf(op, part), dimension);
+    if (dimension == axisOfConcatenation(op))
+      size = addScaled(g, size, 1, own);
+    else
+      equateSizes(size, own);
+  }
+  return size;
+}
+
 static Term *readSize(Graph *g, MlirValue tensor, int dimension) {
   MlirOperation op = definingOp(tensor);
   int dynamicBefore = 0;
@@ -43,6 +55,8 @@ static Term *readSize(Graph *g, MlirValue tensor, int dimension) {
     return readCollapsedSize(g, op, dimension);
   if (isOp(op, "tensor.reshape"))
     return asIndex(g, termAt(g, operandOf(op, 1), TERMS(constantIndex(g, dimension))));
+  if (axisOfConcatenation(op) >= 0)
+    return readConcatenatedSize(g, op, dimension);
   if (isInDialect(op, "linalg"))
     return readLinalgSize(g, tensor, dimension);
   if (isInDialect(op, "tosa"))

@@ -87,6 +87,10 @@ bool isReduction(const Term *term, const char *name) {
   return term && term->kind == TERM_REDUCTION && strcmp(term->name, name) == 0;
 }
 
+bool isFloatMaximum(const Term *term) {
+  return isOperation(term, "arith.maximumf") || isOperation(term, "arith.maxnumf");
+}
+
 bool isFloatCast(const Term *term) {
   return isOperation(term, "arith.extf") || isOperation(term, "arith.truncf");
 }
@@ -144,14 +148,29 @@ static Term *foldConstants(Graph *g, const Term *term) {
   return constantTerm(g, term->type, applyScalarOp(&term->scalarOp, operands, 0));
 }
 
+/// `exp(old - max(new, old))`, by which an online softmax rescales. It lies between 0 and 1.
+static bool isDecay(const Term *term) {
+  if ((!isOperation(term, "math.exp") && !isOperation(term, "math.exp2")) ||
+      !isOperation(term->operands[0], "arith.subf"))
+    return false;
+  const Term *old = term->operands[0]->operands[0], *maximum = term->operands[0]->operands[1];
+  if (isReal(old, -INFINITY))
+    return maximum->kind == TERM_REDUCTION && strstr(maximum->name, "max");
+  return isFloatMaximum(maximum) && (maximum->operands[0] == old || maximum->operands[1] == old);
+}
+
 static Term *foldIdentity(const Term *term) {
   Term *x = term->operands[0], *y = term->operands[1];
   if (isOperation(term, "arith.select"))
     return isConstant(x) ? term->operands[x->constant.integer ? 1 : 2] : NULL;
   if (isOperation(term, "arith.addf") || isOperation(term, "arith.subf"))
     return isReal(y, 0) ? x : NULL;
+  if (isOperation(term, "arith.mulf") && isReal(y, 0) && isDecay(x))
+    return y;
   if (isOperation(term, "arith.mulf") || isOperation(term, "arith.divf"))
     return isReal(y, 1) ? x : NULL;
+  if (isOperation(term, "arith.maximumf"))
+    return isReal(y, -INFINITY) ? x : NULL;
   bool isAnd = isOperation(term, "arith.andi");
   if (isAnd || isOperation(term, "arith.ori"))
     return isTruth(y, isAnd) ? x : isTruth(y, !isAnd) ? y : NULL;
@@ -263,7 +282,12 @@ bool hasSubterm(Graph *g, Term *term, const Term *part) {
 static Term *rebuild(Graph *g, const Term *term, Terms operands) {
   if (term->kind == TERM_OPERATION)
     return makeOperation(g, term->name, term->number, term->type, operands);
-  return elementTerm(g, term->value, operands);
+  if (term->kind != TERM_INDEX)
+    return elementTerm(g, term->value, operands);
+  Term *sum = constantIndex(g, term->constant.integer);
+  for (int i = 0; i < operands.count; i++)
+    sum = addScaled(g, sum, term->weights[i], linearIndex(g, operands.items[i]));
+  return sum;
 }
 
 Term *substitute(Graph *g, Term *term, Term *part, Term *replacement) {

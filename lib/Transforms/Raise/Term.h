@@ -16,7 +16,7 @@ typedef enum Variable { BATCH = MAX_RANK, HEAD, ROW, FEATURE, KEY, DEPTH, VARIAB
 
 typedef enum TermKind {
   TERM_CONSTANT,
-  TERM_INDEX,     ///< `constant` plus the weighted sum of the operands: digits and sizes.
+  TERM_INDEX,     ///< `constant` plus the weighted sum of the operands: digits, sizes and data.
   TERM_DIGIT,     ///< `variable / divisor % modulus`. The operand is the variable's extent.
   TERM_SIZE,      ///< A dimension of `value`, or the scalar `value` itself.
   TERM_ELEMENT,   ///< `value` at the operands, where nothing more is known of it.
@@ -97,6 +97,7 @@ Term *convertFloat(Graph *g, Term *x, MlirType type);
 
 bool isOperation(const Term *term, const char *name);
 bool isReduction(const Term *term, const char *name);
+bool isFloatMaximum(const Term *term);
 bool isFloatCast(const Term *term);
 Term *withoutCasts(Term *term);
 /// The operand of a logical not, else null.

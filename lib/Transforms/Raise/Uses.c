@@ -16,7 +16,8 @@ bool isPure(MlirOperation op) {
     if (!bodyOf(op, region).ptr)
       continue;
     FOR_EACH_OP(inner, bodyOf(op, region)) {
-      if (mlirOperationGetNextInBlock(inner).ptr && !isPure(inner))
+      // Exporters check the indices of a gather. Those checks go with what they guard.
+      if (mlirOperationGetNextInBlock(inner).ptr && !isPure(inner) && !isOp(inner, "cf.assert"))
         return false;
     }
   }
@@ -99,36 +100,4 @@ MlirOperation findSurvivingUser(const Cone *cone, const Map *doomed, MlirValue v
       return user;
   }
   return NO_OP;
-}
-
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
-static bool isUnused(MlirOperation op) {
-  for (int i = 0; i < resultCount(op); i++)
-    if (isUsed(resultOf(op, i)))
-      return false;
-  return true;
-}
-
-/// Goes backwards, so that users go before what they use, and nested ops are passed before they go.
-static void eraseBackwards(Arena *arena, MlirOperation root, Map *suspects, Map *erased) {
-  Ops all = collectOps(arena, root, isAnyOp);
-  for (int i = all.count - 1; i >= 0; i--) {
-    MlirOperation op = all.items[i];
-    if (!hasOp(suspects, op) || !isUnused(op) || !isPure(op))
-      continue;
-    Ops users = collectOps(arena, op, isAnyOp);
-    for (int u = 0; u < users.count; u++)
-      for (int n = 0; n < operandCount(users.items[u]); n++)
-        if (definingOp(operandOf(users.items[u], n)).ptr)
-          addOp(suspects, definingOp(operandOf(users.items[u], n)));
-    addOp(erased, op);
-    mlirOperationDestroy(op);
-  }
-}
-
-void eraseUnused(Arena *arena, MlirOperation root, Map *suspects, Map *erased) {
-  eraseBackwards(arena, root, suspects, erased);
-  // An op that was moved may have had an unused size query ahead of it.
-  eraseBackwards(arena, root, suspects, erased);
 }

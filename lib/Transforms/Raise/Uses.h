@@ -1,4 +1,4 @@
-// What else in the function depends on an attention's insides, and erasing them once nothing does.
+// What else in the function depends on an attention's insides.
 #ifndef ATTN_TRANSFORMS_RAISE_USES_H
 #define ATTN_TRANSFORMS_RAISE_USES_H
 
@@ -35,8 +35,5 @@ static inline void addOp(Map *set, MlirOperation op) {
 
 /// The first user that is not among `doomed`, the ops of the cone that will go. Else null.
 MlirOperation findSurvivingUser(const Cone *cone, const Map *doomed, MlirValue value);
-
-/// Erases those of `suspects` that are unused, and likewise what they used. Adds them to `erased`.
-void eraseUnused(Arena *arena, MlirOperation root, Map *suspects, Map *erased);
 
 #endif

@@ -30,7 +30,7 @@ func.func @bottom_right(%q: tensor<1x4x8xf32>, %k: tensor<1x6x8xf32>, %v: tensor
 
 // No window leaves out the diagonal, but causal still skips blocks.
 // CHECK-LABEL: func @strict_triangle(
-// CHECK: attn.attention %arg0, %arg1, %arg2 mask({{.*}}) causal
+// CHECK: attn.attention %arg0, %arg1, %arg2 causal {{.*}} visible {
 func.func @strict_triangle(%q: tensor<1x4x8xf32>, %k: tensor<1x4x8xf32>, %v: tensor<1x4x8xf32>) -> tensor<1x4x8xf32> {
   %none = arith.constant dense<0.0> : tensor<1x4x4xf32>
   %zeros = arith.constant dense<0.0> : tensor<1x4x8xf32>

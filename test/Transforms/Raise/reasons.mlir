@@ -32,15 +32,12 @@ func.func @branch(%s: !t, %v: !t, %zeros: !t, %wanted: i1) -> !t {
 // -----
 
 !t = tensor<4x4xf32>
-func.func @gather(%s: !t, %v: !t, %zeros: !t, %rows: tensor<4xindex>) -> !t {
-  // expected-remark @+1 {{a matmul follows, but its indices or sizes cannot be traced back to it}}
+func.func @strided(%s: !t, %v: tensor<3x4xf32>, %zeros: !t, %stride: index) -> !t {
+  // expected-remark @+1 {{tensor.extract_slice comes between it and the matmul; softmax=true would raise it by itself}}
   %p = linalg.softmax dimension(1) ins(%s : !t) outs(%s : !t) -> !t
-  %gathered = tensor.generate {
-  ^bb0(%i: index, %j: index):
-    %row = tensor.extract %rows[%i] : tensor<4xindex>
-    %element = tensor.extract %p[%row, %j] : !t
-    tensor.yield %element : f32
-  } : !t
-  %out = linalg.matmul ins(%gathered, %v : !t, !t) outs(%zeros : !t) -> !t
+  %flat = tensor.collapse_shape %p [[0, 1]] : !t into tensor<16xf32>
+  %some = tensor.extract_slice %flat[0] [12] [%stride] : tensor<16xf32> to tensor<12xf32>
+  %rows = tensor.expand_shape %some [[0, 1]] output_shape [4, 3] : tensor<12xf32> into tensor<4x3xf32>
+  %out = linalg.matmul ins(%rows, %v : tensor<4x3xf32>, tensor<3x4xf32>) outs(%zeros : !t) -> !t
   return %out : !t
 }
