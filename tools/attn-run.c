@@ -118,24 +118,35 @@ static bool saveOutputs(const Settings *s, const Interface *entry, const AttnCal
   return writeOutputs(files, error);
 }
 
-static bool reportOutputs(const Settings *s, const Interface *entry, const AttnCall *call,
+static bool reportOutputs(const Settings *s, const AttnProgram *program, const AttnCall *call,
                           AttnError *error) {
-  int failures = 0;
-  for (int i = 0; i < outputCountOf(entry); i++) {
+  const Interface *entry = &program->entry;
+  const Verification *verification = &s->verification;
+  int failures = 0, wrongRaises = 0, count = outputCountOf(entry);
+  for (int i = 0; i < count; i++) {
     const Tensor *output = findOutput(entry, call, i);
     if (!s->verify && s->outputs.count)
       continue;
     printf("output %d, %s %s:", i, elementName(output->element),
            shapeText(output->rank, output->shape).text);
-    if (s->verify) {
-      printf(" %s\n", comparisonText(&s->verification.comparisons[i]).text);
-      failures += !s->verification.comparisons[i].passed;
-    } else {
+    if (!s->verify) {
       printFirstValues(output);
+      continue;
+    }
+    printf(" %s\n", comparisonText(&verification->comparisons[i]).text);
+    failures += !verification->comparisons[i].passed;
+    if (checksRaising(program, verification)) {
+      printf("  raised, against as written: %s\n",
+             comparisonText(&verification->ofRaising[i]).text);
+      wrongRaises += !verification->ofRaising[i].passed;
+    } else if (program->written.ptr) {
+      puts("  raised, against as written: not compared in a sampled run");
     }
   }
-  return !failures ||
-         fail(error, "%d of %d outputs differ from ref", failures, outputCountOf(entry));
+  if (failures)
+    return fail(error, "%d of %d outputs differ from ref", failures, count);
+  return !wrongRaises || fail(error, "%d of %d outputs differ from the program as it was written",
+                              wrongRaises, count);
 }
 
 static bool runCall(Settings *s, const AttnProgram *program, const AttnCall *call, Files *files,
@@ -167,9 +178,10 @@ static bool runProgram(Settings *s, const AttnProgram *program, Arena *arena, Fi
   AttnCall call = {tensors, entry->argumentCount, tensors + entry->argumentCount,
                    entry->resultCount};
   s->verification.comparisons = ARENA_NEW(arena, Comparison, outputCountOf(entry));
+  s->verification.ofRaising = ARENA_NEW(arena, Comparison, outputCountOf(entry));
   bool done = checkFileCounts(s, entry, error) && makeArguments(s, program, tensors, error) &&
               runCall(s, program, &call, files, error) &&
-              saveOutputs(s, entry, &call, files, error) && reportOutputs(s, entry, &call, error);
+              saveOutputs(s, entry, &call, files, error) && reportOutputs(s, program, &call, error);
   for (int i = 0; i < count; i++)
     freeTensor(&tensors[i]);
   return done;
@@ -213,7 +225,8 @@ int main(int argc, char **argv) {
        .value = &s.data},
       {"--sizes", "LIST", "of dynamic dimensions: batch_size=2,n_ctx_q=17,n_ctx_kv=300",
        .value = &s.sizes},
-      {"--verify", NULL, "compare the outputs with ref's", .value = &s.verify},
+      {"--verify", NULL, "compare with ref, and what was raised with the source",
+       .value = &s.verify},
       {"--rms", "X", "the limit on the normalised RMS error", .value = &s.thresholds[METRIC_RMS]},
       {"--atol", "X", "the limit on the absolute error", .value = &s.thresholds[METRIC_ABSOLUTE]},
       {"--rtol", "X", "the limit on the relative error", .value = &s.thresholds[METRIC_RELATIVE]},

@@ -1,5 +1,6 @@
 # The C API. The tools link it statically, since they use its internals too.
 add_library(AttnDriver STATIC
+  AsWritten.c UnknownOps.c Widen.c
   DescribeClauses.c Compile.c Header.c HostCalls.c HostChecks.c HostCode.c HostServices.c Interface.c Launches.c
   Mlir.c ModelProgram.c Partition.c Run.c Session.c ManifestArguments.c VerifyOutputs.c)
 target_sources(AttnDriver PRIVATE DeviceMemory.c Express.c HostViews.c ShareKernels.c Threads.c

@@ -5,6 +5,7 @@
 #include "Driver/Header.h"
 #include "Driver/Launches.h"
 #include "Driver/ManifestArguments.h"
+#include "Driver/UnknownOps.h"
 #include "Driver/WholeFunctions.h"
 #include "Ir/Diagnostics.h"
 #include "Runtime/Device.h"
@@ -15,6 +16,7 @@
 #include "Target/Cpu.h"
 #include "Transforms/KernelLaunch.h"
 #include "Transforms/Passes.h"
+#include "Transforms/Raise/Foreign.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,7 +102,10 @@ static bool keepOnly(Session *session, MlirOperation entry) {
       setAttribute(op, "sym_visibility", hidden);
   }
   mlirOperationRemoveAttributeByName(entry, stringRef("sym_visibility"));
-  return runPasses(session, session->source, "symbol-dce");
+  if (!findUnknownOp(&session->arena, session->source).ptr)
+    return runPasses(session, session->source, "symbol-dce");
+  eraseUncalledFunctions(&session->arena, session->source, entry);
+  return true;
 }
 
 static bool raiseSource(Session *session, bool isRequired) {
@@ -109,6 +114,23 @@ static bool raiseSource(Session *session, bool isRequired) {
   if (!runPasses(session, session->source, "attn-raise"))
     return false;
   options->raise = options->require = false;
+  return true;
+}
+
+/// Keeps the source as it was written, for `--verify`.
+static bool raiseToRun(AttnProgram *program) {
+  Session *session = &program->session;
+  MlirOperation written = cloneModule(session, session->source);
+  if (!raiseSource(session, false))
+    return false;
+  MlirOperation unknown = findUnknownOp(&session->arena, session->source);
+  if (unknown.ptr)
+    return opError(unknown, "is of an unknown dialect, and cannot be run: lower it first");
+  if (collectOps(&session->arena, written, isAttentionOp).count <
+      collectOps(&session->arena, session->source, isAttentionOp).count) {
+    unfuseAllForeignAttention(&session->arena, written);
+    program->written = written;
+  }
   return true;
 }
 
@@ -129,7 +151,7 @@ static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError 
   if (distributed.count > 0 && program->backend != BACKEND_GPU)
     return opError(distributed.items[0], "holds a GPU's kernels, which do not run on %s",
                    request->device);
-  if (!raiseSource(session, !request->device && distributed.count == 0))
+  if (!(request->device ? raiseToRun(program) : raiseSource(session, distributed.count == 0)))
     return false;
   if (request->device && !readInterface(&session->arena, findEntry(session, NULL), &program->entry))
     return false;

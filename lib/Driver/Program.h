@@ -12,6 +12,7 @@ struct AttnProgram {
   Backend backend;
   Interface entry; ///< In the session's source. Zeroed if the request names no device.
   Partition partition;
+  MlirOperation written; ///< The source before raising, if that changed it and there is a device.
 
   HostCode host;   ///< The entry function, unless it is attention alone.
   HostCode pieces; ///< With BACKEND_CPU.

@@ -79,7 +79,11 @@ static void describeNotes(const Session *session, MlirDiagnostic diagnostic, Att
   for (intptr_t i = 0; i < mlirDiagnosticGetNumNotes(diagnostic); i++) {
     AttnBytes note = {0};
     describe(session, mlirDiagnosticGetNote(diagnostic, i), &note);
-    if (!strstr(note.data, ": note: see current operation"))
+    if (strstr(note.data, ": note: Available dialects"))
+      appendFormat(text,
+                   "\nnote: only the generic form of such an op can be read; print the module "
+                   "with --mlir-print-op-generic, or get_asm(print_generic_op_form=True)");
+    else if (!strstr(note.data, ": note: see current operation"))
       appendFormat(text, "\n%s", note.data);
     attnBytesFree(&note);
   }
@@ -161,6 +165,8 @@ bool openSession(Session *session, const AttnRequest *request, AttnError *error)
 
   session->context = mlirContextCreateWithThreading(false);
   registerEverything(session->context);
+  // An exporter's own ops may lie around the attention, or be it.
+  mlirContextSetAllowUnregisteredDialects(session->context, true);
   mlirContextAttachDiagnosticHandler(session->context, handleDiagnostic, session, NULL);
   return request->problem ? parseProblem(session, request->problem)
                           : parse(session, (MlirStringRef){request->source, request->sourceSize});

@@ -1,6 +1,7 @@
 #include "Driver/VerifyOutputs.h"
 
 #include "Dialect/Problem.h"
+#include "Driver/AsWritten.h"
 #include "Driver/Run.h"
 #include "Support/Error.h"
 #include "Target/Chip.h"
@@ -11,12 +12,13 @@ enum { MAX_SAMPLED_ROWS = 64 };
 
 typedef struct Verifier {
   Arena arena;
+  const AttnProgram *program;
   const Interface *entry;
   const Chip *chip; ///< Null for the CPU and the reference.
   Ops ops;
   ReferenceSlot *slots; ///< One for each op; null unless they run once each, in order.
   AttnCall expected;
-  Tensor *arguments; ///< The reference's: it has its own copies of those that are written.
+  AttnCall original; ///< Keeps the arguments as they were, for the program as written.
   Tensor sampledRows;
 } Verifier;
 
@@ -128,26 +130,42 @@ static ElementType narrower(ElementType a, MlirValue value) {
   return !isFloatElement(a) || unitInLastPlace(b, 1) > unitInLastPlace(a, 1) ? b : a;
 }
 
-static ElementType precisionOf(const Verifier *v, ElementType output) {
-  for (int i = 0; i < v->ops.count; i++) {
+ElementType precisionOf(const AttnProgram *program, ElementType output) {
+  Arena arena = {0};
+  Ops ops = collectOps(&arena, program->session.source, isDeviceOp);
+  for (int i = 0; i < ops.count; i++) {
     MlirValue outputs[MAX_OUTPUTS];
-    readOutputs(v->ops.items[i], outputs);
-    output = narrower(narrower(output, operandOf(v->ops.items[i], 0)), outputs[0]);
+    readOutputs(ops.items[i], outputs);
+    output = narrower(narrower(output, operandOf(ops.items[i], 0)), outputs[0]);
   }
+  arenaFree(&arena);
   return output;
 }
 
-static bool copyArguments(Verifier *v, const AttnCall *call, AttnError *error) {
+bool prepareCall(Arena *arena, const Interface *function, const Tensor *arguments, AttnCall *call,
+                 AttnError *error) {
+  Tensor *own = ARENA_NEW(arena, Tensor, function->argumentCount);
+  *call = (AttnCall){own, function->argumentCount, ARENA_NEW(arena, Tensor, function->resultCount),
+                     function->resultCount};
   for (int i = 0; i < call->argumentCount; i++) {
-    const Tensor *given = &call->arguments[i];
-    if (!v->entry->isWritten[i])
-      v->arguments[i] = *given;
-    else if (!allocateTensorOfType(&v->entry->argumentTypes[i], given->shape, &v->arguments[i],
+    if (!function->isWritten[i])
+      own[i] = arguments[i];
+    else if (!allocateTensorOfType(&function->argumentTypes[i], arguments[i].shape, &own[i],
                                    error) ||
-             !copyTensor(given, &v->arguments[i], error))
+             !copyTensor(&arguments[i], &own[i], error))
       return false;
   }
   return true;
+}
+
+void freeCall(const Interface *function, const AttnCall *call) {
+  for (int i = 0; i < call->argumentCount; i++) {
+    Tensor argument = call->arguments[i];
+    if (function->isWritten[i])
+      freeTensor(&argument);
+  }
+  for (int i = 0; i < call->resultCount; i++)
+    freeTensor(&call->results[i]);
 }
 
 static bool requestReferences(Verifier *v, const AttnCall *got, bool isSampled, AttnError *error) {
@@ -178,7 +196,7 @@ static bool compareOutputs(const Verifier *v, const AttnCall *got, const Verific
     int position;
     const ReferenceSlot *slot = findSlot(v, output, &position);
     Thresholds thresholds = verification->thresholds;
-    thresholds.precision = precisionOf(v, actual->element);
+    thresholds.precision = precisionOf(v->program, actual->element);
     thresholds.allowance = slot ? &slot->reference.allowances[position] : NULL;
     if (!compareTensors(actual, findOutput(v->entry, &v->expected, output), &thresholds,
                         &verification->comparisons[output], error))
@@ -191,11 +209,8 @@ static void freeVerifier(Verifier *v) {
   for (int i = 0; v->slots && i < v->ops.count; i++)
     if (v->slots[i].request.wantsAllowances)
       freeReference(&v->slots[i].reference);
-  for (int i = 0; i < v->entry->argumentCount; i++)
-    if (v->entry->isWritten[i])
-      freeTensor(&v->arguments[i]);
-  for (int i = 0; i < v->entry->resultCount; i++)
-    freeTensor(&v->expected.results[i]);
+  freeCall(v->entry, &v->expected);
+  freeCall(v->entry, &v->original);
   freeTensor(&v->sampledRows);
   arenaFree(&v->arena);
 }
@@ -203,17 +218,20 @@ static void freeVerifier(Verifier *v) {
 bool runAndVerify(const AttnProgram *program, const AttnCall *call, const AttnRunOptions *options,
                   const Verification *verification, AttnError *error) {
   const Interface *entry = &program->entry;
-  Verifier v = {.entry = entry, .chip = findChip(program->session.options.chip, NULL)};
+  Verifier v = {
+      .program = program, .entry = entry, .chip = findChip(program->session.options.chip, NULL)};
   v.ops = collectOps(&v.arena, program->session.source, isDeviceOp);
   v.slots = runsInOrder(&v) ? ARENA_NEW(&v.arena, ReferenceSlot, v.ops.count) : NULL;
-  v.arguments = ARENA_NEW(&v.arena, Tensor, entry->argumentCount);
-  v.expected = (AttnCall){v.arguments, entry->argumentCount,
-                          ARENA_NEW(&v.arena, Tensor, entry->resultCount), entry->resultCount};
-  bool done = copyArguments(&v, call, error) && attnProgramRun(program, call, options, error) &&
+  bool hasOriginal = checksRaising(program, verification);
+  bool done = prepareCall(&v.arena, entry, call->arguments, &v.expected, error) &&
+              (!hasOriginal || prepareCall(&v.arena, entry, call->arguments, &v.original, error)) &&
+              attnProgramRun(program, call, options, error) &&
               requestReferences(&v, call, verification->isSampled, error) &&
-              execute((Execution){program, BACKEND_REFERENCE, options, v.slots}, v.arguments,
-                      v.expected.results, error) &&
-              compareOutputs(&v, call, verification, error);
+              execute((Execution){program, BACKEND_REFERENCE, options, v.slots},
+                      v.expected.arguments, v.expected.results, error) &&
+              compareOutputs(&v, call, verification, error) &&
+              (!hasOriginal || compareWithWritten(program, v.original.arguments, &v.expected,
+                                                  options, verification, error));
   freeVerifier(&v);
   return done;
 }
