@@ -94,7 +94,7 @@ sweep: all $(VENV)/.installed ## Verify 1,000 random problems; SWEEP_FLAGS=--hel
 	$(TOOLS) run $(PYTHON) test/sweep.py $(SWEEP_FLAGS)
 
 test-models: all $(TORCH_ENV)/.installed ## Export PyTorch models, raise and run them, and compare
-	$(TORCH_ENV)/bin/python -m pytest -q test/models
+	EXPORTS="$(EXPORTS)" $(TORCH_ENV)/bin/python -m pytest -q test/models
 
 peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the simulator, against NumPy
 	$(PYTHON) -m bench.peers

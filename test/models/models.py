@@ -16,7 +16,7 @@ class Case:
     count: int = 1
     dynamic_shapes: tuple | None = None
     tolerance: dict = field(default_factory=lambda: {"atol": 2e-5, "rtol": 2e-5})
-    tosa_clauses: str = ""  # If they differ.
+    decomposes: bool = True  # Else the export keeps `tm_tensor.attention`.
 
 
 class Function(torch.nn.Module):
@@ -75,6 +75,46 @@ def dynamic_lengths():
     n_ctx_q, n_ctx_kv = ({2: torch.export.Dim(name, max=4096)} for name in ("n_ctx_q", "n_ctx_kv"))
     shapes = ((n_ctx_q, n_ctx_kv, n_ctx_kv),)
     return Case(sdpa(is_causal=True), qkv(40, 56), "causal", dynamic_shapes=shapes)
+
+
+def dynamic_batch():
+    def attend(x):
+        q = x.view(x.shape[0], 17, 4, 16).transpose(1, 2)
+        return (q @ q.mT).softmax(-1) @ q
+
+    shapes = (({0: torch.export.Dim("batch")},),)
+    return Case(Function(attend), (torch.randn(3, 17, 64) / 2,), dynamic_shapes=shapes)
+
+
+def windowed_decode(q, k, v, last):
+    """rocMLIR's `currentSeqLen` and `slidingWindowSize`."""
+    key, last = torch.arange(k.shape[2]), last[:, None, None, None]
+    scores = (q @ k.mT / 4).masked_fill(key > last, -math.inf)
+    return scores.masked_fill(key < (last - 5).clamp(min=0), -math.inf).softmax(-1) @ v
+
+
+def paged(is_dynamic=False):
+    def attend(q, k, v, table, lengths):
+        k, v = (cache[table].flatten(1, 2).transpose(1, 2) for cache in (k, v))
+        keep = torch.arange(k.shape[2]) < lengths[:, None, None, None]
+        return F.scaled_dot_product_attention(q, k, v, keep, enable_gqa=True)
+
+    caches = torch.randn(2, 9, 8, 2, 32)
+    inputs = (qkv(1)[0], *caches, torch.randint(9, (2, 3)), torch.tensor([13, 24]))
+    batch, pages, entries = [torch.export.Dim.DYNAMIC] * 3
+    shapes = (({0: batch}, {0: pages}, {0: pages}, {0: batch, 1: entries}, {0: batch}),)
+    return Case(
+        Function(attend), inputs, "kv_lens block_table gqa", 1, shapes if is_dynamic else None
+    )
+
+
+def latent():
+    def attend(q, q_rope, cache):
+        values, k_rope = cache.split(32, -1)
+        return ((q @ values.mT + q_rope @ k_rope.mT) / 7).softmax(-1) @ values
+
+    inputs = (torch.randn(2, 4, 3, 32), torch.randn(2, 4, 3, 16), torch.randn(2, 1, 40, 48))
+    return Case(Function(attend), inputs, "gqa")
 
 
 def kernelbench(batch_size):
@@ -159,12 +199,9 @@ def llama(implementation):
         use_cache=False,
         attn_implementation=implementation,
     )
-    case = Case(
+    return Case(
         Layers(transformers.LlamaModel(config)), (torch.randn(2, 40, 256),), "causal gqa", 2
     )
-    # In TOSA a gather hides that the padding is constant.
-    case.tosa_clauses = "mask causal gqa" if implementation == "sdpa" else "bias gqa"
-    return case
 
 
 CASES = {
@@ -180,6 +217,16 @@ CASES = {
     "sdpa-rank-3": lambda: Case(sdpa(), tuple(x[0] for x in qkv())),
     "sdpa-window": lambda: Case(Function(sliding_window), qkv(), "causal window_left(9)"),
     "sdpa-dynamic": dynamic_lengths,
+    "tm_tensor": lambda: Case(sdpa(is_causal=True), qkv(), "causal", decomposes=False),
+    "dynamic-batch": dynamic_batch,
+    "windowed-decode": lambda: Case(
+        Function(windowed_decode),
+        (*qkv(1), torch.tensor([3, 47], dtype=torch.int32)),
+        "kv_lens causal window_left(5)",
+    ),
+    "paged": paged,
+    "paged-dynamic": lambda: paged(is_dynamic=True),
+    "latent": latent,
     "softcap": lambda: Case(Function(capped), qkv(), "softcap"),
     "lse": lambda: Case(Function(with_lse), qkv()),
     "alibi": lambda: Case(Function(alibi), (*qkv(), torch.rand(4)), "causal score"),
