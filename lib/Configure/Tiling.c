@@ -304,7 +304,7 @@ static bool searchTiles(const Problem *problem, KernelKind kind, const Chip *chi
   return bestCycles >= 0;
 }
 
-/// A CPU multiplies in f32 whatever the type, and skips the rows and keys that a tile has to spare.
+/// A CPU skips the rows and keys that a tile has to spare. Most multiply in f32 whatever the type.
 static Tiling tileForCpu(const Problem *problem, KernelKind kind, const Options *options) {
   // A taller tile repays the packing of k and v better, but computes more beyond a diagonal.
   enum { TALLEST = 128, MOST_POSITIONS_BY_AN_EDGE = 64, KEYS = 64 };
@@ -320,7 +320,10 @@ static Tiling tileForCpu(const Problem *problem, KernelKind kind, const Options 
   Tiling tile =
       padTile(problem, kind, NULL, candidateSizes(options->tileRows, (int)rows).largest,
               candidateSizes(options->tileKeys, keys).largest, cpuOf(options->isa)->lanes);
-  tile.operandType = mlirF32TypeGet(mlirTypeGetContext(tile.operandType));
+  bool isPaired = cpuOf(options->isa)->multipliesPairs && tile.rows > MOST_ROWS_UNPACKED &&
+                  mlirTypeIsABF16(tile.operandType) && mlirTypeIsABF16(elementTypeOf(problem->k));
+  if (!isPaired)
+    tile.operandType = mlirF32TypeGet(mlirTypeGetContext(tile.operandType));
   return tile;
 }
 

@@ -24,16 +24,16 @@ enum {
 typedef struct Job {
   void (*work)(void *context);
   void *context;
-  fenv_t environment; ///< The caller's, so that every thread rounds and flushes alike.
+  femode_t modes; ///< The caller's, so that every thread rounds and flushes alike.
 } Job;
 
 static void runJob(void *argument) {
   const Job *job = argument;
-  fenv_t own;
-  (void)fegetenv(&own);
-  (void)fesetenv(&job->environment);
+  femode_t own;
+  (void)fegetmode(&own);
+  (void)fesetmode(&job->modes);
   job->work(job->context);
-  (void)fesetenv(&own);
+  (void)fesetmode(&own);
 }
 
 /// GNU's entry points, which LLVM's and Intel's runtimes have too.
@@ -119,7 +119,7 @@ void runOnThreads(WorkItems *items, int64_t elements, int limit, void (*work)(vo
     return;
   }
   Job job = {.work = work, .context = context};
-  (void)fegetenv(&job.environment);
+  (void)fegetmode(&job.modes);
   OpenMp openMp = findOpenMp();
   items->threads = (int)minOf(limit > 0 ? limit : defaultLimit(openMp), MOST_THREADS);
   // A smaller team would make GNU's runtime end its other threads.

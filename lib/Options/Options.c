@@ -81,7 +81,7 @@ static const OptionRow rows[] = {
      CHOICE("binary|asm|llvm|mlir", "binary")},
     {"isa", OPTIONS_CPU, AT(isa),
      "The CPU's vectors, and tiles for them; on the device cpu, auto is this machine's",
-     CHOICE("auto|generic|avx2|avx512", "auto")},
+     CHOICE("auto|generic|avx2|avx512|avx512bf16", "auto")},
 };
 
 static bool equals(MlirStringRef text, const char *word) {

@@ -13,7 +13,7 @@ typedef enum ExpForm { EXP_AUTO, EXP_EXACT, EXP_FUSED } ExpForm;
 /// Which products a wave's softmax instructions are interleaved with.
 typedef enum Overlap { OVERLAP_AUTO, OVERLAP_NONE, OVERLAP_VALUES, OVERLAP_BOTH } Overlap;
 /// The CPU's vector instructions. Each set has those before it.
-typedef enum Isa { ISA_AUTO, ISA_GENERIC, ISA_AVX2, ISA_AVX512 } Isa;
+typedef enum Isa { ISA_AUTO, ISA_GENERIC, ISA_AVX2, ISA_AVX512, ISA_AVX512_BF16 } Isa;
 typedef enum BinaryFormat { FORMAT_BINARY, FORMAT_ASM, FORMAT_LLVM, FORMAT_MLIR } BinaryFormat;
 
 /// A number that the user left to the compiler.

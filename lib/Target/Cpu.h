@@ -1,4 +1,4 @@
-// What the CPU's lowering needs to know of an instruction set. Its code stays LLVM's portable IR.
+// What the CPU's lowering needs to know of an instruction set.
 #ifndef ATTN_TARGET_CPU_H
 #define ATTN_TARGET_CPU_H
 
@@ -15,9 +15,10 @@ enum {
 };
 
 typedef struct Cpu {
-  int lanes;           ///< Of f32, in a vector.
-  int registers;       ///< That hold such a vector.
-  bool convertsHalves; ///< Between f16 and f32.
+  int lanes;            ///< Of f32, in a vector.
+  int registers;        ///< That hold such a vector.
+  bool convertsHalves;  ///< Between f16 and f32.
+  bool multipliesPairs; ///< Of bf16, into f32. It alone takes an intrinsic of x86.
 } Cpu;
 
 /// ISA_AUTO counts as generic.

@@ -167,7 +167,8 @@ SplitCount buildCpuSplitCount(Builder *host, const Problem *problem, const Tilin
       rowsPerHead(problem) > tiling->rows || 2 * problem->nKvHead > WORK_ITEMS)
     return (SplitCount){none, 0};
   Work work = measureWork(b, problem, tiling);
-  MlirValue wanted = divui(b, constIndex(b, WORK_ITEMS), maxBy(b, work.workgroups, 1));
+  MlirValue items = maxBy(b, work.workgroups, 1);
+  MlirValue wanted = divui(b, constIndex(b, WORK_ITEMS), items);
   int most = (int)minOf(WORK_ITEMS / problem->nKvHead, MOST);
   MlirValue count = minBy(b, minsi(b, wanted, divBy(b, work.keys, FEWEST_KEYS)), most);
   return (SplitCount){choose(b, cmpi(b, INT_GT, count, constIndex(b, 1)), count, none), most};

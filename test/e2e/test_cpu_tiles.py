@@ -245,20 +245,25 @@ def test_a_loop_reads_a_tile_after_its_memory_and_its_successor_are_written(tmp_
     check(tmp_path, body, x, x + 3 * x @ x + (x + 2 * x @ x) ** 2)
 
 
-@pytest.mark.parametrize("isa", ["generic", "avx2", "avx512"])
+DECODE = "n_head=6 n_kv_head=2 n_ctx_q=1 n_ctx_kv=150 d_head=76 d_value=20 page_size=16 type=bf16"
+PREFILL = "n_head=2 n_ctx_q=75 n_ctx_kv=133 d_head=36 causal align=bottom_right mask q_lens"
+CPU_FLAGS = {"generic": "", "avx2": "avx2", "avx512": "avx512f", "avx512bf16": "avx512_bf16"}
+
+
 @pytest.mark.parametrize(
-    "settings",
+    ("isa", "settings"),
     [
-        "n_head=6 n_kv_head=2 n_ctx_q=1 n_ctx_kv=150 d_head=76 d_value=20 page_size=16 type=bf16",
-        "n_head=2 n_ctx_q=75 n_ctx_kv=133 d_head=36 causal align=bottom_right mask q_lens",
+        *(
+            (isa, settings)
+            for isa in ("generic", "avx2", "avx512")
+            for settings in (DECODE, PREFILL)
+        ),
+        ("avx512bf16", f"{PREFILL} type=bf16"),
     ],
 )
 def test_each_instruction_set_runs_or_is_refused(isa, settings, tmp_path):
-    runner, flag = (
-        Runner("cpu", tmp_path),
-        {"generic": "", "avx2": "avx2", "avx512": "avx512f"}[isa],
-    )
-    if flag in Path("/proc/cpuinfo").read_text():
+    runner = Runner("cpu", tmp_path)
+    if CPU_FLAGS[isa] in Path("/proc/cpuinfo").read_text():
         runner.verify(settings, "--options", f"isa={isa}")
     else:
         assert "this CPU lacks" in runner.refusal(generate(settings), (), "--options", f"isa={isa}")

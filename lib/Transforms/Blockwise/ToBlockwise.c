@@ -62,7 +62,8 @@ static SoftmaxRule chooseRule(const Problem *problem, const Chip *chip, const Ti
     rule.truncationBias = isF16 ? 0x1p-11 : 0x1p-8;
   // Cutting off, or flushing, would lose f16's subnormals.
   bool mayFlush = isF16 && (!chip || chip->flushesHalfSubnormals || rule.truncationBias > 0);
-  if (rule.threshold == OPTION_AUTO && isExact)
+  // A CPU rescales for nothing, as it adds the next product.
+  if (rule.threshold == OPTION_AUTO && (isExact || (!chip && options->isa != ISA_AUTO)))
     rule.threshold = 0;
   if (rule.threshold == OPTION_AUTO && isFp8(tiling->operandType))
     rule.threshold = FP8_THRESHOLD;

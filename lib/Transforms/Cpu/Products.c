@@ -1,6 +1,7 @@
-// vector.contract, in f32, by blocks of the result that fit the registers.
+// vector.contract, by blocks of the result that fit the registers.
 #include "Transforms/Cpu/Elementwise.h"
 #include "Transforms/Cpu/LiveRows.h"
+#include "Transforms/Cpu/Packing.h"
 #include "Transforms/Cpu/RowAccesses.h"
 #include "Transforms/Cpu/Shuffles.h"
 #include "Transforms/Cpu/TileOps.h"
@@ -8,63 +9,13 @@
 typedef struct Multiplication {
   const Tiles *tiles;
   Product product;
+  bool isPaired;          ///< See Packing.h.
   MlirValue left, result; ///< Buffers.
-  MlirValue right;        ///< A buffer of depth by columns, or null if the operand is not packed.
+  MlirValue right;        ///< A buffer, or null if the operand is not packed.
   /// Null if that is all of them. The rest of the right operand is masked, and adds nothing.
   MlirValue usedColumns, usedDepth;
   Extent extent; ///< Of the result.
 } Multiplication;
-
-static MlirValue evaluateAsF32(Builder *b, const Tiles *tiles, MlirValue tile, Chunk at) {
-  MlirValue chunk = castFloat(b, evaluate(b, tiles, tile, at), f32Type(b));
-  return broadcastTo(b, chunk, chunkType(f32Type(b), at.lanes));
-}
-
-/// Rows that lie a large power of two apart would share a few sets of the cache.
-static MlirValue allocatePacked(Builder *b, int64_t rows, int64_t columns) {
-  enum { LINE = CACHE_LINE_BYTES / sizeof(float), FAR = 4 * LINE };
-  Extent extent = {.rows = rows, .columns = columns % FAR == 0 ? columns + LINE : columns};
-  return allocateBuffer(b, extent, f32Type(b));
-}
-
-static MlirValue packAsItIs(Builder *b, const Tiles *tiles, MlirValue tile, MlirValue usedRows) {
-  Extent extent = extentOf(tile);
-  extent.liveRows = usedRows;
-  MlirValue packed = allocatePacked(b, extent.rows, extent.columns);
-  Chunks chunks = beginChunks(b, extent, tiles->cpu->lanes);
-  writeChunk(&chunks.body, evaluateAsF32(&chunks.body, tiles, tile, chunks.at), packed, chunks.at);
-  endChunks(&chunks);
-  return packed;
-}
-
-static MlirValue packTransposed(Builder *b, const Tiles *tiles, MlirValue tile,
-                                MlirValue usedRows) {
-  Extent extent = extentOf(tile);
-  MlirValue packed = allocatePacked(b, extent.columns, extent.rows);
-  int side = (int)powerOfTwoFactor(extent.rows | extent.columns, tiles->cpu->lanes);
-  Sweep down = beginPartialSweep(b, extent.rows, usedRows, side, NO_VALUES);
-  Sweep across = beginSweep(&down.body, extent.columns, side, NO_VALUES);
-  b = &across.body;
-  MlirValue square[MAX_LANES];
-  for (int i = 0; i < side; i++)
-    square[i] =
-        evaluateAsF32(b, tiles, tile, (Chunk){addBy(b, down.index, i), across.index, side, false});
-  transposeVectors(b, square, side);
-  for (int i = 0; i < side; i++)
-    writeChunk(b, square[i], packed, (Chunk){addBy(b, across.index, i), down.index, side, false});
-  endSweep(&across, NO_VALUES);
-  endSweep(&down, NO_VALUES);
-  return packed;
-}
-
-static MlirValue leftBuffer(Builder *b, const Tiles *tiles, Product product) {
-  MlirValue stored = lookUpValue(&tiles->buffers, product.lhs);
-  if (product.isLhsTransposed)
-    return packTransposed(b, tiles, product.lhs, NO_VALUE);
-  if (isPresent(stored) && mlirTypeIsAF32(elementTypeOf(stored)))
-    return stored;
-  return packAsItIs(b, tiles, product.lhs, liveExtentOf(tiles, resultOf(product.op, 0)).liveRows);
-}
 
 /// Of a block of keys or values, through its casts.
 static MlirValue usedRowsOf(const Tiles *tiles, MlirValue tile) {
@@ -138,8 +89,8 @@ static void addOuterProducts(Builder *b, const Multiplication *m, Block block, M
   for (int j = 0; j < block.vectors; j++)
     columns[j] = addBy(b, column, j * block.lanes);
   int count = block.rows * block.vectors;
-  Sweep depth =
-      beginPartialSweep(b, m->product.depth, m->usedDepth, 1, zeros(b, count, block.lanes));
+  Sweep depth = beginPartialSweep(b, m->product.depth >> m->isPaired, m->usedDepth, 1,
+                                  zeros(b, count, block.lanes));
   Builder *body = &depth.body;
   for (int j = 0; j < block.vectors; j++) {
     Chunk at = {depth.index, columns[j], block.lanes, false};
@@ -147,10 +98,10 @@ static void addOuterProducts(Builder *b, const Multiplication *m, Block block, M
                                    : evaluateAsF32(body, m->tiles, m->product.rhs, at);
   }
   for (int i = 0, n = 0; i < block.rows; i++) {
-    MlirValue factor =
-        readChunk(body, m->left, f32Type(b), (Chunk){rows[i], depth.index, 1, false});
+    MlirValue factor = readLeftWord(body, m->left, rows[i], depth.index);
     for (int j = 0; j < block.vectors; j++, n++)
-      totals[n] = addProduct(body, factor, right[j], depth.carried.items[n]);
+      totals[n] = (m->isPaired ? addPairProducts : addProduct)(body, factor, right[j],
+                                                               depth.carried.items[n]);
   }
   Values sums = endSweep(&depth, (Values){totals, count});
   for (int n = 0; n < count; n++)
@@ -162,10 +113,11 @@ static void multiplyByOuterProducts(Builder *b, Multiplication *m) {
   Block block = chooseBlock(m);
   int64_t width = block.vectors * block.lanes;
   m->usedColumns = roundUsed(b, m->usedColumns, width);
-  if (m->product.isRhsTransposed)
-    m->right = packTransposed(b, m->tiles, m->product.rhs, m->usedColumns);
-  else if (m->extent.rows > MOST_ROWS_UNPACKED)
-    m->right = packAsItIs(b, m->tiles, m->product.rhs, m->usedDepth);
+  if (m->isPaired && isPresent(m->usedDepth))
+    m->usedDepth = ceilDivBy(b, m->usedDepth, 2);
+  if (m->product.isRhsTransposed || m->extent.rows > MOST_ROWS_UNPACKED)
+    m->right = packRight(b, m->tiles, m->product, m->isPaired,
+                         m->product.isRhsTransposed ? m->usedColumns : m->usedDepth);
   Sweep across = beginPartialSweep(b, m->extent.columns, m->usedColumns, width, NO_VALUES);
   Sweep down =
       beginPartialSweep(&across.body, m->extent.rows, m->extent.liveRows, block.rows, NO_VALUES);
@@ -220,7 +172,17 @@ static void multiplyByDots(Builder *b, Multiplication *m) {
   finishUnusedColumns(b, m, width);
 }
 
+static bool canPair(const Multiplication *m) {
+  const Cpu *cpu = m->tiles->cpu;
+  return cpu->multipliesPairs && m->extent.rows > MOST_ROWS_UNPACKED &&
+         mlirTypeIsABF16(elementTypeOf(m->product.lhs)) &&
+         mlirTypeIsABF16(elementTypeOf(m->product.rhs)) && m->product.depth % 2 == 0 &&
+         m->extent.columns % cpu->lanes == 0;
+}
+
 static void multiply(Builder *b, Multiplication m) {
+  m.isPaired = canPair(&m);
+  m.left = packLeft(b, m.tiles, m.product, m.isPaired);
   bool takesDots = m.product.isRhsTransposed && m.extent.rows <= MOST_ROWS_UNPACKED &&
                    m.product.depth % m.tiles->cpu->lanes == 0;
   (takesDots ? multiplyByDots : multiplyByOuterProducts)(b, &m);
@@ -268,7 +230,6 @@ static MlirValue resultBuffer(const Builder *b, const Tiles *tiles, MlirOperatio
 
 MlirValue emitMatrixProduct(Builder *b, Tiles *tiles, MlirOperation op) {
   Multiplication m = {tiles, readProduct(op), .extent = liveExtentOf(tiles, resultOf(op, 0))};
-  m.left = leftBuffer(b, tiles, m.product);
   m.result = resultBuffer(b, tiles, op);
   *(m.product.isRhsTransposed ? &m.usedColumns : &m.usedDepth) = usedRowsOf(tiles, m.product.rhs);
   (isPresent(m.extent.liveRows) && mayHaveFewRows(b) ? multiplyFewOrMany : multiply)(b, m);
