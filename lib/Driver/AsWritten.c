@@ -75,36 +75,55 @@ static bool compareOutput(const AttnProgram *program, const Tensor *raised, cons
   return done;
 }
 
-/// Raising may be this many times as far from the exact result as the written program's rounding
-/// is.
+/// Rounding can be part of what a program means, as where a mask value absorbs the scores. So each
+/// element may follow either run.
+static void takeNearer(const Tensor *raised, const Tensor *written, const Tensor *exact) {
+  int64_t index[ATTN_MAX_RANK] = {0};
+  for (bool more = elementCount(exact) > 0; more;
+       more = nextIndex(exact->rank, exact->shape, index)) {
+    double now = loadAt(raised, index), rounded = loadAt(written, index);
+    if (now == rounded || fabs(now - rounded) < fabs(now - loadAt(exact, index)))
+      storeAt(exact, index, rounded);
+  }
+}
+
+/// What is left is rounding on the host, which the written program has too. `MOST_GROWTH` keeps a
+/// few rows on which the two runs disagree from excusing everything.
 static void allowForRounding(Comparison *comparison, const Comparison *rounding) {
-  enum { MARGIN = 4 };
+  enum { MARGIN = 4, MOST_GROWTH = 8 };
   comparison->passed = true;
   for (int metric = 0; metric < METRIC_COUNT; metric++) {
     double limit = isfinite(rounding->errors[metric]) ? MARGIN * rounding->errors[metric] : 0;
+    if (metric == METRIC_RMS) {
+      limit = fmin(limit, MOST_GROWTH * comparison->rmsLimit);
+      comparison->rmsLimit = fmax(comparison->rmsLimit, limit);
+    }
     comparison->passes[metric] |= comparison->errors[metric] <= limit;
     comparison->passed &= comparison->passes[metric];
-    if (metric == METRIC_RMS)
-      comparison->rmsLimit = fmax(comparison->rmsLimit, limit);
   }
 }
 
 /// A program that rounds its scores or sums to 16 bits may itself be far off. So where the two
-/// differ, both are held against the same program in f64.
+/// differ, the same program is run in f64 too.
 static bool compareWithExact(const AttnProgram *program, const AttnCall *raised,
                              const AttnCall *written, const AttnCall *exact,
                              const Verification *verification, AttnError *error) {
   const Interface *entry = &program->entry;
   for (int output = 0; output < outputCountOf(entry); output++) {
     Comparison *comparison = &verification->ofRaising[output], rounding;
+    const Tensor *now = findOutput(entry, raised, output);
+    const Tensor *rounded = findOutput(entry, written, output);
     const Tensor *wanted = findOutput(entry, exact, output);
     if (comparison->passed)
       continue;
-    if (!compareOutput(program, findOutput(entry, raised, output), wanted, verification->thresholds,
-                       comparison, error) ||
-        !compareTensors(findOutput(entry, written, output), wanted, &(Thresholds){0}, &rounding,
-                        error))
+    int64_t excused = excuseEmptyRows(program, now, wanted);
+    if (!compareTensors(rounded, wanted, &(Thresholds){0}, &rounding, error))
       return false;
+    takeNearer(now, rounded, wanted);
+    if (!compareOutput(program, now, wanted, verification->thresholds, comparison, error))
+      return false;
+    comparison->compared -= excused;
+    comparison->skipped += excused;
     allowForRounding(comparison, &rounding);
   }
   return true;
