@@ -48,10 +48,9 @@ def main() -> None:
     results = read_json(arguments.load) if arguments.load else measure(arguments)
     if arguments.save:
         write_whole(arguments.save, json.dumps(results, indent=1).encode())
-    text = report.markdown(results)
-    print(text)
+    print(report.markdown(results))
     if arguments.docs:
-        page = PAGE.read_text("utf-8")
+        page, text = PAGE.read_text("utf-8"), report.summary(results)
         page = page.partition(BEGIN)[0] + BEGIN + text + END + page.partition(END)[2]
         write_whole(PAGE, page.encode())
         report.draw(results, PAGE.with_suffix(".svg"))

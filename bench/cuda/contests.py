@@ -115,6 +115,11 @@ def _flex(name: str, is_backward: bool) -> Contest:
 
 
 def _map() -> Contest:
+    from torch._inductor.lowering import make_fallback
+
+    # Inductor's own sort does not finish compiling in minutes, at this length.
+    for sort in torch.ops.aten.sort.stable, torch.ops.aten.sort.default:
+        make_fallback(sort, warn=False, override_decomp=True)
     documents, (q, k, _) = _documents(LONG).int(), _qkv(Shape("", 1, LONG))
     mask_mod, compiled = _recipe("documents")[1], torch.compile(flex.create_block_mask)
 

@@ -20,7 +20,7 @@ COLOURS = {
     "Triton": "#999999",
 }
 BAR = 0.14
-PYTORCH = ("flash", "cuDNN", "efficient")
+LARGEST_USUAL = 256
 Speeds = dict[Shape, dict[str, float]]
 
 
@@ -52,23 +52,43 @@ def _is_masked(shape: Shape) -> bool:
     return shape.padded or shape.window is not None
 
 
+def _over_best(title: str, speeds: Speeds) -> list[list[str]]:
+    ratios = {
+        shape.name: row["attn"] / max(row[peer] for peer in row if peer != "attn")
+        for shape, row in speeds.items()
+        if len(row) > 1
+    }
+    if not ratios:
+        return []
+    lowest = min(ratios, key=ratios.__getitem__)
+    figures = f"{geometric_mean(ratios.values()):.2f}", f"{ratios[lowest]:.2f} on {lowest}"
+    return [[f"{len(ratios)} {title}", *figures]]
+
+
 def _summary(results: Json) -> str:
+    prefill = _speeds(results, decode=False)
+    usual = {s: row for s, row in prefill.items() if not s.element and s.d_head <= LARGEST_USUAL}
+    plain = {shape: row for shape, row in usual.items() if not _is_masked(shape)}
+    rows = _over_best("prefills in 16 bits, up to `d_head` 256, over the best peer", usual)
+    for peer in _kernels(plain)[1:]:
+        pairs = {s: {n: row[n] for n in ("attn", peer) if n in row} for s, row in plain.items()}
+        rows += _over_best(f"of them, unmasked or causal, over {peer}", pairs)
+    rows += _over_best("decodes, over the best peer", _speeds(results, decode=True))
+    return table("attn's speed", ["shapes", "geometric mean", "lowest"], rows)
+
+
+def _others(results: Json) -> str:
     prefill, rows = _speeds(results, decode=False), []
-    for peer in _kernels(prefill)[1:]:
-        shared = [row for shape, row in prefill.items() if peer in row and not _is_masked(shape)]
-        if shared:
-            ratio = geometric_mean(row["attn"] / row[peer] for row in shared)
-            what = f"prefill against {peer}, geometric mean of {len(shared)} shapes without a mask"
-            rows.append([what, f"{ratio:.2f} times as fast"])
     for shape, row in prefill.items():
-        for peer in (peer for peer in PYTORCH if peer in row and _is_masked(shape)):
-            what = f"{shape.name} against {peer} with the same mask"
-            rows.append([what, f"{row['attn'] / row[peer]:.2f} times as fast"])
+        if shape.element or shape.d_head > LARGEST_USUAL:
+            peer = max((name for name in row if name != "attn"), key=row.__getitem__, default=None)
+            ratio = f", {row['attn'] / row[peer]:.2f} of {peer}" if peer else ""
+            rows.append([shape.name, f"{row['attn']:,.0f} TFLOP/s{ratio}"])
     peak = results["bytes_per_second"] / 1e9
     for shape, row in _speeds(results, decode=True).items():
         if (shape.batch_size, shape.n_ctx) == (64, 8192):
             rows.append([shape.name, f"{row['attn'] / peak:.0%} of the memory's {peak:,.0f} GB/s"])
-    return table("Summary", ["attn", "measured"], rows)
+    return table("Wide heads, other types, and bandwidth", ["shape", "attn"], rows)
 
 
 def _guards(results: Json) -> str:
@@ -79,12 +99,20 @@ def _guards(results: Json) -> str:
     return table("Guards on padded-4k-d128, ms", ["guard", "median", "rounds"], rows)
 
 
-def markdown(results: Json) -> str:
+def summary(results: Json) -> str:
     options = f", options `{results['options']}`" if results["options"] else ""
     parts = [
         f"Measured on one {results['gpu']}, in {results['element']}{options}, "
         f"with {results['software']}.\n",
         _summary(results),
+        _others(results),
+    ]
+    return "\n".join(part for part in parts if part)
+
+
+def markdown(results: Json) -> str:
+    parts = [
+        summary(results),
         _speed_table("Prefill, TFLOP/s", _speeds(results, decode=False)),
         _speed_table("Decode, GB/s", _speeds(results, decode=True)),
         _guards(results),
@@ -93,14 +121,14 @@ def markdown(results: Json) -> str:
 
 
 def draw(results: Json, path: Path) -> None:
-    figure = Figure(figsize=(11, 7), layout="constrained")
+    figure = Figure(figsize=(13, 8), layout="constrained")
     for axes, decode in zip(figure.subplots(2), (False, True), strict=True):
         speeds = _speeds(results, decode)
         for place, row in enumerate(speeds.values()):
             places = [place + (number - (len(row) - 1) / 2) * BAR for number in range(len(row))]
             axes.bar(places, list(row.values()), BAR, color=[COLOURS[kernel] for kernel in row])
         names = [shape.name.removeprefix("decode-") for shape in speeds]
-        axes.set_xticks(range(len(speeds)), names, rotation=30, ha="right")
+        axes.set_xticks(range(len(speeds)), names, rotation=40, ha="right")
         axes.set_ylabel("decode, GB/s" if decode else "prefill, TFLOP/s")
         axes.spines[["top", "right"]].set_visible(False)
     title = f"{results['gpu']}, {results['element']}, measured"
