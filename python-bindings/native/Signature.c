@@ -33,9 +33,11 @@ int64_t takeInteger(PyObject *integer) {
 /// Takes the reference. Returns their number, or -1.
 static int takeIntegers(PyObject *tuple, int64_t *values) {
   Py_ssize_t count = tuple ? PyTuple_Size(tuple) : -1;
-  for (Py_ssize_t i = 0; i < count; i++)
-    if (i == ATTN_MAX_RANK || (values[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i))) < 0)
-      count = -1;
+  count = count > ATTN_MAX_RANK ? -1 : count;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    values[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
+    count = values[i] < 0 ? -1 : count;
+  }
   Py_XDECREF(tuple);
   return (int)count;
 }
