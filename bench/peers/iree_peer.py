@@ -1,7 +1,8 @@
 """Attention for IREE, compiled with its default heuristics at -O3.
 
 IREE's op takes causal, window and padding as a mask, which it fuses into the kernel. Query heads
-that share a KV head are a dimension of their own, so that it can pack them.
+that share a KV head are a dimension of their own, so that it can pack them. At `d_head` 1024, on
+some chips, it spreads the keys over eight waves and then reads only the first wave's sums.
 """
 
 import re

@@ -1,6 +1,13 @@
 """Finds Triton's best configuration: over a grid on one shape, then of the finalists on each.
 
-Each of the backward's kernels has a search of its own.
+The grid runs on `full-4k` in f16, and its best two tiles are refined. The leaders are ranked again
+in bf16, and each shape takes the better of two finalists. Decode has its own grid, and each of the
+backward's kernels a search of its own.
+
+A finalist whose loop bounds the sampler cannot follow is left out. So is one whose wave passes the
+simulator's limit of instructions, as where RDNA widens fp8 in software. Two faults are timed with
+their check off: on gfx950, ping-pong with a deep pipeline reads LDS one barrier before the later
+waves wait for their copies; and on gfx90a, LLVM counts a branch that is not taken as a wait state.
 """
 
 import contextlib
