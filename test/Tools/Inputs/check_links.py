@@ -17,7 +17,7 @@ def anchors(page: Path) -> set[str]:
 def faults(root: Path) -> list[str]:
     readme = root / "README.md"
     pages = sorted(root.glob("docs/*.md"))
-    rows = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", readme.read_text(), re.M)
+    rows = re.findall(r"\(docs/(.*?)\)", readme.read_text().partition("## Documentation")[2])
     found = [f"README.md does not list {page.name}" for page in pages if page.name not in rows]
     for page in [readme, *pages]:
         for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
