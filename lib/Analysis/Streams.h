@@ -1,4 +1,6 @@
 // A *stream* is a product's right operand that a loop can fetch before the iteration that needs it.
+// Once scheduled it is ops in their places, and not an op with a region, since their order among
+// the products is the schedule that one edits.
 #ifndef ATTN_ANALYSIS_STREAMS_H
 #define ATTN_ANALYSIS_STREAMS_H
 

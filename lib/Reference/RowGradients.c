@@ -1,4 +1,15 @@
-// Beside each number goes the error of an unfused computation. docs/verification.md derives them.
+// Beside each number goes the error of an unfused computation, in the terms of WeightedMean.c:
+//
+//   P                  the score's and exp's; in a row that is divided by its own sum, the sum's
+//   d_out . v, delta   a dot product's, and what rounding d_out does to it
+//   score's slope      its change over the product's error; for each op 8u and a unit of its type
+//   softcap's slope    likewise, and 10u however small it is
+//   dS                 those of its three factors
+//   P, dS as operands  also r times their size, and a sum's; n / 2 more units where it is truncated
+//
+// A term of dq, dk or dv errs by its operand's error times an element of k, q or d_out. The
+// absolute bound adds the terms' errors. The RMS bound adds their squares, and two sums with signs:
+// all terms may grow together, and all of a row's keys share delta's error.
 #include "Reference/RowGradients.h"
 
 #include <math.h>

@@ -7,7 +7,9 @@
 #include <stdio.h>
 
 /// The thresholds of a type, in its epsilons (the unit in the last place at 1). The absolute one
-/// is also multiplied by the largest expected magnitude. docs/verification.md gives the reasons.
+/// is also multiplied by the largest expected magnitude. It allows one epsilon for the weights and
+/// one for the last place, doubled for the ops that follow. In f32 the sums and the scores err more
+/// than the weights do, so all three are 64 times as many.
 static double defaultThreshold(ElementType precision, Metric metric) {
   static const double narrow[METRIC_COUNT] = {0.5, 4, 16}, wide[METRIC_COUNT] = {32, 256, 1024};
   if (!isFloatElement(precision))

@@ -2,7 +2,8 @@
 //
 // A wave issues in order, so only what stands between two matrix instructions runs while the matrix
 // core is busy with the first. `attn-distribute` wrote all of it in a plain order, in *sections*.
-// This pass spreads the sections over the *gaps* after the matrix instructions.
+// This pass spreads the sections over the *gaps* after the matrix instructions. The next
+// product's first reads go there too.
 #include "Dialect/Kernel.h"
 #include "Ir/Diagnostics.h"
 #include "Ir/Map.h"

@@ -10,7 +10,9 @@
 
 #include <math.h>
 
-// The cycles are those of docs/cycle-model.md, as `make bench-splits` finds them.
+// The cycles are those of docs/cycle-model.md, as `make bench-splits` finds them. Its known
+// misses are `thd` with d_head 128: 1.17 times the best count's cycles for one request of 1,024
+// keys and 32 heads on 8 on gfx90a, and 1.13 for 120 of 900 keys and 16 heads on 16 on gfx942.
 enum {
   MOST_SPLITS = 255,
   /// An estimate is multiplied by this, and carries its count in the remainder.

@@ -1,6 +1,32 @@
 // The dependences that hardware does not interlock, and the wait states that software must leave
 // for each. The numbers are those that LLVM's GCNHazardRecognizer enforces, and two that it learnt
-// after version 22.
+// after version 22 (*), in its pull requests 218363 and 197267. P is an MFMA's passes.
+//
+// after                          before                                      wait states
+// On CDNA:
+//   an MFMA                      a use of its result, but to accumulate      P to P + 4
+//                                another opcode accumulating in place *      P or P + 1
+//                                a VALU write of its accumulator             P - 1
+//   a VALU write of a VGPR       an MFMA, DPP or lane swap that reads it     2
+//   a dot product                another kind of use of its result           3
+//   a VALU write of an SGPR      a lane number, v_div_fmas; vector memory    4; 5
+//   a VALU write of exec         an MFMA; DPP                                4; 5
+//   a write of m0                a load straight to LDS                      1
+//   a store of over 8 bytes      a VALU write of its data                    1 or 2
+//     with an SGPR offset *                                                  0 or 1
+// Also on gfx942 and gfx950:
+//   a transcendental             a VALU read                                 1
+//   a write to part of a VGPR    a VALU read                                 1
+//   a VALU write of a VGPR       a lane read                                 1
+//   a VALU write of exec         a lane read                                 4
+//   a VALU write of an SGPR      a VALU read                                 2
+// On gfx908, in place of the rows on MFMAs and dots:
+//   an MFMA                      a read of its result; a write; a factor     P + 2; P - 1; 4
+//   a write of an AGPR           its use; as an accumulator                  3; 1
+//   a read of one into a VGPR    a memory instruction on that VGPR           2
+// On RDNA, in VALU instructions:
+//   a WMMA                       a WMMA that multiplies its result           1
+//   a transcendental             a VALU read, with no s_waitcnt_depctr       6 (gfx1100 to gfx1103)
 #include "Sim/Wave.h"
 
 #include <string.h>

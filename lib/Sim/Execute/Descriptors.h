@@ -15,7 +15,8 @@ typedef struct BufferRange {
   int64_t bytes;    ///< and each word must end within these, from its record's start.
 } BufferRange;
 
-/// The rules are those that AMD's emulator, rocjitsu, has checked against hardware.
+/// The rules are those that AMD's emulator, rocjitsu, has checked against hardware. The scalar
+/// offset counts towards the range. With `idxen` and a stride, CDNA checks the index instead.
 static inline BufferRange bufferRange(const Isa *isa, const uint32_t descriptor[4],
                                       uint32_t scalarOffset, bool isIndexed) {
   enum { CHECKS_OFFSET_AND_INDEX, CHECKS_INDEX, CHECKS_EMPTY, CHECKS_RAW };

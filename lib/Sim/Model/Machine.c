@@ -1,3 +1,26 @@
+// The sources of the constants. Whatever is not listed is an assumption, but for `fit` (Time.c).
+// test/e2e/test_cycle_model.py pins them with microkernels.
+//
+// AMD's GPU specifications, in the ROCm documentation:
+//   all caches' sizes; the units and VGPRs of gfx908 and RDNA; RDNA's LDS size.
+// AMD Instinct MI250 microarchitecture, in the ROCm documentation:
+//   gfx90a's units, clock and bandwidth.
+// Pipeline descriptions, in the ROCm Compute Profiler documentation:
+//   from gfx90a to gfx950, `issueInterval` and `pipelines`; on gfx90a and gfx942, a SIMD's waves
+//   and registers, and LDS's `bytesIn` and `bytesOut`.
+// docs/amdgpu_kernel_optimization_guide.md in nod-ai/shark-ai, by AMD's IREE team, which is no
+// reference manual:
+//   CDNA's LDS sizes; the units, chiplets and `lineBytes` of gfx942 and gfx950; gfx950's bandwidth
+//   (it rounds gfx942's to 5200), waves, registers and `bytesOut`; the lane groups of gfx942, and
+//   of gfx950's reads, but for accesses of 12 bytes and transposing reads.
+// matrix_calculator.py in ROCm/amd_matrix_instruction_calculator:
+//   the 16-bit matrix rate and `matrixBlockedCycles` of gfx90a and gfx1100.
+// LLVM's llvm/lib/Target/AMDGPU/SISchedule.td:
+//   the 16-bit and fp8 matrix rates of gfx942 and gfx950; the f32 MFMA's rate (that nothing
+//   overlaps it is assumed); CDNA's `multiplyCycles`; `transcendentalCycles` of gfx90a and gfx942;
+//   gfx1100's `issueInterval`, latencies and transcendental unit.
+// LLVM's pull request 157968 and issue 161453:
+//   `packedWaitsForMatrix`, which holds for packed f32 and dot instructions.
 #include "Sim/Model/Machine.h"
 
 #include "Support/Numbers.h"

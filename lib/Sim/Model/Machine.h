@@ -1,4 +1,4 @@
-// The constants of the cycle model. docs/cycle-model.md gives the source of each.
+// The constants of the cycle model. Machine.c gives their sources.
 #ifndef ATTN_SIM_MODEL_MACHINE_H
 #define ATTN_SIM_MODEL_MACHINE_H
 
@@ -8,7 +8,8 @@
 /// is two compute units. Either has two pairs of SIMDs.
 enum { SIMDS = 4, SIMD_PAIRS = 2, MAX_SIMD_WAVES = 16 };
 
-/// The lanes whose accesses LDS serves in one cycle, unless they conflict.
+/// The lanes whose accesses LDS serves in one cycle, and one more for each further word that they
+/// want from one bank. `read2` and `write2` are two accesses.
 typedef struct LaneGroups {
   int banks;
   uint64_t lanes[8]; ///< Ends at the first 0.
@@ -56,7 +57,7 @@ typedef struct Machine {
   int ldsInFlight, lineBytes;
 } Machine;
 
-/// What is the same on all chips.
+/// What is the same on all chips. CACHE_LATENCY is from LLVM's SISchedule.td; the rest are assumed.
 enum {
   LDS_LATENCY = 64,
   LDS_BACKLOG = 64, ///< A wave cannot issue into a queue that is longer.

@@ -1,4 +1,5 @@
-// docs/time-model.md gives the source of each constant, and the model's error.
+// From cycles to time. docs/time-model.md gives the model's error, and
+// test/e2e/test_time_model.py pins its rules. A constant that names no source is an assumption.
 #include "Sim/Model/Time.h"
 
 #include <math.h>
@@ -7,8 +8,9 @@
 static const double powerExponent = 2.19; ///< Power grows with this power of the clock.
 static const double stretch = 1.33;       ///< A chip's cycles for each that is modelled.
 
-static const double reachedBandwidth = 0.79; ///< Of the peak.
-static const double l3Bandwidth = 2;         ///< In units of memory's peak.
+/// Of the peak: what ROCm/system-acceptance-docs asks of BabelStream's copy on an MI300X.
+static const double reachedBandwidth = 0.79;
+static const double l3Bandwidth = 2; ///< In units of memory's peak.
 
 /// In picojoules. Those of the core are relative: a machine's `fit` scales them.
 enum {
