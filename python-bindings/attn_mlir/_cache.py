@@ -1,4 +1,8 @@
-"""Programs are kept in memory, and their code objects on disk."""
+"""Programs are kept in memory, and their code objects on disk.
+
+An entry's key is the problem, the options, the chip, a hash of the compiler's library, and LLVM's
+version. It is written atomically and has a checksum, so processes can share the folder.
+"""
 
 import collections
 import contextlib

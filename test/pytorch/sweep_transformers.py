@@ -1,6 +1,7 @@
 """Compares "attn_mlir" with eager attention on a tiny model of each of Transformers' architectures.
 
-A model must give eager's logits at every position, or be refused in our own words.
+A model must give eager's logits at every position, or be refused in our own words. It runs with and
+without padding, with caches, and packed. `make sweep-transformers MODELS="llama t5"` picks some.
 """
 
 import argparse

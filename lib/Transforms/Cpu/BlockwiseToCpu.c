@@ -1,4 +1,6 @@
 // attn-blockwise-to-cpu: replaces tiles with buffers, and tile ops with loops over short vectors.
+// The code's size does not depend on the tile's. Each work item has its own buffers, on the heap,
+// so the scf.forall stays parallel.
 #include "Dialect/Kernel.h"
 #include "Ir/Diagnostics.h"
 #include "Transforms/Cpu/LiveRows.h"

@@ -1,4 +1,6 @@
-// vector.contract, by blocks of the result that fit the registers.
+// vector.contract, by blocks of the result that fit the registers. A product of a few rows reads k
+// and v in place, and so does a taller one of which only a few turn out to exist. Any other packs
+// them first, and sums in another order, so a batch-invariant one always packs.
 #include "Transforms/Cpu/Elementwise.h"
 #include "Transforms/Cpu/LiveRows.h"
 #include "Transforms/Cpu/Packing.h"

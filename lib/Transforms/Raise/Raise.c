@@ -1,4 +1,15 @@
-// attn-raise: finds attention in linalg and TOSA. docs/raising.md explains how.
+// attn-raise: finds attention in linalg and TOSA. It matches on meaning, so a new spelling seldom
+// needs new code. docs/raising.md says what it finds.
+//
+// 1. Read*.c turn a tensor's element into a term: a scalar formula of its indices. Views and
+//    gathers only change the indices, which are sums of digits and data, so a collapse and its
+//    expansion cancel. A term remembers the tensors that hold it.
+// 2. Formula.c tries each op after a sum of exponentials as `sum of softmax(scores) * v`.
+// 3. Plan.c assigns the output's digits to batch, head, row and feature, for the fewest copies.
+//    MatchClauses.c sorts the scores' terms.
+// 4. Only Rewrite.c changes the IR.
+//
+// A softmax looks a bounded way forward and back, so the time is linear in the layers.
 #include "Ir/Diagnostics.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Raise/Erase.h"
