@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import CHIPS, generate, normal, refusal, succeed
+from harness import CHIPS, Runner, generate, normal, refusal, succeed
 
 KEYS, START, PAGE = 300, 3, 16
 CAUSAL = {"split_kv": 1, "causal": True, "align": "bottom_right"}
@@ -72,6 +72,22 @@ def test_a_decode_keeps_its_bits_when_a_prefill_joins_it(runner):
 def test_a_row_keeps_its_bits(runner, batch, d_head, clauses):
     arrays = sequences(d_head)
     assert batch(runner, *arrays, **clauses) == last_row_alone(runner, *arrays, **clauses)
+
+
+@pytest.mark.parametrize(
+    "clauses", [{}, {"v_scale": np.abs(normal(1, 1, 1024)) + 0.25, "out_type": "f32"}], ids=list
+)
+def test_fp8_keeps_its_bits_in_blocks_that_only_other_rows_see(tmp_path, clauses):
+    q, k, v = normal(1, 4, 4, 64), normal(1, 1, 1024, 64, seed=1), normal(1, 1, 1024, 64, seed=2)
+    clauses = clauses | {"split_kv": 1, "type": "f8E4M3FNUZ", "block_rows": 1, "block_keys": 128}
+
+    def first_row(rows):
+        blocks = np.ones((4, 8), np.int8)
+        blocks[:rows, 1::2] = 0
+        out, lse = Runner("sim:gfx942", tmp_path).attend(q, k, v, blocks=blocks, **clauses)
+        return bits(out[:, :, 0], lse[:, :, 0])
+
+    assert first_row(rows=1) == first_row(rows=4)
 
 
 def test_keys_before_a_window_are_still_padding(runner):

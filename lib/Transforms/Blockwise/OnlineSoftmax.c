@@ -163,9 +163,11 @@ static Softmax suitBlock(Builder *b, const SoftmaxRule *rule, Softmax old, MlirV
   return next;
 }
 
+/// Not in a block that the row does not see: whether that is visited depends on the other rows.
 static MlirValue hasSunk(Builder *b, const SoftmaxRule *rule, Softmax old, MlirValue blockMax) {
   MlirValue fall = subf(b, fallOf(b, rule, old.max, blockMax), old.lift);
-  return cmpf(b, FLOAT_GT, fall, constF32(b, toleratedFall));
+  MlirValue isLow = cmpf(b, FLOAT_GT, fall, constF32(b, toleratedFall));
+  return andi(b, isLow, cmpf(b, FLOAT_GT, blockMax, constF32(b, -INFINITY)));
 }
 
 static Values changingValues(const Builder *b, Centred block) {
@@ -228,7 +230,10 @@ static MlirValue fitToType(Builder *b, const SoftmaxRule *rule, Softmax *state, 
   MlirValue size = scaleBy(b, rowMax(b, absf(b, weights), smallest), 1 / top);
   if (isPresent(state->topUnit)) {
     state->topUnit = maxnumf(b, state->topUnit, size);
-    MlirValue unit = maxnumf(b, size, scaleBy(b, state->topUnit, exp2(-deepestFall)));
+    // As in `hasSunk`, a block in which the row has no weight leaves it as it is.
+    MlirValue hasWeight = cmpf(b, FLOAT_GT, size, constF32(b, smallest / top));
+    MlirValue least = scaleBy(b, state->topUnit, exp2(-deepestFall));
+    MlirValue unit = maxnumf(b, size, choose(b, hasWeight, least, state->unit));
     state->out = mulf(b, state->out, divf(b, state->unit, unit));
     state->unit = unit;
     return mulf(b, weights, divf(b, constF32(b, 1), unit));
