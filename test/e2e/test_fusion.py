@@ -323,3 +323,35 @@ func.func @f(%q: !q, %cache: !k, %used: index, %lens: tensor<1xi32>) -> !q {
     inputs = ["random", normal(1, 30, 16), np.int64(20), np.array([21])]
     said = Runner("sim:gfx942", tmp_path).refusal(mlir, inputs)
     assert "kv_lens[0] is 21, but must be from 0 to n_ctx_kv (20)" in said
+
+
+def test_functions_of_f64_keep_its_range_and_accuracy(tmp_path):
+    mlir = """!x = tensor<1x4x16xf32>
+!wide = tensor<1x4x16xf64>
+func.func @f(%x: !x, %y: !wide) -> !wide {
+  %out = attn.attention %x, %x, %x : !x, !x, !x -> !x
+  %wide = arith.extf %out : !x to !wide
+  %sum = arith.addf %wide, %y : !wide
+  %power = math.exp %sum : !wide
+  return %power : !wide
+}"""
+    y = normal(1, 4, 16).astype(np.float64) * 100
+    (got,) = Runner("sim:gfx942", tmp_path).run(mlir, [np.zeros(y.shape), y], outputs=1)
+    np.testing.assert_allclose(got, np.exp(y), rtol=1e-12)
+
+
+def test_a_memref_is_read_before_it_is_overwritten(tmp_path):
+    mlir = """!x = tensor<1x8x16xf32>
+!all = tensor<2x8x16xf32>
+!m = memref<2x8x16xf32>
+func.func @f(%x: !x, %y: !m, %state: !m) -> !x {
+  %old = bufferization.to_tensor %state restrict : !m to !all
+  %part = tensor.extract_slice %old[1, 0, 0] [1, 8, 16] [1, 1, 1] : !all to !x
+  %q = arith.addf %part, %part : !x
+  attn.attention %y, %y, %y outs(%state : !m) : !m, !m, !m
+  %out = attn.attention %q, %x, %x : !x, !x, !x -> !x
+  return %out : !x
+}"""
+    x, y, state = normal(1, 8, 16), normal(2, 8, 16), normal(2, 8, 16, seed=1)
+    (got,) = Runner("sim:gfx942", tmp_path).run(mlir, [x, y, state], outputs=1)
+    np.testing.assert_allclose(got, formula.attention(2 * state[1:], x, x)[0], atol=1e-5)

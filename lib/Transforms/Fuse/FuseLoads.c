@@ -76,6 +76,63 @@ static bool reachesRightOperand(Arena *arena, MlirValue tile) {
   return false;
 }
 
+// The loads come later than the op, and a tensor that is a memref's contents may not last so long
+
+/// From an op to the last kernel that loads its result. `to` is null if that is in another block.
+typedef struct Delay {
+  MlirOperation from, to;
+} Delay;
+
+static Delay delayOf(MlirOperation op, const Accesses *accesses) {
+  Delay delay = {op, op};
+  for (int i = 0; delay.to.ptr && i < accesses->count; i++) {
+    MlirOperation kernel = ancestorIn(mlirOperationGetBlock(op), accesses->items[i]);
+    if (!kernel.ptr || mlirOperationIsBeforeInBlock(delay.to, kernel))
+      delay.to = kernel;
+  }
+  return delay;
+}
+
+static bool runsDuring(Delay delay, MlirOperation op) {
+  MlirOperation own = ancestorIn(mlirOperationGetBlock(delay.from), op);
+  return !delay.to.ptr || (own.ptr && !mlirOperationIsBeforeInBlock(own, delay.from) &&
+                           !mlirOperationIsBeforeInBlock(delay.to, own));
+}
+
+static bool mayChange(Arena *arena, MlirValue memref, Delay delay) {
+  for (MlirOpOperand use = mlirValueGetFirstUse(memref); use.ptr;
+       use = mlirOpOperandGetNextUse(use)) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    Pointwise view;
+    bool onlyReads = isOp(user, "bufferization.to_tensor") || isOp(user, "attn.load_tile") ||
+                     isOp(user, "memref.load") || isOp(user, "memref.dim");
+    if (!onlyReads && (readPointwise(arena, user, &view) ? mayChange(arena, view.result, delay)
+                                                         : runsDuring(delay, user)))
+      return true;
+  }
+  return false;
+}
+
+static bool lasts(Arena *arena, MlirValue tensor, Delay delay) {
+  for (Pointwise view; readPointwise(arena, definingOp(tensor), &view) && view.isView;)
+    tensor = view.reads[0].array;
+  return !isDefinedBy(tensor, "bufferization.to_tensor") ||
+         !mayChange(arena, underViews(arena, operandOf(definingOp(tensor), 0)), delay);
+}
+
+static bool inputsLast(Arena *arena, const Pointwise *p, Delay delay) {
+  for (int i = 0; i < p->readCount; i++)
+    if (!lasts(arena, p->reads[i].array, delay))
+      return false;
+  FOR_EACH_OP(op, p->body) {
+    if (isOp(op, "tensor.extract") && !lasts(arena, operandOf(op, 0), delay))
+      return false;
+  }
+  return true;
+}
+
+// Rewriting the accesses
+
 static void redirect(Fusion *fusion, const Pointwise *view, MlirOperation op) {
   Builder b = builderBefore(fusion->arena, op);
   Access access = readAccess(fusion->arena, op);
@@ -109,6 +166,8 @@ void fuseIntoLoads(Fusion *fusion, MlirOperation op) {
     if (resultCount(accesses.items[i]) == 0 ||
         (!p.isView && reachesRightOperand(fusion->arena, resultOf(accesses.items[i], 0))))
       return;
+  if (isTensor && !inputsLast(fusion->arena, &p, delayOf(op, &accesses)))
+    return;
   if (isTensor)
     mergeSameLoads(&accesses);
   for (int i = 0; i < accesses.count; i++)

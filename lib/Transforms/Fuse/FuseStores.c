@@ -30,13 +30,6 @@ static Stage *stageOf(const Epilogue *e, MlirValue tensor) {
   return (Stage *)mapFind(&e->stages, (Key){.pointer = tensor.ptr});
 }
 
-/// The op of `block` that is `op` or holds it; null if there is none.
-static MlirOperation ancestorIn(MlirBlock block, MlirOperation op) {
-  while (op.ptr && !mlirBlockEqual(mlirOperationGetBlock(op), block))
-    op = mlirOperationGetParentOperation(op);
-  return op;
-}
-
 /// Kernels before `tensor` must be all that writes the buffer.
 static bool findStores(Epilogue *e, MlirOperation tensor) {
   int count = 0;

@@ -17,8 +17,16 @@ static bool isAddressable(MlirValue array) {
          (mlirTypeIsAMemRef(typeOf(array)) || !mlirRankedTensorTypeGetEncoding(typeOf(array)).ptr);
 }
 
+/// A kernel's functions have the range and the accuracy of f32, whatever the type.
+static bool needsDoubles(MlirOperation op) {
+  return (isInDialect(op, "math") || isOp(op, "arith.remf")) &&
+         mlirTypeIsAF64(elementTypeOf(resultOf(op, 0)));
+}
+
 static bool isComputable(MlirOperation op) {
   ElementType known;
+  if (needsDoubles(op))
+    return false;
   if (isOp(op, "tensor.extract"))
     return isAddressable(operandOf(op, 0));
   if (isOp(op, "arith.constant"))
@@ -44,6 +52,12 @@ bool readFusable(Arena *arena, MlirOperation op, Pointwise *p) {
 
 MlirOperation kernelAround(MlirOperation op) {
   while (op.ptr && !isKernel(op))
+    op = mlirOperationGetParentOperation(op);
+  return op;
+}
+
+MlirOperation ancestorIn(MlirBlock block, MlirOperation op) {
+  while (op.ptr && !mlirBlockEqual(mlirOperationGetBlock(op), block))
     op = mlirOperationGetParentOperation(op);
   return op;
 }

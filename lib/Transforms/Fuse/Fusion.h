@@ -23,6 +23,8 @@ bool readFusable(Arena *arena, MlirOperation op, Pointwise *pointwise);
 
 /// Null if the op is in none.
 MlirOperation kernelAround(MlirOperation op);
+/// The op of `block` that is `op` or holds it; null if there is none.
+MlirOperation ancestorIn(MlirBlock block, MlirOperation op);
 MlirValue buildExtent(Builder *host, Extent extent);
 /// The memref that kernels read an array from.
 MlirValue bufferOfInput(Fusion *fusion, MlirValue array);
