@@ -174,12 +174,13 @@ def scaled_after_the_maximum(m):
     return [m.weigh(w.map("arith.divf", weights, w.reduce("sum", weights, "j")))]
 
 
+WINDOW = "causal window_left(4)"
 STATIC = {"is_static": True}
 FORMS = {
     "lengths": (lengths, {}, "kv_lens kv_starts"),
-    "windowed decode": (last_index_and_window, {"i": 1}, "kv_lens causal window_left(4)"),
+    "windowed decode": (last_index_and_window, {"i": 1}, f"kv_lens kv_starts {WINDOW}"),
     "windowed rows": (last_index_and_window, {}, "kv_lens kv_starts"),
-    "chunk": (chunk, {}, "kv_lens causal window_left(4)"),
+    "chunk": (chunk, {}, f"kv_lens {WINDOW}"),
     "prefix": (prefix, {}, "kv_lens visible"),
     "fixed corner": (lengths_beside_a_fixed_corner, STATIC, "causal window_left(6) visible"),
     "documents": (documents, {}, "visible"),
@@ -222,9 +223,18 @@ def test_hide_finite_empties_the_rows_that_gave_the_mean(tmp_path):
 
 
 def test_a_length_past_the_keys_is_refused_where_a_window_hangs_on_it(tmp_path):
-    text, inputs = write("windowed decode", 0)
-    inputs[2][1] = 12
+    text, inputs = write("chunk", 0)
+    inputs[2][1] = 13
     assert "kv_lens[1] is 13" in Runner("ref", tmp_path).refusal(text, inputs)
+
+
+def test_a_lone_rows_window_may_hang_on_any_length(runner, tmp_path):
+    text, inputs = write("windowed decode", 0)
+    inputs[2][:] = [13, -3, 11, 30]
+    (written,) = Runner("ref", tmp_path).run(text, inputs, "--options", "raise=false", outputs=1)
+    (raised,) = runner.run(text, inputs, outputs=1)
+    assert np.isfinite(written[[0, 2]]).all()
+    np.testing.assert_allclose(raised, np.nan_to_num(written), atol=1e-5)
 
 
 def test_verify_sees_where_raising_changes_the_result(tmp_path):

@@ -222,7 +222,7 @@ CASES = {
     "windowed-decode": lambda: Case(
         Function(windowed_decode),
         (*qkv(1), torch.tensor([3, 47], dtype=torch.int32)),
-        "kv_lens causal window_left(5)",
+        "kv_lens kv_starts causal window_left(5)",
     ),
     "paged": paged,
     "paged-dynamic": lambda: paged(is_dynamic=True),

@@ -124,6 +124,18 @@ static Term *lengthOfCorner(Graph *g, Term *corner) {
   return own->origins ? own : clampedTo(g, corner, constantIndex(g, INT32_MAX));
 }
 
+/// A lone row's window is a span of keys too, which stays in place when its length is clamped.
+static Span spanOf(Graph *g, const Grid *grid, const Geometry *geometry) {
+  Term *start = geometry->start, *corner = geometry->corner, *keys = grid->key.extent;
+  if (!corner || !holdsData(corner))
+    return (Span){.start = clampedTo(g, start, keys), .end = clampedTo(g, geometry->end, keys)};
+  if (!isConstant(grid->row.index))
+    return (Span){.start = clampedTo(g, start, keys), .end = lengthOfCorner(g, corner)};
+  Term *first = addScaled(g, corner, -1, constantIndex(g, geometry->left + 1));
+  start = tighten(g, "arith.maxsi", start, first);
+  return (Span){.start = clampedTo(g, start, keys), .end = clampedTo(g, corner, keys)};
+}
+
 Terms chooseGeometry(Graph *g, const Grid *grid, Terms conditions, Problem *problem, Span *span) {
   Bounds all[MAX_OPERANDS];
   for (int i = 0; i < conditions.count; i++)
@@ -133,9 +145,7 @@ Terms chooseGeometry(Graph *g, const Grid *grid, Terms conditions, Problem *prob
   problem->causal = best.right == 0;
   problem->windowLeft = best.left;
   problem->windowRight = problem->causal ? -1 : best.right;
-  span->start = clampedTo(g, best.start, grid->key.extent);
-  span->end = best.corner && holdsData(best.corner) ? lengthOfCorner(g, best.corner)
-                                                    : clampedTo(g, best.end, grid->key.extent);
+  *span = spanOf(g, grid, &best);
   Terms rest = {0};
   for (int i = 0; i < conditions.count; i++)
     if (!best.isCovered[i])
