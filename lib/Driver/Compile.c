@@ -134,6 +134,18 @@ static bool raiseToRun(AttnProgram *program) {
   return true;
 }
 
+/// Host code that is not to run may keep its device memory, as it must where kernels of the
+/// program's own take the tokens or the memory spaces.
+static bool settleDeviceMemory(Session *session, bool runs) {
+  if (runs || !hasDeviceMemory(&session->arena, session->source))
+    return replaceDeviceMemory(&session->arena, session->source);
+  MlirOperation trial = cloneModule(session, session->source);
+  if (replaceDeviceMemory(&session->arena, trial) && mlirOperationVerify(trial))
+    session->source = trial;
+  session->error->message[0] = 0;
+  return true;
+}
+
 /// Everything up to the partition, which all targets share.
 static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError *error) {
   Session *session = &program->session;
@@ -145,7 +157,7 @@ static bool prepare(AttnProgram *program, const AttnRequest *request, AttnError 
     if (!entry.ptr || !keepOnly(session, entry))
       return false;
   }
-  if (!replaceDeviceMemory(&session->arena, session->source))
+  if (!settleDeviceMemory(session, request->device != NULL))
     return false;
   Ops distributed = collectOps(&session->arena, session->source, isAttnGpuModule);
   if (distributed.count > 0 && program->backend != BACKEND_GPU)

@@ -14,6 +14,10 @@ static bool isMemoryOp(MlirOperation op) {
   return false;
 }
 
+bool hasDeviceMemory(Arena *arena, MlirOperation module) {
+  return collectOps(arena, module, isMemoryOp).count > 0;
+}
+
 static void allocate(Builder *b, MlirOperation op) {
   MlirAttribute groups = attributeOf(op, "operandSegmentSizes");
   int tokens = mlirDenseI32ArrayGetElement(groups, 0);

@@ -5,6 +5,8 @@
 
 #include "Ir/Ir.h"
 
+bool hasDeviceMemory(Arena *arena, MlirOperation module);
+
 /// Replaces the gpu dialect's ops on memory with the host's own, and drops its waits and the
 /// memory spaces that it allocates in.
 bool replaceDeviceMemory(Arena *arena, MlirOperation module);
