@@ -150,7 +150,7 @@ static MlirValue lengthsWithin(Builder *b, MlirValue lengths, Span rows) {
   Builder *body = &loop.body;
   MlirValue length = build(body, isMemref ? "memref.load" : "tensor.extract", typeOf(first),
                            VALUES(lengths, loop.index));
-  length = minsi(body, maxBy(body, subi(body, length, first), 0), count);
+  length = minsi(body, subi(body, maxsi(body, length, first), first), count);
   if (!isMemref)
     return endFor(&loop, VALUES(build(body, "tensor.insert", typeOf(own),
                                       VALUES(length, loop.carried.items[0], loop.index))))

@@ -223,3 +223,10 @@ func.func @f(%q: !x, %n: index) -> !x {
     assert hoisted.index("attn.attention") < hoisted.index("scf.for")
     inputs = [normal(3, 20, 16), np.int64(3)]
     assert_same(ref.run(hoisted, inputs, outputs=1), ref.run(mlir, inputs, outputs=1))
+
+
+def test_tiles_clamp_a_length_as_kernels_do(ref, tmp_path):
+    clauses = {"q_lens": np.array([-(2**31), 2**31 - 1, 9], np.int32)}
+    tiled = transformed(describe(Q, K, V, clauses), tile("for", (0, 0, 10)), tmp_path)
+    out, _ = ref.run(tiled, inputs_of({"q": Q, "k": K, "v": V} | clauses))
+    np.testing.assert_allclose(out, formula.attention(Q, K, V, q_lens=[0, ROWS, 9])[0], atol=2e-3)
