@@ -53,17 +53,27 @@ static MlirAttribute propertiesOf(MlirOperation op) {
   return properties;
 }
 
-/// One that a later version adds may change the op's meaning.
-static bool hasOnlyKnownProperties(MlirOperation op) {
-  static const char *const known[] = {"operandSegmentSizes", "indexing_maps",
-                                      "decomposition_config"};
-  MlirAttribute properties = propertiesOf(op);
-  if (!properties.ptr)
-    return false;
-  intptr_t count = 0;
+/// One that a later version adds may change the op's meaning, unless it has a dialect's prefix.
+static bool isKnownAttribute(MlirNamedAttribute attribute) {
+  static const char *const known[] = {"operandSegmentSizes", "operand_segment_sizes",
+                                      "indexing_maps",       "decomposition_config",
+                                      "lowering_config",     "compilation_info"};
+  MlirStringRef name = mlirIdentifierStr(attribute.name);
   for (int i = 0; i < COUNT_OF(known); i++)
-    count += mlirDictionaryAttrGetElementByName(properties, stringRef(known[i])).ptr != NULL;
-  return count == mlirDictionaryAttrGetNumElements(properties);
+    if (mlirStringRefEqual(name, stringRef(known[i])))
+      return true;
+  return memchr(name.data, '.', name.length) != NULL;
+}
+
+/// A dialect that does not use properties keeps them among the attributes.
+static bool hasOnlyKnownProperties(MlirOperation op) {
+  MlirAttribute properties = propertiesOf(op);
+  bool areKnown = properties.ptr != NULL;
+  for (intptr_t i = 0; areKnown && i < mlirDictionaryAttrGetNumElements(properties); i++)
+    areKnown = isKnownAttribute(mlirDictionaryAttrGetElement(properties, i));
+  for (intptr_t i = 0; areKnown && i < mlirOperationGetNumDiscardableAttributes(op); i++)
+    areKnown = isKnownAttribute(mlirOperationGetDiscardableAttribute(op, i));
+  return areKnown;
 }
 
 static bool readTmTensor(Arena *arena, MlirOperation op, Foreign *f) {

@@ -91,17 +91,19 @@ func.func @beside_a_sort(%x: !t) -> !t {
 
 // What cannot be raised stays the op that it was.
 // CHECK-LABEL: func @left_alone(
-// CHECK-COUNT-4: "tm_tensor.attention"
+// CHECK-COUNT-5: "tm_tensor.attention"
 // CHECK-NEXT: return
 !wide = tensor<4x2048xf16>
-func.func @left_alone(%x: !t, %wide: !wide, %m: memref<4x8xf16>) -> (!wide, !t, !t) {
+func.func @left_alone(%x: !t, %wide: !wide, %m: memref<4x8xf16>) -> (!wide, !t, !t, !t) {
   // expected-remark @+1 {{this attention was not raised: d_head (2048) is above the limit}}
   %0 = "tm_tensor.attention"(%wide, %wide, %wide, %wide) : (!wide, !wide, !wide, !wide) -> !wide
   // expected-remark @+1 {{it has a property whose meaning is not known}}
   %1 = "tm_tensor.attention"(%x, %x, %x, %x) <{is_causal = true}> : (!t, !t, !t, !t) -> !t
   // expected-remark @+1 {{its operands are not tensors of floats that fit each other}}
   %2 = "tm_tensor.attention"(%x, %wide, %x, %x) : (!t, !wide, !t, !t) -> !t
+  // expected-remark @+1 {{it has a property whose meaning is not known}}
+  %3 = "tm_tensor.attention"(%x, %x, %x, %x) {is_causal = true} : (!t, !t, !t, !t) -> !t
   // expected-remark @+1 {{it gives no tensor}}
   "tm_tensor.attention"(%m) : (memref<4x8xf16>) -> ()
-  return %0, %1, %2 : !wide, !t, !t
+  return %0, %1, %2, %3 : !wide, !t, !t, !t
 }
