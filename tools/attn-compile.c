@@ -132,7 +132,7 @@ int main(int argc, char **argv) {
       {"--tune", "FILE", "search for the fastest options, and save them here",
        .value = &s.tune.result, .file = FILE_WRITTEN},
       {"--tune-on", "DEVICE",
-       "hip or cuda, to time on a GPU; the default is the cycle model of --chip",
+       "hip or cuda, to time on a GPU; the default is the time model of --chip",
        .value = &s.tune.device},
       {"--tune-sizes", "LIST", "of dynamic dimensions: batch_size=2,n_ctx_q=1,n_ctx_kv=4096",
        .value = &s.tune.sizes},

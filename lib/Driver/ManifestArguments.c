@@ -127,7 +127,8 @@ static const Expression *expressExtent(const void *describer, Extent extent) {
     const Expression *factor = expressExtent(d, factors[i]);
     size = i ? binaryExpression(d->arena, OP_MUL, size, factor) : factor;
   }
-  *d->isStuck |= !size;
+  if (d->isStuck && !size)
+    *d->isStuck = true;
   return size;
 }
 

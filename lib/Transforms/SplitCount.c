@@ -224,10 +224,22 @@ static MlirValue canAfford(Builder *b, const Problem *problem, const Chip *chip,
   return oneIf(b, cmpi(b, INT_GE, keys, constIndex(b, fewest)));
 }
 
-MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chip *chip) {
+static MlirValue mayBeLong(Builder *b, const Problem *problem) {
+  MlirValue keys = buildKeyCount(b, problem);
+  return oneIf(b, cmpi(b, INT_GT, keys, constIndex(b, MOST_EVEN_KEYS)));
+}
+
+MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chip *chip,
+                                const Tiling *prefills) {
   enum { LAUNCHES = 3 }; // The deal, the combine, and a kernel that may have nothing to do.
-  return hasKernel(problem, DECODE_KERNEL) ? canAfford(host, problem, chip, LAUNCHES)
-                                           : constIndex(host, 0);
+  if (!hasKernel(problem, DECODE_KERNEL))
+    return constIndex(host, 0);
+  MlirValue separates = canAfford(host, problem, chip, LAUNCHES);
+  // Where memory hides the tall tile's products, only the deal is a gain. The cycle model can tell
+  // that for AMD's chips.
+  Pace pace = paceOf(problem, chip, prefills);
+  bool isHidden = chip->vendor == VENDOR_AMD && 4 * pace.compute < 3 * pace.memory;
+  return isHidden ? muli(host, separates, mayBeLong(host, problem)) : separates;
 }
 
 MlirValue buildDeals(Builder *host, const Problem *problem, const Chip *chip,
@@ -239,9 +251,9 @@ MlirValue buildDeals(Builder *host, const Problem *problem, const Chip *chip,
   bool isShort = problem->nCtxKv != DYNAMIC && problem->nCtxKv <= MOST_EVEN_KEYS;
   if (!dealtPositions(problem) || isNarrow || isShort || mapsBlocks(problem, options))
     return constIndex(b, 0);
-  MlirValue keys = buildKeyCount(b, problem), batchSize = buildSizes(b, problem).batchSize;
-  MlirValue isLong = cmpi(b, INT_GT, keys, constIndex(b, MOST_EVEN_KEYS));
-  MlirValue mayDiffer = oneIf(b, andi(b, isLong, cmpi(b, INT_GT, batchSize, constIndex(b, 1))));
+  MlirValue batchSize = buildSizes(b, problem).batchSize;
+  MlirValue mayDiffer = oneIf(b, cmpi(b, INT_GT, batchSize, constIndex(b, 1)));
+  mayDiffer = muli(b, mayDiffer, mayBeLong(b, problem));
   return muli(b, mayDiffer, canAfford(b, problem, chip, LAUNCHES));
 }
 

@@ -23,7 +23,8 @@ SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *ch
 MlirValue buildDeals(Builder *host, const Problem *problem, const Chip *chip,
                      const Options *options);
 /// 1 if the decodes of a mixed batch get their own kernel, whose splits always do.
-MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chip *chip);
+MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chip *chip,
+                                const Tiling *prefills);
 /// The splits that there are to deal, beyond the first of each sequence.
 MlirValue buildExtras(Builder *host, const Problem *problem, const Chip *chip, const Tiling *tiling,
                       SplitCount count);

@@ -92,7 +92,7 @@ static bool chooseAutomatically(Arena *arena, Problem *problem, const Options *o
   MlirOperation first = definingOp(constIndex(&b, 0));
   bool isStatic =
       isIntegerZero(buildDeals(&b, problem, chip, options)) &&
-      isIntegerZero(buildSeparatesDecodes(&b, problem, chip)) &&
+      isIntegerZero(buildSeparatesDecodes(&b, problem, chip, &tiling)) &&
       matchInteger(buildSplitCount(&b, problem, chip, &tiling).value, &problem->splitKv);
   tidyOps(arena, first, problem->op);
   problem->isSplitAutomatic = true;

@@ -202,3 +202,10 @@ def test_small_fp8_weights_do_not_vanish_beside_a_large_one(tmp_path, fp8, how):
     for chip in chips:
         (out,) = Runner(f"sim:{chip}", tmp_path).run(mlir, inputs, *flags, outputs=1)
         assert_rows(out, 0.0915, rtol=0.07)
+
+
+@pytest.mark.parametrize("causal", ["", "causal"])
+def test_the_deepest_fp8_products_wait_long_enough(tmp_path, causal):
+    """LLVM leaves one wait state too few where exactly 19 are there already."""
+    settings = f"n_ctx=512 d_head=128 type=f8E4M3FN split_kv=1 {causal}"
+    Runner("sim:gfx950", tmp_path).verify(settings, "--options", "tile-rows=128 tile-keys=128")

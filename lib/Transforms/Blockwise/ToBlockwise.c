@@ -205,8 +205,9 @@ static void passDecisionsOn(const Builder *b, const Decisions *plan, MlirOperati
 static void lowerSplittingAtLaunch(Builder *host, const Decisions *plan, Problem problem) {
   Problem decodes = decodesOf(&problem);
   bool maySeparate = plan->decodes.chip && !problem.hasOwnMap;
-  decodes.runs =
-      maySeparate ? buildSeparatesDecodes(host, &problem, plan->decodes.chip) : constIndex(host, 0);
+  decodes.runs = maySeparate ? buildSeparatesDecodes(host, &problem, plan->decodes.chip,
+                                                     &plan->forward.chipTiling)
+                             : constIndex(host, 0);
   if (!isIntegerZero(decodes.runs))
     problem.leftPositions = mulBy(host, decodes.runs, dealtPositions(&decodes));
   emitForwardKernels(host, &problem, &plan->forward);

@@ -25,11 +25,16 @@ static MlirValue matrixOperand(Builder *b, const MatrixOp *op, MlirValue vector)
   return vector;
 }
 
-/// No instruction at all, but LLVM must take it to have effects.
-static void emptyAssembly(Builder *b, const char *constraints, Values operands) {
+static void fence(Builder *b) {
+  buildOp(b, (OpSpec){.name = "rocdl.sched.barrier",
+                      .attributes = ATTRIBUTES({"mask", intAttribute(b, 32, 0)})});
+}
+
+/// LLVM takes it to have effects, and to take no time.
+static void assembly(Builder *b, const char *text, const char *constraints, Values operands) {
   buildOp(b, (OpSpec){.name = "llvm.inline_asm",
                       .operands = operands,
-                      .attributes = ATTRIBUTES({"asm_string", stringAttribute(b, "")},
+                      .attributes = ATTRIBUTES({"asm_string", stringAttribute(b, text)},
                                                {"constraints", stringAttribute(b, constraints)},
                                                {"has_side_effects", unitAttribute(b)})});
 }
@@ -44,9 +49,14 @@ static void multiply(Builder *b, Multiplication m) {
     operands = joinValues(b, operands, takesScales(m.op) ? joinValues(b, zeros, zeros) : zeros);
   }
   m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
+  // Its result needs 20 wait states, but LLVM 22 is content once it has counted 19.
+  if (takesScales(m.op) && m.op->shape->rows == 32) {
+    fence(b);
+    assembly(b, "s_nop 0", "", NO_VALUES);
+  }
   // LLVM 22 sinks RDNA 3's WMMAs past the branch of a masked load, with their operands kept live.
   if (m.op->shape->groupsShareDepth)
-    emptyAssembly(b, "v", VALUES(m.accumulators[0]));
+    assembly(b, "", "v", VALUES(m.accumulators[0]));
 }
 
 /// The barrier's fence implies the wait. But at the head of a loop LLVM 22 may drop an implied wait
@@ -129,11 +139,6 @@ static MlirValue pickBytes(Builder *b, MlirValue low, MlirValue high, unsigned c
                        VALUES(high, low, constI32(b, selector)));
 }
 
-static void fence(Builder *b) {
-  buildOp(b, (OpSpec){.name = "rocdl.sched.barrier",
-                      .attributes = ATTRIBUTES({"mask", intAttribute(b, 32, 0)})});
-}
-
 /// On CDNA the program does the waiting: up to 20 states, for an MFMA of 16 passes.
 static void waitOutHazards(Builder *b, const Chip *chip) {
   enum { NOPS = 2, STATES_EACH = 10 };
@@ -150,7 +155,7 @@ static void setPriority(Builder *b, int priority) {
                       .attributes = ATTRIBUTES({"priority", intAttribute(b, 16, priority)})});
 }
 
-static void pinLoads(Builder *b) { emptyAssembly(b, "~{memory}", NO_VALUES); }
+static void pinLoads(Builder *b) { assembly(b, "", "~{memory}", NO_VALUES); }
 
 /// Unless it is promised the device's own memory, LLVM makes a maximum a loop of compare-and-swaps
 /// on CDNA 2 and RDNA 3.
