@@ -72,8 +72,8 @@ bool isVisibleAt(MlirValue value, MlirOperation op) {
   return op.ptr != NULL;
 }
 
-/// `wgmma` could take any left operand from registers, but CUDA 13.0's assembler overwrites one
-/// that a loop keeps there.
+/// `wgmma` could take any left operand from registers, but ptxas 12.9 and 13.0 overwrite one that a
+/// loop keeps there with that of a second product of the same shape.
 static bool belongsInLds(const GpuKernel *kernel, MlirOperation contract) {
   MlirOperation loop = enclosingOp(contract, "scf.for");
   return usesWarpgroups(&kernel->config.schedule) && loop.ptr && isWithin(loop, kernel->op) &&
