@@ -61,7 +61,7 @@ def test_an_unexpected_nan_fails_whatever_the_thresholds(tmp_path):
 )
 def test_each_threshold_can_be_replaced(tmp_path, flag, flags):
     mlir = generate("n_ctx=16 d_head=16")
-    assert flags in Runner("cpu", tmp_path).refusal(mlir, (), "--verify", flag, 0)
+    assert flags in Runner(f"sim:{CHIP}", tmp_path).refusal(mlir, (), "--verify", flag, 0)
 
 
 def test_nan_padding_exposes_a_kernel_that_reads_one_key_of_it(verdict):
