@@ -16,6 +16,8 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cpp')
 SANITIZED := BUILD=build-sanitize CLANG=1 CMAKE_FLAGS="$(CMAKE_FLAGS) -DATTN_SANITIZE=ON"
 # Python can load a sanitized library only after the sanitizer's runtime. It has leaks of its own.
 PRELOAD = LD_PRELOAD="$$(cat $(BUILD)/test/sanitizer-runtime)" ASAN_OPTIONS=detect_leaks=0
+# A process for each core, so PyTorch's threads would only spin against each other.
+TORCH_TESTS = OMP_NUM_THREADS=1 $(TOOLS) run $(TORCH_ENV)/bin/python -m pytest -q -n auto --maxprocesses 4
 FINE_TUNE = PYTHONPATH=python-bindings $(TOOLS) run $(TORCH_ENV)/bin/python examples/fine_tune.py
 CHECKOUT = "$(or $(AITER),$(error name a checkout of ROCm/aiter: make $@ AITER=/path))"
 
@@ -70,7 +72,7 @@ test: all $(VENV)/.installed ## Run the lit tests and the executed tests
 	$(TOOLS) run env $(PRELOAD) $(PYTHON) -m pytest -q -n auto test/python
 
 check-torch: all $(TORCH_ENV)/.installed ## Test the PyTorch op, two language models and torchrun
-	$(TOOLS) run $(TORCH_ENV)/bin/python -m pytest -q test/pytorch
+	$(TORCH_TESTS) test/pytorch
 
 check-training: all $(TORCH_ENV)/.installed ## Fine-tune for a few steps, against eager attention
 	$(FINE_TUNE) --steps 3 --length 32
@@ -94,7 +96,7 @@ sweep: all $(VENV)/.installed ## Verify 1,000 random problems; SWEEP_FLAGS=--hel
 	$(TOOLS) run $(PYTHON) test/sweep.py $(SWEEP_FLAGS)
 
 test-models: all $(TORCH_ENV)/.installed ## Export PyTorch models, raise and run them, and compare
-	EXPORTS="$(EXPORTS)" $(TORCH_ENV)/bin/python -m pytest -q test/models
+	EXPORTS="$(EXPORTS)" $(TORCH_TESTS) test/models
 
 peers: all $(VENV)/.installed-bench ## Run Triton's and IREE's kernels in the simulator, against NumPy
 	$(PYTHON) -m bench.peers

@@ -330,7 +330,7 @@ static Dimensions newRowDimensions(const Append *append) {
 
 Append readAppend(MlirOperation op) {
   Append a = {.op = op,
-              .parts = {{"k"}, {"v"}},
+              .parts = {{.name = "k"}, {.name = "v"}},
               .layout = (TensorLayout)integerOr(op, "layout", LAYOUT_BHSD)};
   OperandReader reader = {.op = op};
   a.parts[0].rows = nextOptional(&reader);

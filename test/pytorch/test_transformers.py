@@ -5,6 +5,7 @@ import attn_mlir.transformers
 import pytest
 import torch
 import transformers
+from attn_mlir import _replay
 from attn_mlir._program import Program
 from attn_mlir.transformers import attention_forward
 from support import SIM
@@ -18,7 +19,9 @@ NEW_TOKENS = 8
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The programs that have run."""
+    """The programs that have run. Nothing is recorded, since a replay would pass this by."""
+    _replay.forget_recordings()
+    monkeypatch.setattr(_replay, "_record", lambda table, call, run: run())
     programs, run = [], Program.run
     monkeypatch.setattr(Program, "run", lambda *call: programs.append(call[0]) or run(*call))
     return programs
