@@ -3,12 +3,16 @@
 import dataclasses
 from typing import Any, Unpack
 
-from ._arrays import stream_for
+import numpy as np
+
+from ._arrays import stream_for, view_of
 from ._blocks import BlockMap, checked_block_size, count_blocks
 from ._calls import solve
 from ._elements import element_of
-from ._problem import Clauses, Operand, Problem, describe_attention, lengths_of
+from ._problem import Clauses, Operand, Problem, check_keywords, describe_attention, lengths_of
+from ._replay import note_sizes_matter, replayed
 from ._tensors import outside_torch_compile, torch_of
+from .score import Traced, trace
 
 
 def _varies(problem: Problem, axis: int, rank: int) -> bool:
@@ -20,7 +24,7 @@ def _varies(problem: Problem, axis: int, rank: int) -> bool:
     return bool(axis == 0 and has_lengths) or f"index_cast %{'bh'[axis]} " in problem.regions()
 
 
-def _describe(attention: Problem, layout: str, size: tuple[int, int]) -> tuple[Problem, Any]:
+def _describe(attention: Problem, layout: str, size: tuple[int, int]) -> Problem:
     q = attention.inputs["q"].shape
     leading = (q[0], q[2] if layout == "bshd" else q[1])[: len(q) - 2]
     varies = [_varies(attention, axis, len(q)) for axis in range(len(leading))]
@@ -28,7 +32,7 @@ def _describe(attention: Problem, layout: str, size: tuple[int, int]) -> tuple[P
     pattern = (None if varies[0] else 1, *shape[1:], None, None)
     lengths = lengths_of({name: view.shape for name, view in attention.inputs.items()}, layout)
     classes = Operand(element_of("map", "int8"), shape + count_blocks(lengths, size), pattern)
-    problem = dataclasses.replace(
+    return dataclasses.replace(
         attention,
         op="block_map",
         leading=2,
@@ -36,7 +40,37 @@ def _describe(attention: Problem, layout: str, size: tuple[int, int]) -> tuple[P
         outputs={"map": classes},
         attributes=[*attention.attributes, f"block_size{size}"],
     )
-    return problem, lengths
+
+
+@replayed
+def _classify(
+    q: Any, k: Any, size: tuple[int, int], device: str | None, stream: Any, clauses: Any
+) -> Any:
+    note_sizes_matter()
+    handle = stream_for(q, stream)
+    attention = describe_attention((q, k, k), clauses, False, handle)
+    if {len(attention.inputs[name].shape) for name in "qk"} not in ({3}, {4}):
+        raise ValueError("q and k must both have rank 3 or 4")
+    problem = _describe(attention, clauses.get("layout") or "bhsd", size)
+    return solve(problem, q, device, None, {}, handle)
+
+
+def _with_visible_traced(clauses: Any) -> Any:
+    """A call can be replayed with a region's text, but not with a function."""
+    check_keywords(clauses)
+    visible, tables = clauses.get("visible"), clauses.get("visible_tables") or ()
+    if not callable(visible) or clauses.get("score") or not all(map(torch_of, tables)):
+        return clauses
+    from ._arguments import open_table  # It imports PyTorch.
+
+    opened = [open_table(*pair) for pair in enumerate(tables)]
+    return clauses | {"visible": Traced(trace("visible", visible, opened))}
+
+
+def _shape_of(name: str, array: Any, stream: Any) -> tuple[int, ...]:
+    if torch_of(array) or isinstance(array, list | tuple):
+        return tuple(np.shape(array))
+    return view_of(name, array, stream_for(array, stream)).shape
 
 
 @outside_torch_compile
@@ -60,9 +94,9 @@ def block_map(
     if torch_of(clauses.get("bias")):
         clauses["bias"] = clauses["bias"].detach()
     q, k = (x.detach() if torch_of(x) else x for x in (q, k))
-    handle, size = stream_for(q, stream), checked_block_size(block_size)
-    attention = describe_attention((q, k, k), clauses, False, handle)
-    if {len(attention.inputs[name].shape) for name in "qk"} not in ({3}, {4}):
-        raise ValueError("q and k must both have rank 3 or 4")
-    problem, lengths = _describe(attention, layout, size)
-    return BlockMap(solve(problem, q, device, None, {}, handle), lengths, size)
+    size = checked_block_size(block_size)
+    given = _with_visible_traced(clauses) if torch_of(q) else clauses
+    classes = _classify(q, k, size, device, stream, given)
+    arrays = {"q": q, "k": k, "block_table": clauses.get("block_table")}
+    shapes = {name: _shape_of(name, x, stream) for name, x in arrays.items() if x is not None}
+    return BlockMap(classes, lengths_of(shapes, layout), size)

@@ -216,3 +216,23 @@ def test_changing_bounds_and_scales_compile_few_kernels():
         wanted = (a @ b.mT / longest).softmax(-1) @ c
         torch.testing.assert_close(out[:longest], wanted.transpose(0, 1))
     assert attn_mlir.cache_info().compiled - before == 5
+
+
+def test_a_block_map_follows_its_tables_its_function_and_its_lengths(full_calls):
+    def classes(length, document, reach):
+        q, documents = normal(1, 2, length, 8), integers(*(n // document for n in range(length)))
+        blocks = attn_mlir.block_map(
+            q,
+            q,
+            visible=lambda b, h, i, j, p, table: (table[i] == table[j]) & (i - j <= reach),
+            visible_tables=[documents],
+            block_size=2,
+        )
+        assert blocks.lengths == (length, length)
+        return blocks.classes[0, 0].tolist()
+
+    assert classes(4, 2, 9) == [[2, 0], [0, 2]]
+    assert classes(4, 4, 9) == [[2, 2], [2, 2]]
+    assert len(full_calls) == 1
+    assert classes(4, 4, 0) == [[1, 2], [0, 1]]
+    assert classes(6, 2, 9) == [[2, 0, 0], [0, 2, 0], [0, 0, 2]]
