@@ -78,8 +78,6 @@ static bool checkUse(MlirOperation kernel, MlirOperation op, MlirValue buffer) {
          opError(op, "needs a buffer %s a swizzle", isExchange(op) ? "without" : "with");
 }
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
 bool checkLdsBuffers(Arena *arena, MlirOperation kernel) {
   Ops ops = collectOps(arena, kernel, isAnyOp);
   int count = 0;

@@ -5,8 +5,8 @@
 #include <math.h>
 
 enum {
-  GROUP_WAVES = 4,   ///< One on each SIMD.
-  MAX_COLUMNS = 256, ///< Of one instruction.
+  GROUP_WAVES = 4,                           ///< One on each SIMD.
+  MAX_COLUMNS = WIDEST_WARPGROUP_RESULT / 2, ///< Of one instruction.
   WIDEST_PANEL = 64,
   /// Addresses and statistics.
   SPARE_REGISTERS = 32,

@@ -7,20 +7,9 @@ static bool isDynamicExpansion(MlirOperation op) {
   return isOp(op, "memref.expand_shape") && operandCount(op) > 2;
 }
 
-static MlirOperation buildMetadata(Builder *b, MlirValue memref) {
-  int count = 2 + 2 * rankOf(memref);
-  MlirType *types = ARENA_NEW(b->arena, MlirType, count);
-  types[0] = mlirMemRefTypeContiguousGet(elementTypeOf(memref), 0, NULL,
-                                         mlirMemRefTypeGetMemorySpace(typeOf(memref)));
-  for (int i = 1; i < count; i++)
-    types[i] = indexType(b);
-  return buildOp(
-      b, (OpSpec){"memref.extract_strided_metadata", VALUES(memref), .results = {types, count}});
-}
-
 static void lowerExpansion(Builder *b, MlirOperation op) {
   MlirValue source = operandOf(op, 0), result = resultOf(op, 0);
-  MlirOperation metadata = buildMetadata(b, source);
+  MlirOperation metadata = stridedMetadata(b, source);
   int rank = rankOf(result), next = operandCount(op), d = rank;
   int64_t *sizes = ARENA_NEW(b->arena, int64_t, rank),
           *strides = ARENA_NEW(b->arena, int64_t, rank);

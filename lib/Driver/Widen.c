@@ -52,8 +52,6 @@ static void widenValue(Map *written, MlirValue value) {
   mlirValueSetType(value, withElement(typeOf(value), f64));
 }
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
 static void narrowOperands(Builder *b, const Map *written, MlirOperation op) {
   for (int i = 0; i < operandCount(op); i++) {
     MlirType element = {mapFind(written, (Key){.pointer = operandOf(op, i).ptr})};

@@ -24,10 +24,6 @@ MlirValue valueOfIndex(Builder *b, MixedIndex index) {
   return isPresent(index.value) ? index.value : constIndex(b, index.constant);
 }
 
-int64_t greatestCommonDivisor(int64_t x, int64_t y) {
-  return y ? greatestCommonDivisor(y, x % y) : llabs(x);
-}
-
 static int64_t divisorOfProduct(int64_t x, int64_t y) {
   int64_t product = 0;
   return __builtin_mul_overflow(x, y, &product) ? x : product;

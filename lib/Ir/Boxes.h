@@ -20,7 +20,6 @@ MlirValue valueOfIndex(Builder *b, MixedIndex index);
 int64_t knownDivisor(MixedIndex index);
 /// The most that it can be, or `limit` if that is less or nothing is known.
 int64_t knownMaximum(MixedIndex index, int64_t limit);
-int64_t greatestCommonDivisor(int64_t x, int64_t y);
 
 /// All of an array. A dynamic size is left open, for `buildBox` to read if it needs it.
 Box wholeBox(MlirValue array);

@@ -213,3 +213,15 @@ MlirAttribute parseAttribute(const Builder *b, const char *text) {
 void setAttribute(MlirOperation op, const char *name, MlirAttribute value) {
   mlirOperationSetAttributeByName(op, stringRef(name), value);
 }
+
+MlirOperation stridedMetadata(Builder *b, MlirValue memref) {
+  int count = 2 + 2 * rankOf(memref);
+  MlirType *types = ARENA_NEW(b->arena, MlirType, count);
+  types[0] = mlirMemRefTypeContiguousGet(elementTypeOf(memref), 0, NULL,
+                                         mlirMemRefTypeGetMemorySpace(typeOf(memref)));
+  for (int i = 1; i < count; i++)
+    types[i] = indexType(b);
+  return buildOp(b, (OpSpec){.name = "memref.extract_strided_metadata",
+                             .operands = VALUES(memref),
+                             .results = {types, count}});
+}

@@ -119,6 +119,9 @@ MlirAttribute i64Array(const Builder *b, int count, const int64_t *values);
 MlirAttribute parseAttribute(const Builder *b, const char *text);
 void setAttribute(MlirOperation op, const char *name, MlirAttribute value);
 
+/// The results of `memref.extract_strided_metadata`: base, offset, sizes and strides.
+MlirOperation stridedMetadata(Builder *b, MlirValue memref);
+
 #define ARRAY_OF(Item, ...)                                                                        \
   (int)(sizeof((Item[]){__VA_ARGS__}) / sizeof(Item)), (Item[]) { __VA_ARGS__ }
 #define I32_ARRAY(b, ...) i32Array((b), ARRAY_OF(int32_t, __VA_ARGS__))

@@ -71,6 +71,7 @@ bool isWithin(MlirOperation op, MlirOperation ancestor);
 MlirOperation enclosingOp(MlirOperation op, const char *name);
 /// The ops under `root` that match, outer and earlier ones first.
 Ops collectOps(Arena *arena, MlirOperation root, bool (*matches)(MlirOperation));
+static inline bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
 
 // Values
 

@@ -11,8 +11,6 @@ MlirOperation buildFunction(Builder *b, const char *name, Types arguments, Types
                              .regions = 1});
 }
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
 static int findValue(Values values, MlirValue value) {
   for (int i = 0; i < values.count; i++)
     if (isSame(values.items[i], value))

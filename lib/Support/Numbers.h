@@ -25,4 +25,8 @@ static inline int64_t powerOfTwoFactor(int64_t a, int64_t limit) {
   return a == 0 ? limit : minOf(a & -a, limit);
 }
 
+static inline int64_t greatestCommonDivisor(int64_t a, int64_t b) {
+  return b ? greatestCommonDivisor(b, a % b) : maxOf(a, -a);
+}
+
 #endif

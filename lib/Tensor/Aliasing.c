@@ -23,10 +23,6 @@ typedef struct Search {
   int steps;
 } Search;
 
-static int64_t greatestCommonDivisor(int64_t a, int64_t b) {
-  return b ? greatestCommonDivisor(b, a % b) : a;
-}
-
 static void addTerm(Search *search, int64_t stride, int64_t count) {
   int at = 0;
   while (search->terms[at].stride > stride)

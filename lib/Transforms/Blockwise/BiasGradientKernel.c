@@ -56,8 +56,7 @@ static MlirValue sumFromAxis(Builder *b, BiasTile *t, int axis, MlirValue sum) {
     return sumFromAxis(b, t, axis + 1, sum);
   MlirValue zero = constI32(b, 0), count = castInt(b, t->counts[axis], intType(b, 32));
   // Canonicalisation would remove such a loop, and leave a config for products that are gone.
-  int64_t known = 0;
-  if (matchInteger(count, &known) && known == 0)
+  if (isIntegerZero(count))
     return sum;
   Loop loop = beginFor(b, zero, count, constI32(b, 1), VALUES(sum));
   t->index[axis] = loop.index;

@@ -48,14 +48,7 @@ static MlirValue toBytes(Builder *b, MlirValue elements, MlirValue memref) {
 
 static Strided locate(Builder *b, MlirValue memref) {
   int rank = rankOf(memref);
-  MlirType *types = ARENA_NEW(b->arena, MlirType, 2 + (2 * rank));
-  types[0] = mlirMemRefTypeContiguousGet(elementTypeOf(memref), 0, NULL,
-                                         mlirMemRefTypeGetMemorySpace(typeOf(memref)));
-  for (int i = 1; i < 2 + (2 * rank); i++)
-    types[i] = indexType(b);
-  MlirOperation parts = buildOp(b, (OpSpec){.name = "memref.extract_strided_metadata",
-                                            .operands = VALUES(memref),
-                                            .results = {types, 2 + (2 * rank)}});
+  MlirOperation parts = stridedMetadata(b, memref);
   MlirValue base =
       build(b, "memref.extract_aligned_pointer_as_index", indexType(b), VALUES(memref));
   base = castInt(b, base, intType(b, 64));

@@ -171,19 +171,6 @@ void closeSignature(Lowering *lowering, MlirOperation kernel) {
   setAttribute(kernel, "arg_attrs", mlirArrayAttrGet(b->context, count, attributes));
 }
 
-/// The results of `memref.extract_strided_metadata`: base, offset, sizes and strides.
-static MlirOperation stridedMetadata(Builder *host, MlirValue memref) {
-  int count = 2 + 2 * rankOf(memref);
-  MlirType *types = ARENA_NEW(host->arena, MlirType, count);
-  types[0] = mlirMemRefTypeContiguousGet(elementTypeOf(memref), 0, NULL,
-                                         mlirMemRefTypeGetMemorySpace(typeOf(memref)));
-  for (int i = 1; i < count; i++)
-    types[i] = indexType(host);
-  return buildOp(host, (OpSpec){.name = "memref.extract_strided_metadata",
-                                .operands = VALUES(memref),
-                                .results = {types, count}});
-}
-
 static MlirValue hostPointer(Builder *host, MlirValue memref) {
   int64_t *strides = NULL;
   int64_t offset = 0;

@@ -392,15 +392,16 @@ static void lowerAtomic(const ScopedAccess *a, Atomic atomic, Layout layout, Mli
 void lowerStore(Scope *scope, MlirOperation store) {
   Builder *b = &scope->b;
   Layout layout = layoutOn(store, LAYOUT_ATTRIBUTE, operandOf(store, 0));
-  ScopedAccess a = scopeAccess(scope, store, layout.columns.basis);
+  Access access = readAccess(b->arena, store);
+  Axis columns =
+      atomicOf(store) ? layout.columns : tradedColumns(scope->lowering, &access, layout.columns);
+  ScopedAccess a =
+      withWidth(scope, access, accessWidth(scope->lowering->chip, &access, columns.basis));
   MlirValue isOwner = isOwnerIn(scope->lowering, layout);
   if (atomicOf(store)) {
     lowerAtomic(&a, atomicOf(store), layoutOfAxes(layout.rows, layout.columns), isOwner);
     return;
   }
-  Access access = readAccess(b->arena, store);
-  Axis columns = tradedColumns(scope->lowering, &access, layout.columns);
-  a = scopeAccess(scope, store, columns.basis);
   for (int row = 0; row < countPerThread(layout.rows); row++) {
     for (int column = 0; column < countPerThread(columns); column += a.width) {
       Point point = {coordinateAt(layout.rows, row), coordinateAt(columns, column)};

@@ -90,8 +90,7 @@ MlirType pointerType(const Builder *b, int addressSpace) {
 }
 
 MlirValue advance(Builder *b, MlirValue pointer, MlirValue bytes) {
-  int64_t known = 0;
-  if (matchInteger(bytes, &known) && known == 0)
+  if (isIntegerZero(bytes))
     return pointer;
   // INT32_MIN says that the index is an operand.
   return buildWith(b, "llvm.getelementptr", typeOf(pointer), VALUES(pointer, bytes),

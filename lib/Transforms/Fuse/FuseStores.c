@@ -66,8 +66,6 @@ static bool isMovable(MlirOperation op) {
   return isOp(op, "affine.apply") || isOp(op, "affine.min") || isOp(op, "affine.max");
 }
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
 /// Notes the ops that give `op` its values, but for the stages that `stage` reads.
 static bool noteInputs(const Epilogue *e, MlirOperation op, const Pointwise *stage, Map *needed) {
   Ops users = collectOps(needed->arena, op, isAnyOp);

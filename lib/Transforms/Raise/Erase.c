@@ -3,8 +3,6 @@
 #include "Ir/Arithmetic.h"
 #include "Transforms/Raise/Plan.h"
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
 static bool isUnused(MlirOperation op) {
   for (int i = 0; i < resultCount(op); i++)
     if (isUsed(resultOf(op, i)))

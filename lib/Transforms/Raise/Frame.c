@@ -1,9 +1,5 @@
 #include "Transforms/Raise/Frame.h"
 
-static int64_t greatestCommonDivisor(int64_t a, int64_t b) {
-  return b ? greatestCommonDivisor(b, a % b) : a;
-}
-
 int64_t grainOf(Graph *g, Term *term, int variable, int64_t grain) {
   Subterms all = term ? subtermsOf(g, term) : (Subterms){0};
   for (int i = 0; i < all.count; i++)

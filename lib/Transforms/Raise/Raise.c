@@ -22,8 +22,6 @@ static bool isAttentionOrKernel(MlirOperation op) {
   return isInDialect(op, "attn") || hasAttribute(op, "attn.kernel");
 }
 
-static bool isAnyOp(MlirOperation op) { return op.ptr != NULL; }
-
 static bool raiseSite(MlirOperation site, const Options *options, EarlierLayers *earlier,
                       Map *suspects, Miss *nearest) {
   if (resultCount(site) == 0)
