@@ -277,6 +277,20 @@ bool roundsTowardZero(MlirOperation truncf) {
   return mode.ptr && mlirIntegerAttrGetValueInt(mode) == ROUND_TOWARD_ZERO;
 }
 
+static MlirAttribute withoutSignedZeros(MlirContext context) {
+  return mlirAttributeParseGet(context, stringRef("#arith.fastmath<nsz>"));
+}
+
+MlirValue widenIgnoringZerosSign(Builder *b, MlirValue x, MlirType element) {
+  return buildWith(b, "arith.extf", withElement(typeOf(x), element), VALUES(x),
+                   ATTRIBUTES({"fastmath", withoutSignedZeros(b->context)}));
+}
+
+bool ignoresZerosSign(MlirOperation op) {
+  return mlirAttributeEqual(attributeOf(op, "fastmath"),
+                            withoutSignedZeros(mlirOperationGetContext(op)));
+}
+
 MlirValue bitcast(Builder *b, MlirValue x, MlirType element) {
   return convert(b, "arith.bitcast", x, element);
 }

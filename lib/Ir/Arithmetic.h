@@ -108,6 +108,9 @@ MlirValue castFloat(Builder *b, MlirValue x, MlirType element);
 /// The arith dialect's number for this rounding mode.
 enum { ROUND_TOWARD_ZERO = 3 };
 bool roundsTowardZero(MlirOperation truncf);
+/// An `arith.extf` that may give +0 for -0.
+MlirValue widenIgnoringZerosSign(Builder *b, MlirValue x, MlirType element);
+bool ignoresZerosSign(MlirOperation op);
 /// Between element types of one width.
 MlirValue bitcast(Builder *b, MlirValue x, MlirType element);
 

@@ -99,7 +99,8 @@ static const MatrixOp hopperOps[] = {
   .vendor = VENDOR_AMD, .architecture = ARCH_CDNA, .hasTargetFeatures = true, .waveSize = 64,      \
   .ldsArrays = 1, .hasCountedBarriers = true, .simdRegisters = 512, .waveRegisters = 512,          \
   .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,                         \
-  .overlapsMatrixAndVector = true, .hasScalarLoads = true, .memoryLatency = 1100
+  .overlapsMatrixAndVector = true, .hasScalarLoads = true, .hasPackedShifts = true,                \
+  .memoryLatency = 1100
 
 // A unit is a workgroup processor.
 #define RDNA                                                                                       \
@@ -108,7 +109,7 @@ static const MatrixOp hopperOps[] = {
   .unitLdsBytes = KIB(128), .ldsReadBanks = 32, .ldsWriteBanks = 32, .hasBufferLoads = true,       \
   .hasUnalignedAccess = true, .hasRowExchange = true, .hasDualIssue = true,                        \
   .broadcastsLanes = true, .tileRows = 128, .tileKeys = 64, .hasScalarLoads = true,                \
-  .memoryLatency = 1100
+  .hasPackedShifts = true, .memoryLatency = 1100
 #define RDNA3 RDNA, .matrixOps = rdna3Ops
 #define RDNA4 RDNA, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8, .simdRegisters = 1536
 
@@ -143,7 +144,7 @@ const Chip chips[] = {
      .memoryBytesPerCycle = 3333,
      .ldsBytes = KIB(160), .unitLdsBytes = KIB(160), .ldsReadBanks = 64,
      .wideReadLanes = {1, 2, 12, 20}, .transposingRead = {"23ab45", 4, 4},
-     .fp8 = OPERAND_FP8, .roundsPairs = true, .broadcastsLanes = true,
+     .fp8 = OPERAND_FP8, .roundsPairs = true, .widensFp8ToHalves = true, .broadcastsLanes = true,
      .tileRows = 256, .tileKeys = 64},
     {.name = "gfx1100", RDNA3, .units = 48, .simdRegisters = 1536, .memoryBytesPerCycle = 384},
     {.name = "gfx1101", RDNA3, .units = 30, .simdRegisters = 1536, .memoryBytesPerCycle = 257},

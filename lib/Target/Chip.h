@@ -91,9 +91,11 @@ typedef struct Chip {
   Operand fp8;               ///< The format that its conversions handle.
   TransposingRead transposingRead; ///< Zero if it has none.
   bool roundsPairs;                ///< One instruction rounds two f32 to f16, or to bf16.
+  bool widensFp8ToHalves;          ///< One widens two of its fp8 to either.
   bool hasRowExchange, hasScalarLoads, hasBufferLoads, hasUnalignedAccess;
   bool hasAsyncCopies, overlapsMatrixAndVector;
   bool broadcastsLanes;       ///< Each 16 lanes can take an operand from any one of them.
+  bool hasPackedShifts;       ///< One instruction shifts both halves of a word.
   bool hasDualIssue;          ///< Two simple vector instructions can issue as one.
   bool flushesHalfSubnormals; ///< Its 16-bit matrix instructions take subnormal operands as 0.
   bool truncatesSums;         ///< Its matrix instructions round each addition towards zero.

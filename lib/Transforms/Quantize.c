@@ -40,3 +40,8 @@ MlirValue castElement(Builder *b, MlirValue x, MlirType element) {
   return mlirTypeIsAInteger(elementTypeOf(x)) ? elementwise(b, "arith.sitofp", element, VALUES(x))
                                               : castFloat(b, x, element);
 }
+
+MlirValue castOperand(Builder *b, MlirValue x, MlirType element) {
+  return isFp8(elementTypeOf(x)) && !isFp8(element) ? widenIgnoringZerosSign(b, x, element)
+                                                    : castElement(b, x, element);
+}

@@ -11,5 +11,7 @@ MlirValue quantize(Builder *b, MlirValue x, MlirValue scale, MlirType element);
 MlirValue scaleToFit(Builder *b, MlirValue largest, MlirType element);
 /// `castFloat`, which also takes i8.
 MlirValue castElement(Builder *b, MlirValue x, MlirType element);
+/// The same for an operand of a product, where a zero's sign does not count.
+MlirValue castOperand(Builder *b, MlirValue x, MlirType element);
 
 #endif

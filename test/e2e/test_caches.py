@@ -49,6 +49,17 @@ def test_every_value_of_a_cache_is_read_exactly(anywhere, kv_type, q_type):
     np.testing.assert_array_equal(out, v)
 
 
+@pytest.mark.always("sim:gfx90a", "sim:gfx950")
+@pytest.mark.parametrize("q_type", ["f16", "bf16"])
+def test_every_e4m3_code_is_read_exactly_and_a_nan_stays_one(runner, q_type):
+    v = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn).astype(np.float32)
+    # In each of a word's four places.
+    v = np.stack([np.roll(v, place) for place in range(4)]).reshape(1, 16, 1, 64)
+    mlir = generate(f"n_head=16 n_ctx=1 type={q_type} kv_type=f8E4M3FN out_type=f32")
+    zeros = np.zeros_like(v)
+    np.testing.assert_array_equal(runner.run(mlir, [zeros, zeros, v], outputs=1)[0], v)
+
+
 @pytest.mark.parametrize("v_type", ["f16", "bf16", "i8", "f8E4M3FN"])
 def test_q_and_k_of_i8(anywhere, v_type):
     q, k, v = integers(1, 2, 40, 64), integers(1, 2, 90, 64), np.round(3 * normal(1, 2, 90, 64))

@@ -6,6 +6,7 @@ Where the inputs are small integers, every sum is exact, and so is the compariso
 import json
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from harness import CHIPS, Runner, normal, succeed
@@ -398,6 +399,16 @@ def test_products_of_several_types_or_of_one_that_the_chip_lacks(run, types):
     t.store(c, "c", t.rows(32), t.columns(32))
     a, b = small(32, 32), small(32, 32, seed=1)
     np.testing.assert_array_equal(run(t, a, b), a @ a + 1.5 * b.sum(axis=0))
+
+
+@pytest.mark.always("sim:gfx90a")
+def test_widening_fp8_keeps_a_nan_and_the_sign_of_a_zero(run):
+    t = Kernel(x="4x64xf8E4M3FN", y="4x64xf16")
+    t.store(t.widen(t.load("x", t.rows(4), t.columns(64)), "f16"), "y", t.rows(4), t.columns(64))
+    x = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn).astype(np.float32)
+    y = run(t, x.reshape(4, 64)).ravel()
+    np.testing.assert_array_equal(y, x)
+    np.testing.assert_array_equal(np.signbit(y[x == 0]), [False, True])
 
 
 @pytest.mark.always("sim:gfx1100")

@@ -21,7 +21,7 @@ static MlirValue loadQueries(Builder *b, const Attention *a) {
   Features columns = features(b, a->problem->dHead, a->tiling->headWidth);
   MlirValue queries = loadRows(b, a->problem->q, a->problem->queryDims, placeOfRows(b, &a->item),
                                a->item.rows.isLive, columns);
-  return castElement(b, queries, a->tiling->operandType);
+  return castOperand(b, queries, a->tiling->operandType);
 }
 
 static Features columnsOfPart(Builder *b, const Attention *a) {

@@ -66,7 +66,7 @@ MlirValue loadTransposedValues(Builder *b, const WorkItem *item, Block block) {
   MlirValue values = loadTile(b, problem->v, indices, VALUES(asRow(b, exists), isFeature));
   if (block.edges != NO_EDGES)
     values = zeroUnless(b, columnsExist(b, item, block.first), values);
-  return castElement(b, values, item->tiling->operandType);
+  return castOperand(b, values, item->tiling->operandType);
 }
 
 MlirValue loadKeyFactors(Builder *b, const WorkItem *item, ClauseId tensor, MlirValue firstKey) {

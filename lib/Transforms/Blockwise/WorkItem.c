@@ -192,7 +192,7 @@ MlirValue loadKeyBlock(Builder *b, const WorkItem *item, MlirValue cache, Featur
   Values indices = cutIndices(b, cache, indicesOf(b, item->problem->keyDims, place));
   MlirValue block = loadTile(b, cache, indices, VALUES(exists, columns.exists));
   setAttribute(definingOp(block), IGNORES_MASKED_ROWS_ATTRIBUTE, unitAttribute(b));
-  return castElement(b, block, item->tiling->operandType);
+  return castOperand(b, block, item->tiling->operandType);
 }
 
 /// Whether every block lies inside the mask and the bias, even where it passes the last key.

@@ -5,43 +5,70 @@
 enum { FP8_PER_WORD = 4 };
 
 /// An fp8's bits, moved into an f16's fields, are its value times a power of two: denormals too.
-/// Each 16 bits of `halves`, which are i16s or one i32, have an f8E4M3FN in their high byte.
-static MlirValue decodeE4M3FN(Builder *b, MlirValue halves) {
-  int count = bitsOf(elementTypeOf(halves)) / 16;
-  int64_t each = count == 2 ? 0x10001 : 1;
-  MlirValue magnitude = andBy(b, shiftRight(b, halves, 1), 0x3f80 * each);
-  MlirValue bits = ori(b, magnitude, andBy(b, halves, (int32_t)(0x8000 * each)));
-  // Only the NaN, whose magnitude is all ones, carries into the exponent's top bit.
-  bits = ori(b, bits, andBy(b, addBy(b, magnitude, 0x80 * each), 0x4000 * each));
-  MlirType type = laneVectorType(mlirF16TypeGet(b->context), count * vectorLength(halves));
-  return scaleBy(b, reinterpret(b, bits, type), 256);
+/// `halves` are one or two i16s with an E4M3 in their high bytes.
+static MlirValue moveIntoF16(Scope *scope, MlirValue halves) {
+  Builder *b = &scope->b;
+  if (scope->lowering->chip->hasPackedShifts || vectorLength(halves) == 1) {
+    MlirValue one = constInt(b, typeOf(halves), 1);
+    return andBy(b, build(b, "arith.shrsi", typeOf(halves), VALUES(halves, one)), 0xbf80);
+  }
+  MlirValue word = asWords(b, halves), signs = andBy(b, word, (int32_t)0x80008000);
+  return reinterpret(b, ori(b, signs, andBy(b, shiftRight(b, word, 1), 0x3f803f80)),
+                     typeOf(halves));
+}
+
+/// Moved, an f8E4M3FN is 1/256 of its value. The NaN is then 1.875 and no number is over 1.75, so
+/// times this only the NaN overflows an f16.
+static const double overflowingFactor = 34945;
+
+static MlirValue overflowNans(Builder *b, MlirValue moved) {
+  return mulAdd(b, moved, constFloat(b, typeOf(moved), overflowingFactor - 1), moved);
+}
+
+/// `x * factor`, for a factor under 1, but NaN for an infinity and +0 for -0.
+static MlirValue shrinkFinite(Builder *b, MlirValue x, double factor) {
+  return mulAdd(b, x, constFloat(b, typeOf(x), factor - 1), x);
+}
+
+static MlirValue decodeE4M3FN(Scope *scope, MlirValue halves, bool keepsZerosSign) {
+  Builder *b = &scope->b;
+  MlirValue moved = bitcast(b, moveIntoF16(scope, halves), mlirF16TypeGet(b->context));
+  MlirValue large = overflowNans(b, moved);
+  // With this factor the two roundings cancel, for every code.
+  if (!keepsZerosSign)
+    return shrinkFinite(b, large, 15 * 0x1p-11);
+  MlirValue value = scaleBy(b, moved, 256);
+  return mulAdd(b, large, constZero(b, typeOf(large)), value);
 }
 
 /// Here the NaN is the code of -0: the one value that stays negative when it is negated.
-static MlirValue decodeE4M3FNUZ(Builder *b, MlirValue halves) {
+static MlirValue decodeE4M3FNUZ(Scope *scope, MlirValue halves) {
+  Builder *b = &scope->b;
   MlirType type = typeOf(halves);
-  MlirValue one = constInt(b, type, 1);
-  MlirValue bits = andBy(b, build(b, "arith.shrsi", type, VALUES(halves, one)), 0xbf80);
+  MlirValue bits = moveIntoF16(scope, halves);
   MlirValue nanSign = andi(b, halves, subi(b, constZero(b, type), halves));
   MlirValue fifteen = constInt(b, type, 15);
   bits = ori(b, bits, build(b, "arith.shrsi", type, VALUES(nanSign, fifteen)));
   return scaleBy(b, bitcast(b, bits, mlirF16TypeGet(b->context)), 128);
 }
 
-static MlirValue decodeFp8(Builder *b, MlirValue bytes, Operand format) {
-  MlirValue halves = shiftLeft(b, zeroExtend(b, bytes, intType(b, 16)), 8);
-  return format == OPERAND_FP8 ? decodeE4M3FN(b, halves) : decodeE4M3FNUZ(b, halves);
+/// An f8E5M2 is the high byte of an f16.
+static MlirValue decodeHalves(Scope *scope, MlirOperation cast, MlirValue halves) {
+  Operand format = operandOfType(elementTypeOf(operandOf(cast, 0)));
+  if (format == OPERAND_FP8)
+    return decodeE4M3FN(scope, halves, !ignoresZerosSign(cast));
+  return format == OPERAND_FP8_FNUZ ? decodeE4M3FNUZ(scope, halves)
+                                    : bitcast(&scope->b, halves, mlirF16TypeGet(scope->b.context));
 }
 
-/// Two halves at a time: LLVM would take vectors of bytes apart.
-static MlirValue decodeWord(Scope *scope, MlirValue word) {
-  static const unsigned toHighBytes[] = {0x1404, 0x3424};
+/// Two of a word's bytes as i16s, whose other bytes come from `filler`. LLVM would take a vector of
+/// bytes apart.
+static MlirValue spreadPair(Scope *scope, MlirValue word, int pair, int32_t filler, bool areHigh) {
+  static const unsigned choices[2][2] = {{0x4140, 0x4342}, {0x1404, 0x3424}};
   Builder *b = &scope->b;
-  MlirValue pairs[2];
-  for (int i = 0; i < 2; i++)
-    pairs[i] = decodeE4M3FN(
-        b, scope->lowering->instructions->pickBytes(b, word, constI32(b, 0), toHighBytes[i]));
-  return concatVectors(b, pairs, 2);
+  MlirValue spread = scope->lowering->instructions->pickBytes(b, word, constI32(b, filler),
+                                                              choices[areHigh][pair]);
+  return reinterpret(b, spread, laneVectorType(intType(b, 16), 2));
 }
 
 static MlirValue narrowToFp8(Scope *scope, MlirValue floats) {
@@ -86,48 +113,50 @@ static MlirValue convertExactly(Scope *scope, MlirValue vector, MlirType to) {
   return truncateTowardZero(scope, castFloat(&scope->b, vector, f32Type(&scope->b)), to);
 }
 
-static MlirValue widenFp8(Scope *scope, MlirValue bytes, Operand format, MlirType to) {
+/// Four f8E4M3FN to bf16, with +0 for -0. AMD's FMA widens its f16 operands itself, and cutting off
+/// pairs up any two of its results, so the bytes need not be put in order first.
+static MlirValue decodeToBf16(Scope *scope, MlirValue word, MlirType bf16) {
+  Builder *b = &scope->b;
+  // A little too large, by more than the roundings and by less than bf16's last place.
+  const double factor = 256 / overflowingFactor * (1 + 0x1p-9);
+  MlirValue floats[FP8_PER_WORD];
+  for (int first = 0; first < 2; first++) {
+    MlirValue halves = shiftLeft(b, word, first ? 0 : 8);
+    halves = moveIntoF16(scope, reinterpret(b, halves, laneVectorType(intType(b, 16), 2)));
+    MlirValue large = overflowNans(b, bitcast(b, halves, mlirF16TypeGet(b->context)));
+    for (int i = 0; i < 2; i++)
+      floats[first + 2 * i] =
+          shrinkFinite(b, castFloat(b, extractElement(b, large, i), f32Type(b)), factor);
+  }
+  return truncateTowardZero(scope, fromElements(b, floats, FP8_PER_WORD), bf16);
+}
+
+static MlirValue widenWord(Scope *scope, MlirOperation cast, MlirValue word) {
   const Lowering *lowering = scope->lowering;
   Builder *b = &scope->b;
-  int words = vectorLength(bytes) / FP8_PER_WORD;
-  bool isNative = format == lowering->chip->fp8;
-  if (words == 0 || (!isNative && format != OPERAND_FP8))
-    return convertExactly(scope, decodeFp8(b, bytes, format), to);
-  MlirValue parts[MAX_VECTOR];
-  for (int i = 0; i < words; i++) {
-    MlirValue word = extractElement(b, asWords(b, bytes), i);
-    parts[i] = isNative ? lowering->instructions->widenFp8(b, word) : decodeWord(scope, word);
-    parts[i] = convertExactly(scope, parts[i], to);
-  }
-  return concatVectors(b, parts, words);
-}
-
-/// A word's bytes as four f16, whose other bytes come from `filler`.
-static MlirValue spreadBytes(Scope *scope, MlirValue word, int32_t filler, bool areHigh) {
-  static const unsigned choices[2][2] = {{0x4140, 0x4342}, {0x1404, 0x3424}};
-  Builder *b = &scope->b;
+  MlirType to = elementTypeOf(resultOf(cast, 0));
+  Operand format = operandOfType(elementTypeOf(operandOf(cast, 0)));
+  if (format != OPERAND_NONE && format == lowering->chip->fp8)
+    return convertExactly(scope, lowering->instructions->widenFp8(b, lowering->chip, word, to), to);
+  if (format == OPERAND_FP8 && mlirTypeIsABF16(to) && ignoresZerosSign(cast))
+    return decodeToBf16(scope, word, to);
   MlirValue pairs[2];
-  for (int i = 0; i < 2; i++) {
-    pairs[i] =
-        scope->lowering->instructions->pickBytes(b, word, constI32(b, filler), choices[areHigh][i]);
-    pairs[i] = reinterpret(b, pairs[i], laneVectorType(mlirF16TypeGet(b->context), 2));
-  }
-  return concatVectors(b, pairs, 2);
+  for (int i = 0; i < 2; i++)
+    pairs[i] = decodeHalves(scope, cast, spreadPair(scope, word, i, 0, true));
+  return convertExactly(scope, concatVectors(b, pairs, 2), to);
 }
 
-/// An f8E5M2 is the high byte of an f16.
-static MlirValue widenE5M2(Scope *scope, MlirValue bytes, MlirType to) {
+static MlirValue widenFp8(Scope *scope, MlirOperation cast, MlirValue bytes) {
   Builder *b = &scope->b;
   int words = vectorLength(bytes) / FP8_PER_WORD;
   if (words == 0) {
     MlirValue halves = shiftLeft(b, zeroExtend(b, bytes, intType(b, 16)), 8);
-    return convertExactly(scope, bitcast(b, halves, mlirF16TypeGet(b->context)), to);
+    return convertExactly(scope, decodeHalves(scope, cast, halves),
+                          elementTypeOf(resultOf(cast, 0)));
   }
   MlirValue parts[MAX_VECTOR];
-  for (int i = 0; i < words; i++) {
-    MlirValue word = extractElement(b, asWords(b, bytes), i);
-    parts[i] = convertExactly(scope, spreadBytes(scope, word, 0, true), to);
-  }
+  for (int i = 0; i < words; i++)
+    parts[i] = widenWord(scope, cast, extractElement(b, asWords(b, bytes), i));
   return concatVectors(b, parts, words);
 }
 
@@ -136,14 +165,15 @@ MlirValue widenI8(Scope *scope, MlirValue bytes, MlirType to) {
   Builder *b = &scope->b;
   if (mlirTypeIsABF16(to))
     return convertExactly(scope, elementwise(b, "arith.sitofp", f32Type(b), VALUES(bytes)), to);
-  int words = vectorLength(bytes) / FP8_PER_WORD;
-  MlirValue parts[MAX_VECTOR];
-  for (int i = 0; i < words; i++) {
-    MlirValue word = xorBy(b, extractElement(b, asWords(b, bytes), i), (int32_t)0x80808080);
-    MlirValue biased = spreadBytes(scope, word, 0x64, false);
+  int pairs = vectorLength(bytes) / 2;
+  MlirValue parts[MAX_VECTOR], word = NO_VALUE;
+  for (int i = 0; i < pairs; i++) {
+    if (i % 2 == 0)
+      word = xorBy(b, extractElement(b, asWords(b, bytes), i / 2), (int32_t)0x80808080);
+    MlirValue biased = bitcast(b, spreadPair(scope, word, i % 2, 0x64, false), to);
     parts[i] = subf(b, biased, constFloat(b, typeOf(biased), 1152));
   }
-  return concatVectors(b, parts, words);
+  return concatVectors(b, parts, pairs);
 }
 
 MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
@@ -151,10 +181,8 @@ MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
   Builder *b = &scope->b;
   MlirType from = elementTypeOf(operandOf(cast, 0));
   MlirType to = elementTypeOf(resultOf(cast, 0));
-  if (isFp8(from) && operandOfType(from) != OPERAND_NONE)
-    return widenFp8(scope, vector, operandOfType(from), to);
-  if (mlirTypeIsAFloat8E5M2(from))
-    return widenE5M2(scope, vector, to);
+  if ((isFp8(from) && operandOfType(from) != OPERAND_NONE) || mlirTypeIsAFloat8E5M2(from))
+    return widenFp8(scope, cast, vector);
   if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
       lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
     return narrowToFp8(scope, castFloat(b, vector, f32Type(b)));

@@ -51,9 +51,9 @@ typedef struct Instructions {
   MlirValue (*log2)(Builder *b, MlirValue x);
   /// Two f32 to a vector of two f16, towards zero.
   MlirValue (*truncateToF16)(Builder *b, MlirValue low, MlirValue high);
-  /// Four f32 to one word of the chip's fp8, and back to whichever of f16 and f32 it converts to.
+  /// Four f32 to one word of the chip's fp8, and back: to `wanted`, or else to f16 or f32.
   MlirValue (*narrowToFp8)(Builder *b, const MlirValue *floats);
-  MlirValue (*widenFp8)(Builder *b, MlirValue word);
+  MlirValue (*widenFp8)(Builder *b, const Chip *chip, MlirValue word, MlirType wanted);
   /// Four of the eight bytes of two words. Each digit of `choice`, from the lowest, picks one.
   MlirValue (*pickBytes)(Builder *b, MlirValue low, MlirValue high, unsigned choice);
   /// Keeps the instruction scheduler from moving anything across.

@@ -123,11 +123,19 @@ static MlirValue truncateToF16(Builder *b, MlirValue low, MlirValue high) {
   return build(b, "rocdl.cvt.pkrtz", vectorType(mlirF16TypeGet(b->context), 2), VALUES(low, high));
 }
 
-static MlirValue widenFp8(Builder *b, MlirValue word) {
+static MlirValue widenFp8(Builder *b, const Chip *chip, MlirValue word, MlirType wanted) {
+  const char *toHalves =
+      mlirTypeIsAF16(wanted) ? "rocdl.cvt.scalef32.pk.f16.fp8" : "rocdl.cvt.scalef32.pk.bf16.fp8";
   MlirValue pairs[2];
-  for (int half = 0; half < 2; half++)
-    pairs[half] = buildWith(b, "rocdl.cvt.pk.f32.fp8", vectorType(f32Type(b), 2), VALUES(word),
-                            ATTRIBUTES({"wordSel", mlirBoolAttrGet(b->context, half)}));
+  for (int half = 0; half < 2; half++) {
+    MlirAttribute isHigh = mlirBoolAttrGet(b->context, half);
+    if (chip->widensFp8ToHalves && bitsOf(wanted) == 16)
+      pairs[half] = buildWith(b, toHalves, vectorType(wanted, 2), VALUES(word, constF32(b, 1)),
+                              ATTRIBUTES({"srcLoHiSel", isHigh}));
+    else
+      pairs[half] = buildWith(b, "rocdl.cvt.pk.f32.fp8", vectorType(f32Type(b), 2), VALUES(word),
+                              ATTRIBUTES({"wordSel", isHigh}));
+  }
   return concatVectors(b, pairs, 2);
 }
 

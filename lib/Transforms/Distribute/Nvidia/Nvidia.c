@@ -102,7 +102,9 @@ static MlirValue pickBytes(Builder *b, MlirValue low, MlirValue high, unsigned c
   return callIntrinsic(b, "llvm.nvvm.prmt", typeOf(low), VALUES(low, high, constI32(b, choice)));
 }
 
-static MlirValue widenFp8(Builder *b, MlirValue word) {
+static MlirValue widenFp8(Builder *b, const Chip *chip, MlirValue word, MlirType wanted) {
+  (void)chip;
+  (void)wanted;
   MlirValue pairs[2];
   for (int half = 0; half < 2; half++) {
     MlirValue bytes = castInt(b, shiftRight(b, word, 16 * half), intType(b, 16));
