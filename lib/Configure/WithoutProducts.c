@@ -28,10 +28,12 @@ int storedColumns(Arena *arena, MlirOperation kernel) {
 static bool shareLongRows(Arena *arena, MlirOperation kernel, int rows, Config *config) {
   // What one thread can keep in flight; and the f32 of a 32-byte sector.
   enum { MOST_COLUMNS = 32, ROW_LANES = 8 };
+  // So few would leave lanes idle, so half as long a row is shared too.
+  enum { FEW_ROWS = 32 };
   Ops loads = collectOps(arena, kernel, isWideLoad);
   int columns = loads.count ? columnsOf(resultOf(loads.items[0], 0)) : 1;
   int rowLanes = rows == 1 ? 1 : ROW_LANES;
-  if (columns <= MOST_COLUMNS || rows % rowLanes != 0)
+  if (columns <= MOST_COLUMNS / (rows <= FEW_ROWS ? 2 : 1) || rows % rowLanes != 0)
     return false;
   int lanes = (int)powerOfTwoFactor(columns, config->chip->waveSize / rowLanes);
   config->layout = layoutOfAxes(blockedAxis(rows, 1, (unsigned)rowLanes - 1),

@@ -19,7 +19,7 @@ enum {
   COUNTS = MOST_SPLITS + 1,
   WORKGROUP_CYCLES = 5500, ///< To load q and the first block, and to store the result.
   COMBINE_CYCLES = 6500,   ///< Most of which is the launch.
-  CYCLES_PER_SPLIT = 50,   ///< That the combine takes for one row.
+  CYCLES_PER_SPLIT = 30,   ///< That the combine takes for one row.
   /// With this many workgroups for each unit, the last round is a small part of the time.
   FULL_ROUNDS = 16,
   /// With fewer keys for each query, the partial results outweigh k and v.

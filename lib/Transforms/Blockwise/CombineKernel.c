@@ -17,24 +17,20 @@ typedef struct Combiner {
 } Combiner;
 
 typedef struct Splits {
-  Loop loop;
   Place place;
   MlirValue exists; ///< Null if the tile divides the splits.
 } Splits;
 
-static Splits beginSplits(Builder *b, const Combiner *c, Values initial) {
-  MlirValue zero = constI32(b, 0);
+static Splits splitsFrom(Builder *b, const Combiner *c, MlirValue first) {
   Splits splits = {.place = c->place};
-  splits.loop = beginFor(b, zero, c->splitCount, constI32(b, c->splits), initial);
-  Builder *body = &splits.loop.body;
-  splits.place.split = addi(body, columnNumbers(body, c->splits), splits.loop.index);
+  splits.place.split = addi(b, columnNumbers(b, c->splits), first);
   int64_t count = dimOf(c->combination->outs, 0);
   if (count == DYNAMIC || count % c->splits != 0 || isPresent(c->firstSlot)) {
-    splits.exists = cmpi(body, INT_LT, splits.place.split, c->splitCount);
-    splits.place.split = minsi(body, splits.place.split, addBy(body, c->splitCount, -1));
+    splits.exists = cmpi(b, INT_LT, splits.place.split, c->splitCount);
+    splits.place.split = minsi(b, splits.place.split, addBy(b, c->splitCount, -1));
   }
   if (isPresent(c->firstSlot)) {
-    splits.place.split = addi(body, splits.place.split, c->firstSlot);
+    splits.place.split = addi(b, splits.place.split, c->firstSlot);
     splits.place.position = c->slotPosition;
   }
   return splits;
@@ -68,37 +64,43 @@ static MlirValue addTerms(Builder *b, MlirValue total, MlirValue terms, MlirValu
   return addf(b, total, rowSum(b, terms));
 }
 
-static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
+static Softmax addTile(Builder *b, const Combiner *c, Softmax state, MlirValue first) {
   const Combination *combination = c->combination;
-  Splits splits = beginSplits(b, c, carriedValues(b, state));
-  Builder *body = &splits.loop.body;
-  MlirValue outs = loadTile(body, combination->outs,
-                            indicesOf(body, partDimensions(c), splits.place), NO_VALUES);
-  MlirValue maxima = loadStatistic(body, c, MAXIMUM_COLUMN, splits.place);
+  Splits splits = splitsFrom(b, c, first);
+  MlirValue outs =
+      loadTile(b, combination->outs, indicesOf(b, partDimensions(c), splits.place), NO_VALUES);
+  MlirValue maxima = loadStatistic(b, c, MAXIMUM_COLUMN, splits.place);
   MlirValue sums = NO_VALUE;
   if (isPresent(combination->sums))
-    sums = loadStatistic(body, c, SUM_COLUMN, splits.place);
-  state = softmaxFromCarried(state, splits.loop.carried.items);
-  MlirValue max = maxnumf(body, state.max, rowMax(body, maxima, -INFINITY));
+    sums = loadStatistic(b, c, SUM_COLUMN, splits.place);
+  MlirValue max = maxnumf(b, state.max, rowMax(b, maxima, -INFINITY));
   if (!c->isOneTile) {
-    MlirValue decay = expOf(body, subf(body, state.max, max));
-    state.sum = mulf(body, state.sum, decay);
-    state.out = mulf(body, state.out, decay);
+    MlirValue decay = expOf(b, subf(b, state.max, max));
+    state.sum = mulf(b, state.sum, decay);
+    state.out = mulf(b, state.out, decay);
   }
   state.max = max;
-  MlirValue weights = expOf(body, subf(body, maxima, state.max));
-  sums = isPresent(sums) ? mulf(body, weights, sums) : weights;
-  outs = castFloat(body, outs, f32Type(b));
+  MlirValue weights = expOf(b, subf(b, maxima, state.max));
+  sums = isPresent(sums) ? mulf(b, weights, sums) : weights;
+  outs = castFloat(b, outs, f32Type(b));
   if (c->guards.emptyRowSelect) {
-    Builder guard = *body;
-    guard.mark = GUARD_ATTRIBUTE;
+    Builder guard = guardBuilder(b);
     MlirValue isEmpty = cmpf(&guard, FLOAT_EQ, maxima, constF32(&guard, -INFINITY));
-    outs = unlessEmpty(body, isEmpty, 0, outs);
+    outs = unlessEmpty(b, isEmpty, 0, outs);
   }
-  state.sum = addTerms(body, state.sum, sums, splits.exists);
-  weights = scaleBy(body, weights, scaleOfTerms(combination));
-  state.out = addTerms(body, state.out, mulf(body, outs, weights), splits.exists);
-  return softmaxFromCarried(state, endFor(&splits.loop, carriedValues(b, state)).items);
+  state.sum = addTerms(b, state.sum, sums, splits.exists);
+  weights = scaleBy(b, weights, scaleOfTerms(combination));
+  state.out = addTerms(b, state.out, mulf(b, outs, weights), splits.exists);
+  return state;
+}
+
+static Softmax addSplits(Builder *b, const Combiner *c, Softmax state) {
+  MlirValue zero = constI32(b, 0);
+  if (c->isOneTile && !isPresent(c->combination->hasKeys) && !isIntegerZero(c->splitCount))
+    return addTile(b, c, state, zero);
+  Loop loop = beginFor(b, zero, c->splitCount, constI32(b, c->splits), carriedValues(b, state));
+  state = addTile(&loop.body, c, softmaxFromCarried(state, loop.carried.items), loop.index);
+  return softmaxFromCarried(state, endFor(&loop, carriedValues(b, state)).items);
 }
 
 static void storeCombined(Builder *b, const Combiner *c, Softmax state) {
@@ -120,17 +122,29 @@ static void storeCombined(Builder *b, const Combiner *c, Softmax state) {
               VALUES(cmpi(b, INT_EQ, c->feature, constI32(b, 0))));
 }
 
-enum { FEW_SPLITS = 32, MOST_SPLITS = 64 };
+enum { FEW_SPLITS = 16, MOST_SPLITS = 64 };
+
+/// With each dynamic size as 1, and no more than `limit`.
+static int64_t fewestElements(MlirValue array, int64_t limit) {
+  int64_t count = 1;
+  for (int d = 0; d < rankOf(array); d++)
+    count = minOf(count * minOf(maxOf(dimOf(array, d), 1), limit), limit);
+  return count;
+}
 
 /// Many splits come with few rows to fill the chip. Tiles are then narrow, and lanes share splits.
+/// A wave issues an instruction at a time, so the less it has of a row, the sooner it is done.
 static void chooseTile(Combiner *c, int64_t splitCount) {
-  enum { SHARING_LANES = 8, NARROW = 32, WIDE = 64, WIDEST = 256 };
-  int64_t dValue = dimOf(c->combination->outputs[0], c->combination->outDims.feature);
+  enum { SHARING_LANES = 8, NARROWEST = 8, NARROW = 32, WIDE = 64, WIDEST = 256 };
+  enum { WORK_ITEMS = 512 }; // About one for each SIMD.
+  MlirValue out = c->combination->outputs[0];
+  int64_t dValue = dimOf(out, c->combination->outDims.feature);
   if (splitCount == DYNAMIC || splitCount <= FEW_SPLITS) {
     c->features = minOf(maxOf(powerOfTwoCeil(dValue), WIDE), WIDEST);
     c->splits = splitCount == DYNAMIC ? FEW_SPLITS : maxOf(splitCount, 2);
   } else {
-    c->features = NARROW;
+    int64_t share = ceilDiv(fewestElements(out, (int64_t)NARROW * WORK_ITEMS), WORK_ITEMS);
+    c->features = maxOf(powerOfTwoCeil(share), NARROWEST);
     c->splits = roundUp(ceilDiv(splitCount, ceilDiv(splitCount, MOST_SPLITS)), SHARING_LANES);
   }
   c->isOneTile = splitCount != DYNAMIC && splitCount <= c->splits;
@@ -149,19 +163,20 @@ static Kernel beginDealtCombineKernel(Builder *host, Combiner *c, const Deal *de
   const Problem *problem = deal->problem;
   ProblemSizes sizes = buildSizes(host, problem);
   int64_t tiles = ceilDiv(problem->dValue, c->features);
-  MlirValue atOnce = minBy(host, deal->batchSize,
-                           ceilDiv(MOST_WORK_ITEMS, problem->nHead * tiles * deal->positions));
-  MlirValue counts[] = {atOnce, constIndex(host, problem->nHead), constIndex(host, deal->positions),
-                        constIndex(host, tiles)};
+  int64_t atOnce = ceilDiv(MOST_WORK_ITEMS, problem->nHead * tiles * deal->positions);
+  MlirValue sequences = minBy(host, deal->dealtSequences, atOnce);
+  MlirValue counts[] = {sequences, constIndex(host, problem->nHead),
+                        constIndex(host, deal->positions), constIndex(host, tiles)};
   Kernel kernel = beginKernel(host, (Values){counts, COUNT_OF(counts)});
   Builder *b = &kernel.body;
   const MlirValue *index = kernel.indices.items;
-  MlirValue zero = constI32(b, 0), isSplit = cmpi(b, INT_GT, usedExtras(b, deal), zero);
-  MlirValue end = zeroUnless(b, isSplit, asLength(b, deal->batchSize));
-  Loop loop = beginFor(b, index[0], end, maxBy(b, asLength(b, atOnce), 1), NO_VALUES);
+  MlirValue zero = constI32(b, 0), end = asLength(b, deal->batchSize);
+  end = zeroUnless(b, cmpi(b, INT_GT, usedExtras(b, deal), zero), end);
+  Loop loop = beginFor(b, index[0], end, constI32(b, atOnce), NO_VALUES);
   endFor(&loop, NO_VALUES);
   *b = loop.body;
   b->before = mlirBlockGetTerminator(b->block);
+  enterIf(b, cmpi(b, INT_GT, extrasOf(b, deal, loop.index), zero));
   Sequence sequence = sequenceAt(b, problem, &sizes, loop.index, zero);
   Hand hand = handOf(b, deal, &sequence);
   MlirValue exists = cmpi(b, INT_LT, index[2], sequence.storedRows);
@@ -229,7 +244,7 @@ static void combineInSmallestTile(Builder *b, Combiner c, int64_t fewest, int64_
 
 /// It loops where there are many splits, since a small tile leaves registers for more workgroups.
 static void emitDealtCombineKernel(Builder *host, Combiner c, const Deal *deal) {
-  enum { FIRST_TILE = 2, LAST_TILE = 8 };
+  enum { FIRST_TILE = 2, LAST_TILE = 16 };
   chooseTile(&c, FIRST_TILE);
   Kernel kernel = beginDealtCombineKernel(host, &c, deal);
   nameKernel(&kernel, "dealt_combine");
@@ -244,10 +259,9 @@ void emitCombineKernels(Builder *host, const Combination *combination, Guards gu
   }
   SplitCount count = splits->count;
   // Within one kernel, all tiles must be laid out alike.
-  enum { MOST_UNSHARED = 16 };
   const struct {
     int64_t fewest, most, firstTile;
-  } ranges[] = {{2, MOST_UNSHARED, 2}, {MOST_UNSHARED + 1, MAX_SPLITS, MOST_SPLITS}};
+  } ranges[] = {{2, FEW_SPLITS, 2}, {FEW_SPLITS + 1, MAX_SPLITS, MOST_SPLITS}};
   for (int i = 0; i < COUNT_OF(ranges) && ranges[i].fewest <= count.most; i++) {
     Combiner c = {.combination = combination, .guards = guards};
     chooseTile(&c, ranges[i].firstTile);
@@ -258,7 +272,7 @@ void emitCombineKernels(Builder *host, const Combination *combination, Guards gu
     MlirValue runs = choose(host, cmpi(host, INT_EQ, range, one), one, zero);
     Kernel kernel = beginCombineKernel(host, &c, count.value, runs);
     c.isOneTile = count.most <= MOST_SPLITS;
-    if (ranges[i].most > MOST_UNSHARED)
+    if (ranges[i].most > FEW_SPLITS)
       combineRow(&kernel.body, &c);
     else
       combineInSmallestTile(&kernel.body, c, ranges[i].firstTile,

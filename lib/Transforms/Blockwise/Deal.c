@@ -12,31 +12,33 @@ enum {
 
 static MlirValue asI32(Builder *b, MlirValue index) { return castInt(b, index, intType(b, 32)); }
 
-static MlirValue loadDifference(Builder *b, MlirValue offsets, MlirValue batch, MlirValue exists) {
+static MlirValue loadDifference(Builder *b, MlirValue offsets, MlirValue batch) {
   MlirValue zero = constI32(b, 0), most = constI32(b, MAX_LENGTH);
-  MlirValue first = clampi(b, loadTile(b, offsets, VALUES(batch), VALUES(exists)), zero, most);
-  MlirValue end = loadTile(b, offsets, VALUES(addBy(b, batch, 1)), VALUES(exists));
+  MlirValue first = clampi(b, loadTile(b, offsets, VALUES(batch), NO_VALUES), zero, most);
+  MlirValue end = loadTile(b, offsets, VALUES(addBy(b, batch, 1)), NO_VALUES);
   return subi(b, clampi(b, end, zero, most), first);
+}
+
+static MlirValue loadLengths(Builder *b, MlirValue lengths, MlirValue batch) {
+  return loadTile(b, lengths, broadcastIndices(b, lengths, VALUES(batch)), NO_VALUES);
 }
 
 /// About how many keys each of these sequences has to visit, as f32. Only the balance rests on it.
 static MlirValue weighSequences(Builder *b, const Deal *deal, MlirValue capacity, MlirValue batch) {
   const Problem *p = deal->problem;
-  MlirValue exists = cmpi(b, INT_LT, batch, asLength(b, deal->batchSize)), zero = constI32(b, 0);
-  MlirValue keys =
-      isPresent(p->kvLens)
-          ? loadTile(b, p->kvLens, broadcastIndices(b, p->kvLens, VALUES(batch)), VALUES(exists))
-          : loadDifference(b, p->cuSeqlensKv, batch, exists);
+  MlirValue batchSize = asLength(b, deal->batchSize), zero = constI32(b, 0);
+  MlirValue exists = cmpi(b, INT_LT, batch, batchSize);
+  // A masked load is a branch, and would wait for the one before it.
+  batch = minui(b, batch, addBy(b, batchSize, -1));
+  MlirValue keys = isPresent(p->kvLens) ? loadLengths(b, p->kvLens, batch)
+                                        : loadDifference(b, p->cuSeqlensKv, batch);
   keys = clampi(b, keys, zero, asLength(b, capacity));
-  if (isPresent(p->kvStarts)) {
-    MlirValue start =
-        loadTile(b, p->kvStarts, broadcastIndices(b, p->kvStarts, VALUES(batch)), VALUES(exists));
-    keys = subi(b, keys, clampi(b, start, zero, keys));
-  }
+  if (isPresent(p->kvStarts))
+    keys = subi(b, keys, clampi(b, loadLengths(b, p->kvStarts, batch), zero, keys));
   if (reachLeft(p) >= 0 && reachRight(p) >= 0)
     keys = minBy(b, keys, minOf(reachLeft(p) + reachRight(p) + deal->positions, MAX_LENGTH));
   if (p->layout == LAYOUT_THD) {
-    MlirValue queries = loadDifference(b, p->cuSeqlensQ, batch, exists);
+    MlirValue queries = loadDifference(b, p->cuSeqlensQ, batch);
     exists = andi(b, exists,
                   cmpi(b, INT_UNSIGNED_LT, addBy(b, queries, -1), constI32(b, deal->positions)));
   }
@@ -78,7 +80,9 @@ static MlirValue countExtrasBefore(Builder *b, const Deal *deal, MlirValue capac
 
 static void emitDealKernel(Builder *host, const Deal *deal) {
   MlirValue capacity = buildKeyCount(host, deal->problem), entries = sizeOf(host, deal->firsts, 0);
-  Kernel kernel = beginKernel(host, VALUES(ceilDivBy(host, entries, CHUNK)));
+  MlirValue chunks = ceilDivBy(host, entries, CHUNK);
+  // With no sequence there is no length to load, and no work item reads the tables.
+  Kernel kernel = beginKernel(host, VALUES(minsi(host, chunks, deal->dealtSequences)));
   nameKernel(&kernel, "deal");
   Builder *b = &kernel.body;
   MlirValue first = mulBy(b, kernel.indices.items[0], CHUNK);
@@ -96,12 +100,14 @@ static void emitDealKernel(Builder *host, const Deal *deal) {
 Deal beginDeal(Builder *host, const Problem *problem, const Tiling *tiling, MlirValue extras) {
   Deal deal = {problem, dealtPositions(problem), .skipsLonger = tiling->kind == DECODE_KERNEL};
   MlirType i32 = intType(host, 32);
-  deal.batchSize = muli(host, buildSizes(host, problem).batchSize, problem->runs);
-  deal.firsts = allocateWithSizes(host, i32, VALUES(addi(host, deal.batchSize, problem->runs)));
+  deal.batchSize = buildSizes(host, problem).batchSize;
+  deal.dealtSequences = muli(host, deal.batchSize, problem->runs);
+  deal.firsts =
+      allocateWithSizes(host, i32, VALUES(addi(host, deal.dealtSequences, problem->runs)));
   deal.owners = allocateWithSizes(host, i32, VALUES(extras));
   // A kernel takes a size as an argument, but would repeat arithmetic for itself.
   deal.extras = sizeOf(host, deal.owners, 0);
-  MlirValue slots = addi(host, deal.extras, deal.batchSize);
+  MlirValue slots = addi(host, deal.extras, deal.dealtSequences);
   MlirValue positions = constIndex(host, deal.positions), heads = constIndex(host, problem->nHead);
   MlirValue columns = constIndex(host, problem->dValue + STATISTICS_COLUMNS);
   deal.workspace = allocateWithSizes(host, f32Type(host), VALUES(slots, positions, heads, columns));
@@ -132,9 +138,14 @@ static MlirValue fits(Builder *b, const Deal *deal, const Sequence *sequence) {
   return cmpi(b, INT_LE, sequence->storedRows, constI32(b, deal->positions));
 }
 
+MlirValue extrasOf(Builder *b, const Deal *deal, MlirValue batch) {
+  MlirValue first = extrasBefore(b, deal, batch);
+  return subi(b, extrasBefore(b, deal, addBy(b, batch, 1)), first);
+}
+
 Hand handOf(Builder *b, const Deal *deal, const Sequence *sequence) {
   MlirValue first = extrasBefore(b, deal, sequence->batch);
-  MlirValue extras = subi(b, extrasBefore(b, deal, addBy(b, sequence->batch, 1)), first);
+  MlirValue extras = extrasOf(b, deal, sequence->batch);
   MlirValue splits = addBy(b, zeroUnless(b, fits(b, deal, sequence), extras), 1);
   return (Hand){splits, addi(b, first, sequence->batch)};
 }
@@ -149,7 +160,7 @@ SequenceGrid beginDealtGrid(Builder *host, const Deal *deal, int rows, Hand *han
   int64_t tiles = ceilDiv(deal->positions * groupSize(problem), rows),
           folded = searches ? tiles : 1;
   MlirValue own = searches ? muli(host, countTiles(host, problem, kind).items[2], problem->runs)
-                           : deal->batchSize;
+                           : deal->dealtSequences;
   MlirValue items = addi(host, mulBy(host, deal->extras, folded), own);
   MlirValue heads = constIndex(host, problem->nKvHead);
   SequenceGrid grid = {

@@ -15,7 +15,8 @@ typedef struct Deal {
   MlirValue firsts; ///< For each sequence, and for the end, the extras before it.
   MlirValue owners; ///< For each extra, its sequence.
   /// As index, on the host. Both are 0 in a launch that does not deal.
-  MlirValue batchSize, extras;
+  MlirValue dealtSequences, extras;
+  MlirValue batchSize; ///< For kernels, which would repeat the arithmetic of `dealtSequences`.
   MlirValue workspace; ///< [slot, position, head, feature]
 } Deal;
 
@@ -29,6 +30,8 @@ typedef struct Hand {
 } Hand;
 
 Hand handOf(Builder *b, const Deal *deal, const Sequence *sequence);
+/// How many extras a sequence was dealt, as i32.
+MlirValue extrasOf(Builder *b, const Deal *deal, MlirValue batch);
 /// How many extras have a sequence, as i32.
 MlirValue usedExtras(Builder *b, const Deal *deal);
 Dimensions slotDimensions(void);
