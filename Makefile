@@ -108,10 +108,10 @@ accuracy: all $(VENV)/.installed-bench ## Compare the time model with AMD's publ
 	$(PYTHON) -m bench.aiter.accuracy $(CHECKOUT) $(or $(ACCURACY_FLAGS),--docs)
 
 bench: all $(VENV)/.installed-bench ## Compare with Triton, IREE and, if named, AITER; BENCH_FLAGS=--help
-	$(PYTHON) -m bench $(if $(AITER),--aiter $(CHECKOUT)) $(or $(BENCH_FLAGS),--docs)
+	PYTHONPATH=python-bindings $(PYTHON) -m bench $(if $(AITER),--aiter $(CHECKOUT)) $(or $(BENCH_FLAGS),--docs)
 
 bench-backward: all $(VENV)/.installed-bench ## The same for the backward, with Triton and AITER
-	$(PYTHON) -m bench --backward $(if $(AITER),--aiter $(CHECKOUT)) $(or $(BENCH_FLAGS),--docs)
+	PYTHONPATH=python-bindings $(PYTHON) -m bench --backward $(if $(AITER),--aiter $(CHECKOUT)) $(or $(BENCH_FLAGS),--docs)
 
 bench-masks: all $(VENV)/.installed-bench ## Model masks that are given as tensors
 	$(PYTHON) -m bench.masks $(or $(BENCH_FLAGS),--docs)

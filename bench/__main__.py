@@ -10,17 +10,17 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
 
 from bench import backward_tables, compile_cost, ours, tables
+from bench.aiter import contest, kernels
 from bench.data import Inputs
 from bench.peers import aiter_peer, iree_peer, launch, triton_search
 from bench.results import OURS, PEERS, Cell, Results, seconds
-from bench.shapes import BACKWARD, CHIPS, DECODE, PREFILL, SHAPES, TYPES, Shape
+from bench.shapes import BACKWARD, CHIPS, DECODE, MODELS, PREFILL, SHAPES, TYPES, Shape
 from bench.tools import ROOT, Failed, Json, Refused, Wrong, tool
 
-EXTRAS = ("guards", "mixed", "uneven", "fp8", "compile")
+EXTRAS = ("guards", "mixed", "uneven", "fp8", "published", "compile")
 DOCS = ROOT / "docs" / "performance.md"
 MARKER = "<!-- `make bench` writes the rest of this section. -->\n"
 BACKWARD_MARKER = "<!-- `make bench-backward` writes the rest of this section. -->\n"
@@ -31,7 +31,7 @@ def _parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--backward", action="store_true", help="the backward's shapes, and not the forward's")
     add("--chips", nargs="+", choices=CHIPS, default=CHIPS)
-    add("--types", nargs="+", choices=TYPES, help="both; with --backward, bf16")
+    add("--types", nargs="+", choices=TYPES, help="by default, each shape's own")
     add("--compilers", nargs="+", choices=(OURS, *PEERS), help="AITER only with --aiter")
     add("--aiter", type=Path, help="a checkout of ROCm/aiter")
     listed = " ".join([*SHAPES, *EXTRAS])
@@ -41,11 +41,10 @@ def _parse() -> argparse.Namespace:
     add("--output", type=Path, default=tool("").parent / "bench", help="tables, chart, profiles")
     add("--docs", action="store_true", help="also put the summary and the chart into docs/")
     request = parser.parse_args()
-    names = [*(shape.name for shape in PREFILL + DECODE), *EXTRAS]
+    names = [*(shape.name for shape in PREFILL + MODELS + DECODE), *EXTRAS]
     if request.backward:
         names = [shape.name for shape in BACKWARD]
         request.shapes = [f"backward-{p.removeprefix('backward-')}" for p in request.shapes]
-    request.types = request.types or (["bf16"] if request.backward else TYPES)
     for pattern in request.shapes:
         if not fnmatch.filter(names, pattern):
             parser.error(f"no shape matches {pattern!r}")
@@ -60,6 +59,11 @@ def _parse() -> argparse.Namespace:
         parser.error("--jobs must be at least 1")
     request.shapes = [n for n in names if any(fnmatch.fnmatch(n, p) for p in request.shapes)]
     return request
+
+
+def _problems(request: argparse.Namespace) -> list[tuple[Shape, str]]:
+    shapes = [SHAPES[name] for name in request.shapes if name in SHAPES]
+    return [(shape, element) for shape in shapes for element in request.types or shape.types]
 
 
 def _measure(request: argparse.Namespace, compiler: str, inputs: Inputs, chip: str) -> Json:
@@ -102,9 +106,9 @@ def _run_problem(request: argparse.Namespace, problem: tuple[Shape, str]) -> Res
 def _search_triton(request: argparse.Namespace, chip: str) -> list[str]:
     """Done first, so that no two processes search the same grid."""
     try:
-        for name in SHAPES.keys() & request.shapes:
-            for element, kernel in product(request.types, triton_search.kernels(SHAPES[name])):
-                triton_search.ranking(SHAPES[name], element, chip, kernel)
+        for shape, element in _problems(request):
+            for kernel in triton_search.kernels(shape):
+                triton_search.finalists(shape, element, chip, kernel)
     except Failed as failure:
         return [f"{chip} Triton: {failure}"]
     return []
@@ -130,14 +134,17 @@ def _run_extra(
 
 def _run(request: argparse.Namespace) -> Results:
     results = Results()
-    problems = [(SHAPES[n], t) for n in request.shapes if n in SHAPES for t in request.types]
     with ProcessPoolExecutor(request.jobs) as pool:
         if "Triton" in request.compilers:
             for failures in pool.map(functools.partial(_search_triton, request), request.chips):
                 results.failures += failures
-        for part in pool.map(functools.partial(_run_problem, request), problems):
+        for part in pool.map(functools.partial(_run_problem, request), _problems(request)):
             results.cells += part.cells
             results.failures += part.failures
+        if "published" in request.shapes and {OURS, "AITER"} <= {*request.compilers}:
+            chips = [chip for chip in request.chips if chip in kernels.CHIPS]
+            measure = functools.partial(contest.measure, request.aiter, options=request.options)
+            results.published = dict(zip(chips, pool.map(measure, chips), strict=True))
     extras = request.shapes if OURS in request.compilers else []
     if "guards" in extras:
         results.guards = _run_extra(request, results, SHAPES["padded-4k-d128"], ours.measure_guards)

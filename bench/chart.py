@@ -1,4 +1,4 @@
-"""The charts: prefill in bf16 as bars, the time model against published figures, and block maps."""
+"""The charts: prefill as bars, the time model against published figures, and block maps."""
 
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def _panel(axes: Axes, cells: list[Cell]) -> None:
         axes.bar(places, speeds, BAR, color=colour, label=compiler)
     machine = cells[0].machine
     limits = [cell.shape.flops / 1e12 / least_seconds(cell.shape, machine) for cell in cells]
-    axes.plot(limits, "k_", markersize=24, label="ceiling")
+    axes.plot(limits, "k_", markersize=20, label="ceiling")
     axes.set_xticks(range(len(cells)), [cell.name for cell in cells], rotation=35, ha="right")
     axes.set_title(f"{machine['chip']} ({machine['product']})", loc="left")
     axes.set_ylabel("TFLOP/s, modelled")
@@ -35,11 +35,12 @@ def _panel(axes: Axes, cells: list[Cell]) -> None:
 
 
 def draw(results: Results, path: Path) -> None:
-    cells = [c for c in results.cells if c.element == "bf16" and not c.shape.decode and c.stats]
+    cells = [c for c in results.cells if c.element == c.shape.types[-1] and c.stats]
+    cells = [cell for cell in cells if not cell.shape.decode]
     panels = [panel for chip in CHIPS if (panel := [cell for cell in cells if cell.chip == chip])]
     if not panels:
         return
-    figure = Figure(figsize=(10, 1 + 2 * len(panels)), layout="constrained")
+    figure = Figure(figsize=(13, 1 + 2 * len(panels)), layout="constrained")
     column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, panel in zip(column, panels, strict=True):
         _panel(axes, panel)

@@ -33,9 +33,9 @@ def _fastest(*command: object) -> Json:
 
 def measure(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     """Triton compiles one configuration, its best."""
-    config = triton_search.ranking(SHAPE, inputs.element, chip, triton_search.FORWARD)[0]
+    config = triton_search.finalists(SHAPE, inputs.element, chip, triton_search.FORWARD)[0]
     path, output = inputs.directory / "in.mlir", inputs.directory / "out.hsaco"
-    path.write_text(ours.source(inputs, chip))
+    path.write_text(ours.called_source(inputs, chip))
     flags = ("--chip", chip, "--options", options, "--emit", "hsaco", "-o", output)
     return {
         "attn": _fastest(tool("attn-compile"), path, *flags),

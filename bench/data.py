@@ -62,6 +62,18 @@ class Inputs:
         page = shape.page or shape.n_ctx
         return (shape.batch_size * shape.n_ctx // page, shape.n_kv_head, page, shape.d_head)
 
+    @property
+    def v_sizes(self) -> tuple[int, ...]:
+        return (*self.kv_sizes[:3], self.shape.d_value)
+
+    @property
+    def out_sizes(self) -> tuple[int, ...]:
+        return (*self.q_sizes[:3], self.shape.d_value)
+
+    def stored(self, axes: tuple[int, ...]) -> tuple[int, ...]:
+        """From the order of the sizes above to that of the shape's layout, or back."""
+        return (axes[0], axes[2], axes[1], axes[3]) if self.shape.layout == "bshd" else axes
+
     def random(self, name: str, element: str, sizes: tuple[int, ...]) -> Path:
         path = self.directory / f"{name}-{element}.npy"
         if not path.exists():
@@ -83,8 +95,14 @@ class Inputs:
 
     def qkv(self, chip: str) -> list[Path]:
         kv_type = cache_type(self.shape, self.element, chip)
-        keys_and_values = [self.random(name, kv_type, self.kv_sizes) for name in "kv"]
-        return [self.random("q", self.element, self.q_sizes), *keys_and_values]
+        return [
+            self.random("q", self.element, self.stored(self.q_sizes)),
+            self.random("k", kv_type, self.stored(self.kv_sizes)),
+            self.random("v", kv_type, self.stored(self.v_sizes)),
+        ]
+
+    def out(self) -> Path:
+        return self.output("out", self.element, self.stored(self.out_sizes))
 
     def lengths(self) -> Path:
         return self.integers("lengths", self.shape.lengths)
@@ -103,18 +121,21 @@ class Inputs:
         return path
 
 
-def _check_head(inputs: Inputs, chip: str, head: int, rows: dict[int, NDArray[np.float32]]) -> None:
-    shape = inputs.shape
-    batch, head = divmod(head, shape.n_head)
+def _check_head(
+    inputs: Inputs, chip: str, batch: int, head: int, rows: dict[int, NDArray[np.float32]]
+) -> None:
+    shape, axes = inputs.shape, inputs.stored((0, 1, 2, 3))
     q_path, *kv_paths = inputs.qkv(chip)
     kv_type = cache_type(shape, inputs.element, chip)
     pages = inputs.pages()[batch]
     k, v = (
-        load(path, kv_type)[pages, head // shape.group].reshape(-1, shape.d_head).astype(np.float32)
+        load(path, kv_type).transpose(axes)[pages, head // shape.group].astype(np.float32)
         for path in kv_paths
     )
+    k, v = k.reshape(-1, shape.d_head), v.reshape(-1, shape.d_value)
+    queries = load(q_path, inputs.element).transpose(axes)[batch, head]
     for row, actual in rows.items():
-        query = load(q_path, inputs.element)[batch, head, row].astype(np.float32)
+        query = queries[row].astype(np.float32)
         keys = shape.visible(shape.lengths[batch], row)
         scores = k[keys.start : keys.stop] @ query / np.float32(math.sqrt(shape.d_head))
         weights = np.exp(scores - scores.max())
@@ -137,13 +158,13 @@ def written_rows(out: NDArray[np.generic], sampled: bool) -> NDArray[np.intp]:
 
 
 def check(inputs: Inputs, chip: str, output: Path, sampled: bool) -> None:
-    shape = inputs.shape
-    out = load(output, inputs.element).reshape(-1, shape.d_head)
-    heads: dict[int, dict[int, NDArray[np.float32]]] = {}
+    out = load(output, inputs.element).reshape(-1, inputs.shape.d_value)
+    sizes = (*inputs.stored(inputs.out_sizes)[:3], 1)
+    heads: dict[tuple[int, int], dict[int, NDArray[np.float32]]] = {}
     for number in written_rows(out, sampled):
-        head, row = divmod(int(number), shape.n_ctx_q)
+        batch, head, row, _ = inputs.stored(tuple(map(int, np.unravel_index(number, sizes))))
         values = out[number].astype(np.float32)
         # IREE gives a workgroup only part of a row.
-        heads.setdefault(head, {})[row] = np.trim_zeros(values, "b") if sampled else values
-    for head, rows in heads.items():
-        _check_head(inputs, chip, head, rows)
+        heads.setdefault((batch, head), {})[row] = np.trim_zeros(values, "b") if sampled else values
+    for (batch, head), rows in heads.items():
+        _check_head(inputs, chip, batch, head, rows)

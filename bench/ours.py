@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import gradients
-from bench.data import Inputs
+from bench.data import Inputs, load
 from bench.shapes import UNEVEN_LENGTHS, Shape, cache_type, fp8_type, tensor_type
 from bench.tools import Json, run, tool
 
@@ -34,7 +34,26 @@ def _function(operands: dict[str, str], clauses: list[str]) -> str:
 """
 
 
+def called_source(inputs: Inputs, chip: str) -> str:
+    """What `attn_mlir.attention` compiles: dynamic sizes, and strided memrefs."""
+    # Loading the compiler would count against Triton in `compile_cost`.
+    from attn_mlir._problem import Clauses, describe_attention
+
+    shape = inputs.shape
+    types = (inputs.element, *[cache_type(shape, inputs.element, chip)] * 2)
+    arrays = [load(path, element) for path, element in zip(inputs.qkv(chip), types, strict=True)]
+    clauses: Clauses = {
+        "layout": "bshd" if shape.layout == "bshd" else None,
+        "causal": shape.causal,
+        "window_left": shape.window,
+        "kv_lens": shape.lengths if shape.has_lengths else None,
+        "block_table": inputs.pages() if shape.page else None,
+    }
+    return describe_attention(arrays, clauses, wants_lse=False, stream=0).source().decode()
+
+
 def source(inputs: Inputs, chip: str) -> str:
+    """For static sizes."""
     shape = inputs.shape
     cache = tensor_type(cache_type(shape, inputs.element, chip), *inputs.kv_sizes)
     operands = {"q": tensor_type(inputs.element, *inputs.q_sizes), "k": cache, "v": cache}
@@ -98,7 +117,7 @@ def measure(inputs: Inputs, chip: str, options: str, profile: Path) -> Json:
     if inputs.shape.backward:
         return _measure_backward(inputs, chip, options, profile)
     flags = ("--verify", "--profile", profile)
-    return _run(source(inputs, chip), _files(inputs, chip), chip, options, *flags)
+    return _run(called_source(inputs, chip), _files(inputs, chip), chip, options, *flags)
 
 
 def guard_each_score(blockwise: str) -> str:
@@ -192,7 +211,5 @@ def measure_fp8(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     runs = {}
     for name, element in (("bf16", "bf16"), ("fp8", fp8_type(chip))):
         own = Inputs(inputs.shape, element, inputs.directory)
-        sizes = (f"--{x}={getattr(own.shape, x)}" for x in ("batch_size", "n_head", "n_ctx"))
-        text = run(tool("attn-gen"), *sizes, f"--d_head={own.shape.d_head}", f"--type={element}")
-        runs[name] = _run(text, own.qkv(chip), chip, options, "--verify")
+        runs[name] = _run(called_source(own, chip), own.qkv(chip), chip, options, "--verify")
     return runs

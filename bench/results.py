@@ -43,7 +43,7 @@ def _issue_cycles(shape: Shape, machine: Json) -> float:
     """For one score in each lane of a wave: both products, an exp, and half an instruction each
     for the maximum, the scaling, the sum and the conversion."""
     rate, blocked = machine["flops_16_bit_per_simd_cycle"], machine["matrix_blocked_cycles"]
-    matrix = 4 * shape.d_head * wave_size(machine) / rate
+    matrix = 2 * (shape.d_head + shape.d_value) * wave_size(machine) / rate
     if not blocked:  # Nothing overlaps a WMMA, but exp has a unit of its own.
         return float(matrix + 3 * machine["vector_cycles"])
     vector = 2 * machine["vector_cycles"] + machine["transcendental_cycles"]
@@ -53,7 +53,8 @@ def _issue_cycles(shape: Shape, machine: Json) -> float:
 
 def least_seconds(shape: Shape, machine: Json) -> float:
     """No kernel beats the chip's issue rates at its peak clock, or its reachable bandwidth."""
-    queries_and_results = 4 * shape.batch_size * shape.n_head * shape.n_ctx_q * shape.d_head
+    rows = shape.batch_size * shape.n_head * shape.n_ctx_q
+    queries_and_results = 2 * rows * (shape.d_head + shape.d_value)
     bandwidth = REACHED_BANDWIDTH * 1e9 * machine["gigabytes_per_second"]
     memory = (shape.cache_bytes + queries_and_results) / bandwidth
     issue = _issue_cycles(shape, machine) * shape.scores / (wave_size(machine) * machine["simds"])
@@ -109,5 +110,6 @@ class Results:
     mixed: dict[str, dict[str, Json]] = field(default_factory=dict)
     uneven: dict[str, dict[str, Json]] = field(default_factory=dict)
     fp8: dict[str, dict[str, Json]] = field(default_factory=dict)
+    published: dict[str, dict[str, Json]] = field(default_factory=dict)
     compile_cost: dict[str, dict[str, Json]] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)

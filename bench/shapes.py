@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 CHIPS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 TYPES = ("f16", "bf16")
 TOKENS = 16384  # In each prefill launch, so that the chip is full.
+TYPICAL = "full-4k-d128"
 UNEVEN_LENGTHS = [1024] * 40 + [65536] + [1024] * 23
 
 
@@ -38,6 +39,13 @@ class Shape:
         return self.value_size or self.d_head
 
     @property
+    def types(self) -> tuple[str, ...]:
+        """The simulator's time allows most shapes only one of the two."""
+        if self.name == TYPICAL:
+            return TYPES
+        return ("f16",) if self.d_head in (64, 512, 1024) and not self.backward else ("bf16",)
+
+    @property
     def group(self) -> int:
         return self.n_head // self.n_kv_head
 
@@ -68,7 +76,8 @@ class Shape:
 
     @property
     def cache_bytes(self) -> int:
-        return 2 * sum(self.lengths) * self.n_kv_head * self.d_head * (1 if self.fp8_cache else 2)
+        key_bytes = (self.d_head + self.d_value) * (1 if self.fp8_cache else 2)
+        return sum(self.lengths) * self.n_kv_head * key_bytes
 
 
 def tensor_type(element: str, *sizes: int | str) -> str:

@@ -101,6 +101,20 @@ def _compile_cost(results: Results) -> str:
     return table("Compiling causal-4k-d128 in f16, measured", ["chip", OURS, "Triton"], rows)
 
 
+def _published(results: Results) -> list[str]:
+    return [
+        table(
+            f"AITER's published shapes on {chip}: microseconds, modelled",
+            ["shape", OURS, "AITER", "AITER / attn"],
+            [
+                [name, *(f"{t[x] / 1e3:,.0f}" for x in t), f"{t['AITER'] / t[OURS]:.2f}"]
+                for name, t in shapes.items()
+            ],
+        )
+        for chip, shapes in results.published.items()
+    ]
+
+
 def summary(results: Results) -> str:
     return judge("Targets", TARGETS, results)
 
@@ -108,4 +122,4 @@ def summary(results: Results) -> str:
 def markdown(results: Results) -> str:
     tables = [summary(results), _guards(results), _mixed(results), _compile_cost(results)]
     tables += [_speeds(results, chip, decode) for decode in (False, True) for chip in CHIPS]
-    return "\n".join(table for table in tables if table)
+    return "\n".join(table for table in tables + _published(results) if table)

@@ -14,6 +14,7 @@ from bench.results import (
     seconds,
     valu_per_score,
 )
+from bench.shapes import CHIPS, DECODE, MODELS, PREFILL, TYPICAL, Shape
 from bench.tools import Json
 
 NEAR_CEILING = 1.05  # This close to the chip's limits, any target of speed is met.
@@ -46,23 +47,49 @@ def _at_least(figures: Iterable[float], limit: float | None, form: str) -> Verdi
     return format(worst, form), None if limit is None else worst >= limit
 
 
-def _ratios(results: Results, chip: str) -> list[tuple[float, float]]:
-    return [(c.ratio, c.ceiling) for c in _cells(results, chip, False) if c.ratio and c.ceiling]
+def _ratios(results: Results, chip: str, shapes: list[Shape]) -> list[tuple[float, float]]:
+    cells = [cell for cell in _cells(results, chip) if cell.shape in shapes]
+    return [(cell.ratio, cell.ceiling) for cell in cells if cell.ratio and cell.ceiling]
 
 
-def _mean_ratio(results: Results, chip: str) -> Verdict | None:
-    if not (pairs := _ratios(results, chip)):
-        return None
-    ratio, ceiling = (geometric_mean(column) for column in zip(*pairs, strict=True))
-    goal = 1.3 if chip in ("gfx942", "gfx950") else 1.15
-    return f"{ratio:.2f} ({ceiling:.2f})", ratio >= min(goal, ceiling / NEAR_CEILING)
+def _mean_ratio(shapes: list[Shape], goals: dict[str, float]) -> Judge:
+    def judge(results: Results, chip: str) -> Verdict | None:
+        if not (pairs := _ratios(results, chip, shapes)):
+            return None
+        ratio, ceiling = (geometric_mean(column) for column in zip(*pairs, strict=True))
+        met = ratio >= min(goals[chip], ceiling / NEAR_CEILING) if goals else None
+        return f"{ratio:.2f} ({ceiling:.2f})", met
+
+    return judge
 
 
-def _lowest_ratio(results: Results, chip: str) -> Verdict | None:
-    if not (pairs := _ratios(results, chip)):
-        return None
-    met = all(ratio >= min(1, ceiling / NEAR_CEILING) for ratio, ceiling in pairs)
-    return "{:.2f} ({:.2f})".format(*min(pairs)), met
+def _lowest_ratio(shapes: list[Shape]) -> Judge:
+    def judge(results: Results, chip: str) -> Verdict | None:
+        if not (pairs := _ratios(results, chip, shapes)):
+            return None
+        met = all(ratio >= min(1, ceiling / NEAR_CEILING) for ratio, ceiling in pairs)
+        return "{:.2f} ({:.2f})".format(*min(pairs)), met
+
+    return judge
+
+
+def _published(summary: Callable[[list[float]], float], goal: float) -> Judge:
+    def judge(results: Results, chip: str) -> Verdict | None:
+        ratios = [t["AITER"] / t[OURS] for t in results.published.get(chip, {}).values()]
+        return _at_least([summary(ratios)], goal, ".2f") if ratios else None
+
+    return judge
+
+
+def _share_of_typical(name: str) -> Judge:
+    def judge(results: Results, chip: str) -> Verdict | None:
+        cells = [cell for cell in _cells(results, chip) if cell.element == "f16"]
+        rates = {cell.name: cell.per_second(OURS, cell.shape.flops) for cell in cells}
+        if name not in rates or TYPICAL not in rates:
+            return None
+        return _at_least([rates[name] / rates[TYPICAL]], 0.7, ".2f")
+
+    return judge
 
 
 def _against(peer: str, summary: Callable[[list[float]], float], goal: float | None) -> Judge:
@@ -77,7 +104,7 @@ def _against(peer: str, summary: Callable[[list[float]], float], goal: float | N
 
 
 def _typical(results: Results, chip: str) -> list[Cell]:
-    return [cell for cell in _cells(results, chip) if cell.name == "full-4k-d128"]
+    return [cell for cell in _cells(results, chip) if cell.name == TYPICAL]
 
 
 def _matrix_busy(results: Results, chip: str) -> Verdict | None:
@@ -179,10 +206,18 @@ SPILLS = Target(
 # fmt: off
 TARGETS = [
     Target("prefill, best peer's time over ours: geometric mean (ceiling)", "modelled",
-           "1.3 on gfx942 and gfx950, else 1.15", _mean_ratio),
-    Target("the same, lowest shape (ceiling)", "modelled", "1.0", _lowest_ratio),
-    Target("AITER's time over ours, on the shapes that it runs: geometric mean", "modelled", "",
-           _against("AITER", geometric_mean, None)),
+           "1.3 on gfx942 and gfx950, else 1.15",
+           _mean_ratio(PREFILL, dict.fromkeys(CHIPS, 1.15) | {"gfx942": 1.3, "gfx950": 1.3})),
+    Target("the same, lowest shape", "modelled", "1.0", _lowest_ratio(PREFILL)),
+    Target("the same, models' shapes: geometric mean", "modelled", "", _mean_ratio(MODELS, {})),
+    Target("the same, lowest model", "modelled", "1.0", _lowest_ratio(MODELS)),
+    Target("the same, lowest decode", "modelled", "1.0", _lowest_ratio(DECODE)),
+    Target("AITER's default build over ours, published shapes: geometric mean", "modelled", "1.1",
+           _published(geometric_mean, 1.1)),
+    Target("the same, lowest shape", "modelled", "1.0", _published(min, 1)),
+    Target("`d_head` 512, share of our rate on full-4k-d128", "modelled", "0.7",
+           _share_of_typical("vae-4k-d512")),
+    Target("the same, `d_head` 1024", "modelled", "0.7", _share_of_typical("full-512-d1024")),
     Target("matrix core busy in the main loop of full-4k-d128", "modelled",
            "85% on gfx942 and gfx950", _matrix_busy),
     Target("VALU instructions a score in that loop, f16", "counted",

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.peers.launch import Argument, Launch
@@ -13,6 +13,7 @@ from bench.tools import Failed, run, tool
 CHIPS = ("gfx942", "gfx950")
 ROUNDINGS = ("rtz", "rtna", "rtne")  # To bf16. gfx950 has an instruction for it, and one build.
 D_HEAD = 128
+FORWARD_D_HEADS = (128, 192)
 BACKWARD_D_HEADS = (64, 128)
 SLOT_BYTES = 16
 
@@ -82,20 +83,33 @@ class Checkout:
 
 
 def forward(
-    aiter: Checkout, p: Problem, files: Sequence[Path], rounding: str, lse: Path | None = None
+    aiter: Checkout,
+    p: Problem,
+    files: Sequence[Path],
+    rounding: str,
+    lse: Path | None = None,
+    n_ctx_kv: int | None = None,
 ) -> Launch:
-    """`files` are q, k, v and the output."""
-    q, out = (p.tensor(files[i], p.n_head) for i in (0, 3))
-    k, v = (p.tensor(files[i], p.n_kv_head) for i in (1, 2))
-    name = f"fwd_hd128_bf16{'_causal' * p.causal}"
-    name = f"MI300/{name}_{rounding}" if aiter.chip == "gfx942" else name
+    """`files` are q, k, v and the output. Values have 128 features, whatever keys have."""
+    keys, is_gfx942 = replace(p, n_ctx=n_ctx_kv or p.n_ctx), aiter.chip == "gfx942"
+    q, out = p.tensor(files[0], p.n_head), replace(p, d_head=D_HEAD).tensor(files[3], p.n_head)
+    k = keys.tensor(files[1], p.n_kv_head)
+    v = replace(keys, d_head=D_HEAD).tensor(files[2], p.n_kv_head)
+    heads, rows = "128", 256
+    if p.d_head != D_HEAD:
+        heads, rows = ("192x128" if is_gfx942 else "192_hd128"), 128
+    name = f"fwd_hd{heads}_bf16{'_causal' * p.causal}"
+    name = f"MI300/{name}_{rounding}" if is_gfx942 else name
     order = 3 if p.causal and (p.n_head % 8 or p.n_ctx > 16384) else 5  # Of its workgroups.
-    slots: list[Argument] = [out.path, q.path, k.path, v.path, lse, D_HEAD**-0.5, p.n_ctx]
-    slots += [q.row, 256 * q.row, q.head, q.batch, p.n_head // p.n_kv_head, k.row, k.head, k.batch]
-    slots += [order, int(lse is not None), p.n_ctx, D_HEAD, D_HEAD, p.n_head]
+    grid = p.tiles(rows, p.causal)
+    if is_gfx942 and p.d_head != D_HEAD:
+        order, grid = 0, (p.n_head, p.tiles(rows)[0], p.batch_size)
+    slots: list[Argument] = [out.path, q.path, k.path, v.path, lse, p.d_head**-0.5, p.n_ctx]
+    slots += [q.row, rows * q.row, q.head, q.batch, p.n_head // p.n_kv_head, k.row, k.head, k.batch]
+    slots += [order, int(lse is not None), keys.n_ctx, p.d_head, D_HEAD, p.n_head]
     slots += [v.row, v.head, v.batch, out.row, out.head, out.batch, None, None, 4 * p.n_ctx]
     outputs = [out.path, lse] if lse else [out.path]
-    return aiter.launch(f"fmha_v3_fwd/{name}", p.tiles(256, p.causal), 512, slots, outputs)
+    return aiter.launch(f"fmha_v3_fwd/{name}", grid, 2 * rows, slots, outputs)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ FULL = Shape("full", 1, 256, 64, n_head=2, n_kv_head=2)
 CAUSAL = Shape("causal GQA", 1, 256, n_head=2, n_kv_head=1, causal=True)
 WINDOW = Shape("window", 1, 512, 64, n_head=1, n_kv_head=1, causal=True, window=150)
 PADDED = Shape("padded", 2, 256, n_head=1, n_kv_head=1, padded=True)
+CROSS = Shape("ragged cross", 2, 77, 72, 2, 2, queries=150, layout="bshd")
+LATENT = Shape("ragged d192", 1, 200, 192, 2, 1, causal=True, value_size=128, layout="bshd")
 FLAT = Shape("flat decode", 2, 512, n_head=8, n_kv_head=2, padded=True, decode=True)
 PAGED = Shape(
     "paged fp8 decode", 2, 512, 128, 8, 2, padded=True, decode=True, page=16, fp8_cache=True
@@ -31,7 +33,7 @@ PAGED = Shape(
 def triton_attention(inputs: Inputs, chip: str) -> list[Launch]:
     if inputs.shape.decode:
         return triton_peer.decode(inputs, chip, Config(16, 64, 4), splits=4)
-    config = Config(128, 64, 4, 2, 2) if chip.startswith("gfx9") else Config(128, 32, 8, 1)
+    config = Config(128, 32, 4, 2, 2) if chip.startswith("gfx9") else Config(128, 32, 8, 1)
     return triton_peer.prefill(inputs, chip, config)
 
 
@@ -69,7 +71,7 @@ def check_matmul(chip: str, home: Path) -> None:
 
 def cases() -> dict[str, Callable[[str, Path], None]]:
     triton = [(FULL, "bf16"), (CAUSAL, "f16"), (WINDOW, "f16"), (PADDED, "bf16")]
-    triton += [(FLAT, "bf16"), (PAGED, "f16")]
+    triton += [(CROSS, "f16"), (LATENT, "bf16"), (FLAT, "bf16"), (PAGED, "f16")]
     peers = {
         "Triton": (triton_attention, triton),
         "IREE": (iree_peer.attention, [(FULL, "f16"), (CAUSAL, "bf16"), (PADDED, "f16")]),

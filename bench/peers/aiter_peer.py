@@ -24,15 +24,15 @@ def _backward(aiter: kernels.Checkout, problem: kernels.Problem, inputs: Inputs)
 def attention(checkout: Path, inputs: Inputs, chip: str) -> list[Launch]:
     """On gfx942 it is the fastest of the three builds, which cuts off as attn does."""
     s = inputs.shape
-    d_heads = kernels.BACKWARD_D_HEADS if s.backward else [kernels.D_HEAD]
+    d_heads = kernels.BACKWARD_D_HEADS if s.backward else kernels.FORWARD_D_HEADS
     is_plain = not s.has_lengths and s.window is None and s.d_head in d_heads
     if chip not in kernels.CHIPS or inputs.element != "bf16" or not is_plain:
         raise Refused("not run")
     problem = kernels.Problem(
-        s.batch_size, s.n_head, s.n_kv_head, s.n_ctx, s.causal, True, s.d_head
+        s.batch_size, s.n_head, s.n_kv_head, s.n_ctx_q, s.causal, s.layout == "bhsd", s.d_head
     )
     aiter = kernels.Checkout(checkout, chip)
     if s.backward:
         return _backward(aiter, problem, inputs)
-    files = [*inputs.qkv(chip), inputs.output("out", inputs.element, inputs.q_sizes)]
-    return [kernels.forward(aiter, problem, files, "rtz")]
+    files = [*inputs.qkv(chip), inputs.out()]
+    return [kernels.forward(aiter, problem, files, "rtz", n_ctx_kv=s.n_ctx)]

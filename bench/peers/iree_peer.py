@@ -45,12 +45,19 @@ def _mask(shape: Shape, mask: str) -> str:
 
 
 def source(shape: Shape, element: str, kv_element: str) -> str:
-    heads = (shape.batch_size, shape.n_kv_head)
-    q = tensor_type(element, *heads, shape.group, shape.n_ctx_q, shape.d_head)
-    kv, cache = (tensor_type(e, *heads, shape.n_ctx, shape.d_head) for e in (element, kv_element))
-    operands = [("%q", q, "b, h, g, i, d")]
+    sizes = {"b": shape.batch_size, "h": shape.n_kv_head, "g": shape.group, "i": shape.n_ctx_q}
+    sizes |= {"j": shape.n_ctx, "d": shape.d_head, "e": shape.d_value}
+    rows, keys = ("bhgi", "bhj") if shape.layout == "bhsd" else ("bihg", "bjh")
+
+    def typed(element: str, dims: str) -> str:
+        return tensor_type(element, *(sizes[dim] for dim in dims))
+
+    q, out = typed(element, rows + "d"), typed(element, rows + "e")
+    k, v = typed(kv_element, keys + "d"), typed(kv_element, keys + "e")
+    operands = [("%q", q, rows + "d")]
     text = ""
-    for name, dims in (("k", "b, h, j, d"), ("v", "b, h, j, e")):
+    for name, cache, dims in (("k", k, keys + "d"), ("v", v, keys + "e")):
+        kv = typed(element, dims)
         if shape.fp8_cache:
             text += f"  %wide_{name} = arith.extf %{name} : {cache} to {kv}\n"
         operands.append((f"%wide_{name}" if shape.fp8_cache else f"%{name}", kv, dims))
@@ -58,25 +65,27 @@ def source(shape: Shape, element: str, kv_element: str) -> str:
     if shape.causal or shape.has_lengths:
         mask = tensor_type("i1", shape.batch_size, shape.n_ctx_q, shape.n_ctx)
         text += _mask(shape, mask)
-        operands.append(("%mask", mask, "b, i, j"))
+        operands.append(("%mask", mask, "bij"))
     names, types, indices = zip(*operands, strict=True)
-    maps = [f"affine_map<(b, h, g, i, e, d, j) -> ({d})>" for d in (*indices, "b, h, g, i, e")]
+    maps = [
+        f"affine_map<(b, h, g, i, e, d, j) -> ({', '.join(d)})>" for d in (*indices, rows + "e")
+    ]
     lengths = tensor_type("i32", shape.batch_size)
-    return f"""func.func @attention(%q: {q}, %k: {cache}, %v: {cache}, %lengths: {lengths})
-    -> {q} {{
+    return f"""func.func @attention(%q: {q}, %k: {k}, %v: {v}, %lengths: {lengths})
+    -> {out} {{
   %scale = arith.constant {shape.d_head**-0.5:.9e} : f32
-{text}  %empty = tensor.empty() : {q}
+{text}  %empty = tensor.empty() : {out}
   %out = iree_linalg_ext.attention <{{indexing_maps = [{", ".join(maps)}]}}>
-      ins({", ".join(names)} : {", ".join(types)}) outs(%empty : {q}) {{
+      ins({", ".join(names)} : {", ".join(types)}) outs(%empty : {out}) {{
   ^bb0(%score: f32):
     iree_linalg_ext.yield %score : f32
-  }} -> {q}
-  return %out : {q}
+  }} -> {out}
+  return %out : {out}
 }}
 """
 
 
-def _compile(text: str, chip: str) -> Json:
+def _compile(text: str, chip: str, is_prefill: bool) -> Json:
     from iree.compiler.tools.binaries import find_tool
 
     with tempfile.TemporaryDirectory() as name:
@@ -101,6 +110,9 @@ def _compile(text: str, chip: str) -> Json:
             raise Refused("not fused")
         binary = next(directory.glob("*.hsaco")).read_bytes()
         assembly = next(directory.glob("*.rocmasm")).read_text()
+    # On ragged lengths. Such a kernel takes a thousand times as long, and minutes to simulate.
+    if is_prefill and not re.search(r"v_mfma|v_wmma", assembly):
+        raise Refused("no matrix instructions")
     # The command buffer's slots are bound in one list, and the kernel takes them in that order.
     bindings = host[host.index("hal.device.queue.execute.indirect") :].split("])")[0]
     inputs = dict(re.findall(r"(%\w+) = hal.buffer_view.buffer<%arg(\d)", host))
@@ -119,8 +131,9 @@ def attention(inputs: Inputs, chip: str) -> list[Launch]:
     if shape.page:
         raise Refused("no paged op")
     text = source(shape, inputs.element, cache_type(shape, inputs.element, chip))
-    kernel = cached((version("iree-base-compiler"), text, chip), lambda: _compile(text, chip))
-    out = inputs.output("out", inputs.element, inputs.q_sizes)
+    key = (version("iree-base-compiler"), text, chip)
+    kernel = cached(key, lambda: _compile(text, chip, not shape.decode))
+    out = inputs.out()
     tensors = [*inputs.qkv(chip), inputs.lengths(), out]
     arguments = [tensors[index] for index in kernel["arguments"]]
     return [Launch(CACHE / kernel["file"], kernel["grid"], kernel["block"], 0, arguments, [out])]

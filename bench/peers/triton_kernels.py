@@ -1,7 +1,7 @@
-"""The Triton kernels that attn is compared with. Tensors are dense, in layout bhsd.
+"""The Triton kernels that attn is compared with. Tensors are dense.
 
-As is usual, lengths are arguments, and everything that shapes the loops is a `constexpr`. Prefill
-lengths are multiples of the tiles.
+As is usual, lengths are arguments, and everything that shapes the loops is a `constexpr`, such as
+whether the lengths are multiples of the tiles.
 """
 
 import triton
@@ -37,8 +37,45 @@ def _weigh(scores, maximum, total, SCALE: tl.constexpr, MAY_BE_EMPTY: tl.constex
 
 
 @triton.jit
+def _parts(WIDTH: tl.constexpr):
+    """A tile's sizes are powers of two, so a head is cut in two, as AOTriton does: 72 into 64 and
+    16."""
+    FIRST: tl.constexpr = triton.next_power_of_2(WIDTH + 1) // 2
+    parts = (tl.arange(0, FIRST),)
+    if FIRST < WIDTH:
+        REST: tl.constexpr = triton.next_power_of_2(WIDTH - FIRST)
+        parts += (FIRST + tl.arange(0, REST if REST > 16 else 16),)
+    return parts
+
+
+@triton.jit
+def _load_part(base, rows, dims, limit, STEP, WIDTH, RAGGED: tl.constexpr):
+    places = base + rows * (STEP * WIDTH) + dims
+    if RAGGED:
+        part = tl.load(places, (rows < limit) & (dims < WIDTH), 0.0)
+    else:  # Triton drops a mask that is all true.
+        part = tl.load(places, dims < WIDTH, 0.0)
+    return part
+
+
+@triton.jit
+def _load(base, rows, limit, STEP, WIDTH, RAGGED: tl.constexpr, TRANSPOSED: tl.constexpr):
+    """Rows lie STEP heads apart."""
+    parts = _parts(WIDTH)
+    if TRANSPOSED:
+        parts = [
+            _load_part(base, rows[None, :], p[:, None], limit, STEP, WIDTH, RAGGED) for p in parts
+        ]
+    else:
+        parts = [
+            _load_part(base, rows[:, None], p[None, :], limit, STEP, WIDTH, RAGGED) for p in parts
+        ]
+    return parts
+
+
+@triton.jit
 def _attend(
-    out,
+    outs,
     maximum,
     total,
     queries,
@@ -49,6 +86,8 @@ def _attend(
     end,
     length,
     D_HEAD: tl.constexpr,
+    D_VALUE: tl.constexpr,
+    STEP: tl.constexpr,
     TILE_KEYS: tl.constexpr,
     CAUSAL: tl.constexpr,
     WINDOW: tl.constexpr,
@@ -57,20 +96,16 @@ def _attend(
     EARLY_V: tl.constexpr,
 ):
     """Folds in the keys from `begin` to `end`. Only EDGE blocks hold masking code."""
-    dims = tl.arange(0, D_HEAD)
     for start in range(begin, end, TILE_KEYS):
         keys = tl.multiple_of(start, TILE_KEYS) + tl.arange(0, TILE_KEYS)
-        k_tile = k + keys[None, :] * D_HEAD + dims[:, None]
-        v_tile = v + keys[:, None] * D_HEAD + dims[None, :]
-        if EDGE and RAGGED:
-            scores = tl.dot(queries, tl.load(k_tile, keys[None, :] < length, 0.0))
+        parts = _load(k, keys, length, STEP, D_HEAD, RAGGED, True)
+        if EARLY_V:
+            values = _load(v, keys, length, STEP, D_VALUE, RAGGED, False)
+        scores = tl.dot(queries[0], parts[0])
+        if len(parts) > 1:
+            scores = tl.dot(queries[1], parts[1], scores)
+        if RAGGED:
             scores = tl.where(keys[None, :] < length, scores, float("-inf"))
-            values = tl.load(v_tile, keys[:, None] < length, 0.0)
-        else:
-            transposed = tl.load(k_tile)
-            if EARLY_V:
-                values = tl.load(v_tile)
-            scores = tl.dot(queries, transposed)
         if EDGE and CAUSAL:
             scores = tl.where(keys[None, :] <= rows[:, None], scores, float("-inf"))
         if EDGE and WINDOW is not None:
@@ -78,10 +113,15 @@ def _attend(
         weights, decay, maximum, total = _weigh(
             scores, maximum, total, D_HEAD**-0.5, EDGE and WINDOW is not None
         )
-        if not (EDGE and RAGGED) and not EARLY_V:
-            values = tl.load(v_tile)
-        out = tl.dot(weights.to(values.dtype), values, out * decay[:, None])
-    return out, maximum, total
+        if not EARLY_V:
+            values = _load(v, keys, length, STEP, D_VALUE, RAGGED, False)
+        weights = weights.to(v.dtype.element_ty)
+        first = tl.dot(weights, values[0], outs[0] * decay[:, None])
+        if len(values) > 1:
+            outs = (first, tl.dot(weights, values[1], outs[1] * decay[:, None]))
+        else:
+            outs = (first,)
+    return outs, maximum, total
 
 
 @triton.jit
@@ -91,33 +131,46 @@ def prefill(
     v,
     lengths,
     o,
+    n_ctx_q,
     n_ctx,
-    n_head,
-    group,
+    N_HEAD: tl.constexpr,
+    GROUP: tl.constexpr,
     D_HEAD: tl.constexpr,
+    D_VALUE: tl.constexpr,
+    HEADS_FIRST: tl.constexpr,
     CAUSAL: tl.constexpr,
     WINDOW: tl.constexpr,
     PADDED: tl.constexpr,
+    RAGGED_ROWS: tl.constexpr,
+    RAGGED_KEYS: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     TILE_KEYS: tl.constexpr,
     EARLY_V: tl.constexpr,
 ):
     """Flash attention. Heads vary fastest, and the longest causal tiles start first."""
     head = tl.program_id(0)
-    first = (n_ctx // TILE_ROWS - 1 - tl.program_id(1)) * TILE_ROWS
+    first = (tl.cdiv(n_ctx_q, TILE_ROWS) - 1 - tl.program_id(1)) * TILE_ROWS
     tl.assume(head >= 0)
     tl.assume(first >= 0)
     tl.assume(n_ctx > 0)
-    tl.assume(group > 0)
-    length = tl.load(lengths + head // n_head) if PADDED else n_ctx
-    kv_offset = head // group * (n_ctx * D_HEAD)
-    k += kv_offset
-    v += kv_offset
+    tl.assume(n_ctx_q > 0)
+    batch = head // N_HEAD
+    length = tl.load(lengths + batch) if PADDED else n_ctx
+    Q_STEP: tl.constexpr = 1 if HEADS_FIRST else N_HEAD
+    STEP: tl.constexpr = 1 if HEADS_FIRST else N_HEAD // GROUP
+    if HEADS_FIRST:
+        q_row, kv_row = head * n_ctx_q, head // GROUP * n_ctx
+    else:
+        q_row = batch * n_ctx_q * Q_STEP + head % N_HEAD
+        kv_row = batch * n_ctx * STEP + head % N_HEAD // GROUP
+    q += q_row * D_HEAD
+    k += kv_row * D_HEAD
+    v += kv_row * D_VALUE
+    o += q_row * D_VALUE
 
     rows = first + tl.arange(0, TILE_ROWS)
-    tile = head * (n_ctx * D_HEAD) + rows[:, None] * D_HEAD + tl.arange(0, D_HEAD)[None, :]
-    queries = tl.load(q + tile)
-    out = tl.zeros([TILE_ROWS, D_HEAD], tl.float32)
+    queries = _load(q, rows, n_ctx_q, Q_STEP, D_HEAD, RAGGED_ROWS, False)
+    outs = [tl.zeros([TILE_ROWS, dims.shape[0]], tl.float32) for dims in _parts(D_VALUE)]
     maximum = tl.full([TILE_ROWS], float("-inf"), tl.float32)
     total = tl.zeros([TILE_ROWS], tl.float32)
 
@@ -129,15 +182,22 @@ def prefill(
         begin = tl.maximum(first - WINDOW, 0) // TILE_KEYS * TILE_KEYS
         whole_begin = tl.cdiv(tl.maximum(first + TILE_ROWS - 1 - WINDOW, 0), TILE_KEYS) * TILE_KEYS
         whole_begin = tl.minimum(whole_begin, whole_end)
-        out, maximum, total = _attend(out, maximum, total, queries, k, v, rows, begin, whole_begin,
-            length, D_HEAD, TILE_KEYS, False, WINDOW, False, True, EARLY_V)
-    out, maximum, total = _attend(out, maximum, total, queries, k, v, rows, whole_begin, whole_end,
-        length, D_HEAD, TILE_KEYS, False, None, False, False, EARLY_V)
-    if CAUSAL or PADDED:
-        out, maximum, total = _attend(out, maximum, total, queries, k, v, rows, whole_end, end,
-            length, D_HEAD, TILE_KEYS, CAUSAL, WINDOW, PADDED, True, EARLY_V)
+        outs, maximum, total = _attend(outs, maximum, total, queries, k, v, rows, begin,
+            whole_begin, length, D_HEAD, D_VALUE, STEP, TILE_KEYS, False, WINDOW, False, True,
+            EARLY_V)
+    outs, maximum, total = _attend(outs, maximum, total, queries, k, v, rows, whole_begin,
+        whole_end, length, D_HEAD, D_VALUE, STEP, TILE_KEYS, False, None, False, False, EARLY_V)
+    if CAUSAL or RAGGED_KEYS:
+        outs, maximum, total = _attend(outs, maximum, total, queries, k, v, rows, whole_end, end,
+            length, D_HEAD, D_VALUE, STEP, TILE_KEYS, CAUSAL, WINDOW, RAGGED_KEYS, True, EARLY_V)
     # fmt: on
-    tl.store(o + tile, (out * (1.0 / total)[:, None]).to(o.dtype.element_ty))
+    for part in tl.static_range(len(outs)):
+        dims = _parts(D_VALUE)[part][None, :]
+        out = (outs[part] * (1.0 / total)[:, None]).to(o.dtype.element_ty)
+        inside = dims < D_VALUE
+        if RAGGED_ROWS:
+            inside &= rows[:, None] < n_ctx_q
+        tl.store(o + rows[:, None] * (Q_STEP * D_VALUE) + dims, out, inside)
 
 
 @triton.jit

@@ -58,11 +58,12 @@ class Source:
     constants: Json
     config: Config
     huge: tuple[str, ...] = ()
+    round: tuple[str, ...] = ("n_ctx",)  # Multiples of 16.
 
 
 def _hints(source: Source, name: str) -> list[list[object]]:
     if not source.parameters[name].startswith("*"):
-        return [["tt.divisibility", 16]] if name == "n_ctx" else []
+        return [["tt.divisibility", 16]] if name in source.round else []
     in_range: list[list[object]] = [] if name in source.huge else [["tt.pointer_range", 32]]
     return [["tt.divisibility", 16], *in_range]
 
@@ -122,26 +123,33 @@ def matmul(chip: str, a: Path, b: Path, c: Path, sizes: tuple[int, int, int]) ->
 def prefill_source(inputs: Inputs, chip: str, config: Config) -> Source:
     shape, pointer = inputs.shape, POINTERS[inputs.element]
     parameters = {"q": pointer, "k": pointer, "v": pointer, "lengths": "*i32", "o": pointer}
-    parameters |= dict.fromkeys(("n_ctx", "n_head", "group"), "i32")
+    lengths = ("n_ctx_q", "n_ctx")
+    parameters |= dict.fromkeys(lengths, "i32")
     constants = {
+        "N_HEAD": shape.n_head,
+        "GROUP": shape.group,
         "D_HEAD": shape.d_head,
+        "D_VALUE": shape.d_value,
+        "HEADS_FIRST": shape.layout == "bhsd",
         "CAUSAL": shape.causal,
         "WINDOW": shape.window,
         "PADDED": shape.padded,
+        "RAGGED_ROWS": shape.n_ctx_q % config.rows != 0,
+        "RAGGED_KEYS": shape.padded or shape.n_ctx % config.keys != 0,
         "TILE_ROWS": config.rows,
         "TILE_KEYS": config.keys,
         "EARLY_V": config.early_v,
     }
-    return Source("prefill", chip, parameters, constants, config)
+    multiples = tuple(name for name in lengths if getattr(shape, name) % 16 == 0)
+    return Source("prefill", chip, parameters, constants, config, round=multiples)
 
 
 def prefill(inputs: Inputs, chip: str, config: Config) -> list[Launch]:
     shape = inputs.shape
-    grid = (shape.batch_size * shape.n_head, shape.n_ctx // config.rows)
-    out = inputs.output("out", inputs.element, inputs.q_sizes)
+    grid = (shape.batch_size * shape.n_head, -(-shape.n_ctx_q // config.rows))
     source = prefill_source(inputs, chip, config)
     tensors = [*inputs.qkv(chip), inputs.lengths()]
-    return [_launch(source, grid, tensors, [out], shape.n_ctx, shape.n_head, shape.group)]
+    return [_launch(source, grid, tensors, [inputs.out()], shape.n_ctx_q, shape.n_ctx)]
 
 
 def _heads_in_flight(chip: str, heads: int, tiles: int, causal: bool) -> int:
@@ -201,7 +209,6 @@ def decode(inputs: Inputs, chip: str, config: Config, splits: int) -> list[Launc
     heads = shape.batch_size * shape.n_head
     outs = inputs.output("outs", "f32", (heads, splits, shape.d_head))
     lses = inputs.output("lses", "f32", (heads, splits))
-    out = inputs.output("out", inputs.element, inputs.q_sizes)
     tensors = [*inputs.qkv(chip), inputs.lengths(), inputs.table()]
     grid = (shape.batch_size * shape.n_kv_head, splits)
     source = _decode_source(inputs, chip, config)
@@ -210,5 +217,5 @@ def decode(inputs: Inputs, chip: str, config: Config, splits: int) -> list[Launc
     combine = Source("combine", chip, parameters, constants, Config())
     return [
         _launch(source, grid, tensors, [outs, lses], shape.n_ctx, splits),
-        _launch(combine, (heads, 1), [outs, lses], [out]),
+        _launch(combine, (heads, 1), [outs, lses], [inputs.out()]),
     ]

@@ -1,8 +1,9 @@
 """Finds Triton's best configuration: over a grid on one shape, then of the finalists on each.
 
-The grid runs on `full-4k` in f16, and its best two tiles are refined. The leaders are ranked again
-in bf16, and each shape takes the better of two finalists. Decode has its own grid, and each of the
-backward's kernels a search of its own.
+The grid runs on one shape for each `d_head` that is a power of two, and its best two tiles are
+refined. In the other type the leaders are ranked again. Each shape takes the best of the finalists:
+two tiles, and a shorter one if both are tall. Any other `d_head` tries those of both its
+neighbours. Decode has its own grid, and each of the backward's kernels a search of its own.
 
 A finalist whose loop bounds the sampler cannot follow is left out. So is one whose wave passes the
 simulator's limit of instructions, as where RDNA widens fp8 in software. Two faults are timed with
@@ -11,6 +12,7 @@ waves wait for their copies; and on gfx90a, LLVM counts a branch that is not tak
 """
 
 import contextlib
+import functools
 import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -20,13 +22,17 @@ from bench.peers import triton_peer
 from bench.peers.launch import add_stats, measure
 from bench.peers.triton_peer import BACKWARD_KERNELS, UNITS, Config
 from bench.results import seconds
-from bench.shapes import SHAPES, Shape
+from bench.shapes import MODELS, PREFILL, SHAPES, Shape
 from bench.tools import Json, Refused, cached, model_digest
 
 # (rows, keys, warps)
 WAVE64_TILES = [(128, 64, 4), (128, 32, 4), (256, 64, 8), (256, 32, 8), (128, 128, 4)]
 WAVE32_TILES = [(128, 32, 8), (128, 64, 8), (64, 32, 4), (64, 64, 4), (128, 16, 8), (128, 32, 4)]
-WIDE_HEAD_TILES = [(16, 16, 4), (32, 16, 4), (32, 16, 8), (32, 32, 8), (64, 16, 4)]
+WIDE_HEAD_TILES = {
+    256: [(128, 32, 4), (128, 64, 4), (128, 32, 8), (128, 64, 8), (64, 32, 4), (64, 16, 4)],
+    512: [(32, 32, 4), (64, 16, 4), (64, 32, 4), (64, 32, 8), (128, 16, 8)],
+    1024: [(16, 16, 4), (32, 16, 4), (32, 16, 8), (32, 32, 8), (64, 16, 4)],
+}
 DECODE_TILES = [(16, 64, 4), (16, 32, 2), (16, 128, 4)]
 WAVE64_BACKWARD_TILES = [
     *((128, 32, 4), (128, 64, 4), (256, 32, 8), (256, 64, 8)),
@@ -59,8 +65,8 @@ def _grid(shape: Shape, chip: str) -> list[Config]:
         return _backward_grid(chip)
     if shape.decode:
         return [Config(*tile, stages) for tile in DECODE_TILES for stages in (1, 2)]
-    if shape.d_head > 256:
-        return [Config(*tile, stages=1) for tile in WIDE_HEAD_TILES]
+    if shape.d_head in WIDE_HEAD_TILES:
+        return [Config(*tile, stages=1) for tile in WIDE_HEAD_TILES[shape.d_head]]
     if chip.startswith("gfx9"):
         return [Config(*tile, stages, waves_per_eu=2) for tile in WAVE64_TILES for stages in (1, 2)]
     return [Config(*tile, stages=1) for tile in WAVE32_TILES]
@@ -71,6 +77,9 @@ def _refinements(shape: Shape, chip: str) -> list[Json]:
     if shape.decode or shape.d_head > 256:
         return []
     common: list[Json] = [{"scheduler": "iterative-ilp"}]
+    if shape.d_head == 256:
+        smaller: list[Json] = [{"matrix_size": 16}] if chip.startswith("gfx9") else []
+        return [{"stages": 2}, *smaller, *common]
     if shape.backward and chip.startswith("gfx9"):
         own: list[Json] = [{"stages": 1}, {"stages": 3}]
         if chip != "gfx950":
@@ -108,42 +117,52 @@ def _search(
 ) -> Json:
     times: dict[Config, float] = {}
 
+    @functools.cache
     def score(config: Config) -> float:
         with contextlib.suppress(Refused):
             times[config] = seconds(_measure(inputs, chip, config, kernel))
         return times.get(config, float("inf"))
 
-    for best in _finalists(sorted(grid, key=score)):
+    for best in _tiles(sorted(grid, key=score))[:FINALISTS]:
         for change in changes:
             best = min(best, replace(best, **change), key=score)
     return {"ranking": [asdict(config) for config in sorted(times, key=lambda c: times[c])]}
 
 
-def _finalists(ranking: list[Config]) -> list[Config]:
-    """Masks need registers and short problems small tiles, so other shapes may like another."""
+def _tiles(ranking: list[Config]) -> list[Config]:
     best: dict[tuple[int, int], Config] = {}
     for config in ranking:
         best.setdefault((config.rows, config.keys), config)
-    return list(best.values())[:FINALISTS]
+    return list(best.values())
 
 
-def _searched_shape(shape: Shape) -> Shape:
+def _finalists(ranking: list[Config]) -> list[Config]:
+    """Masks need registers and short problems small tiles, so other shapes may like another."""
+    tiles = _tiles(ranking)
+    shorter = [config for config in tiles if config.rows <= 128]
+    return list(dict.fromkeys(tiles[:FINALISTS] + shorter[:1]))
+
+
+def _searched_shapes(shape: Shape) -> list[Shape]:
     if shape.decode:
-        return SHAPES[
-            f"decode-b64-8k-{'paged' if shape.page else 'flat'}{'-fp8' * shape.fp8_cache}"
-        ]
-    return SHAPES.get(f"{'backward-' * shape.backward}full-4k-d{shape.d_head}", shape)
+        kind = f"{'paged' if shape.page else 'flat'}{'-fp8' * shape.fp8_cache}"
+        return [SHAPES[f"decode-b64-8k-{kind}"]]
+    if shape.backward:
+        return [SHAPES[f"backward-full-4k-d{shape.d_head}"]]
+    searched = {each.d_head: each for each in PREFILL + MODELS if each.d_head in WIDE_HEAD_TILES}
+    searched |= {d_head: SHAPES[f"full-4k-d{d_head}"] for d_head in (64, 128)}
+    return [searched[size] for size in sorted(searched) if size / 2 < shape.d_head < 2 * size]
 
 
 def ranking(shape: Shape, element: str, chip: str, kernel: str) -> list[Config]:
-    """The forward's grid is searched in f16. In bf16 its leaders are ranked again."""
-    shape = _searched_shape(shape)
-    if element == "f16" or shape.backward:
+    """Of one of the searched shapes."""
+    searched_type = shape.types[-1]
+    if element == searched_type or shape.backward:
         grid, changes = _grid(shape, chip), _refinements(shape, chip)
     elif shape.decode:
-        return ranking(shape, "f16", chip, kernel)
+        return ranking(shape, searched_type, chip, kernel)
     else:
-        first = ranking(shape, "f16", chip, kernel)
+        first = ranking(shape, searched_type, chip, kernel)
         grid, changes = list(dict.fromkeys(first[:3] + _finalists(first))), []
 
     def search() -> Json:
@@ -155,10 +174,18 @@ def ranking(shape: Shape, element: str, chip: str, kernel: str) -> list[Config]:
     return [Config(**config) for config in cached(key, search)["ranking"]]
 
 
+def finalists(shape: Shape, element: str, chip: str, kernel: str) -> list[Config]:
+    rankings = [
+        ranking(each, element if each.d_head == shape.d_head else each.types[-1], chip, kernel)
+        for each in _searched_shapes(shape)
+    ]
+    return list(dict.fromkeys(config for each in rankings for config in _finalists(each)))
+
+
 def _best_kernel(inputs: Inputs, chip: str, kernel: str) -> Json:
     results: list[Json] = []
     refusal = Refused("cannot compile")
-    for config in _finalists(ranking(inputs.shape, inputs.element, chip, kernel)):
+    for config in finalists(inputs.shape, inputs.element, chip, kernel):
         try:
             results.append(_measure(inputs, chip, config, kernel) | {"config": asdict(config)})
         except Refused as error:
