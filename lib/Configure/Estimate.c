@@ -136,7 +136,7 @@ int estimateRegisters(const Candidate *c) {
     // Fitted to LLVM's allocations. What is computed from a result mostly takes its place, but a
     // loaded tile lies beside it, and so does the next iteration's result.
     registers += c->shape->loadsPerElement ? result * 3 / 2 : result / 8;
-    registers += s->overlap == OVERLAP_BOTH ? result * 5 / 4 : 0;
+    registers += s->overlap == OVERLAP_BOTH && !s->isPingPong ? result * 5 / 4 : 0;
   }
   return registers + largestSliceBytes(c) * (int)maxOf(deepestPrefetch(s), 1) / threadCount(c) / 4;
 }

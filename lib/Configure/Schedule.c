@@ -120,8 +120,8 @@ static bool canPipeline(const Candidate *c) {
                 deepestPrefetch(s), stepCount(s));
   if (s->isPingPong && !c->chip->hasCountedBarriers)
     return fail(c->why, "ping-pong needs barriers that waves may reach at different places");
-  if (s->isPingPong && s->overlap != OVERLAP_AUTO && s->overlap != OVERLAP_NONE)
-    return fail(c->why, "ping-pong needs overlap=none");
+  if (s->isPingPong && s->overlap == OVERLAP_VALUES)
+    return fail(c->why, "ping-pong needs overlap=none or both");
   if (s->isPingPong && (s->ldsBuffers < 2 || s->rowWaves < 2 || needsExchange(s)))
     return fail(c->why, "ping-pong needs lds-buffers=2, and two or more waves, all along rows");
   if (s->isPingPong && firstPhaseCount(c->shape) == 0)

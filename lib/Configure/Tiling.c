@@ -46,6 +46,9 @@ bool hasKernel(const Problem *problem, KernelKind kind) {
   if (kind == DECODE_KERNEL)
     return mayDeal(problem) && problem->layout == LAYOUT_THD && isPresent(problem->blockTable) &&
            !dealtPositions(problem);
+  if (kind == TALL_KERNEL)
+    return isOp(problem->op, "attn.attention") && hasAttribute(problem->op, CONFIG_ATTRIBUTE) &&
+           hasAttribute(problem->op, TALL_CONFIG_ATTRIBUTE);
   if (kind == BIAS_GRADIENT_KERNEL)
     return problem->backward.givesBias;
   if (kind == TABLE_GRADIENT_KERNEL)
@@ -54,9 +57,9 @@ bool hasKernel(const Problem *problem, KernelKind kind) {
 }
 
 const char *configNameOf(KernelKind kind) {
-  static const char *const names[KERNEL_KINDS] = {CONFIG_ATTRIBUTE,       CONFIG_ATTRIBUTE,
-                                                  KEY_CONFIG_ATTRIBUTE,   BIAS_CONFIG_ATTRIBUTE,
-                                                  TABLE_CONFIG_ATTRIBUTE, DECODE_CONFIG_ATTRIBUTE};
+  static const char *const names[KERNEL_KINDS] = {
+      CONFIG_ATTRIBUTE,       CONFIG_ATTRIBUTE,        KEY_CONFIG_ATTRIBUTE, BIAS_CONFIG_ATTRIBUTE,
+      TABLE_CONFIG_ATTRIBUTE, DECODE_CONFIG_ATTRIBUTE, TALL_CONFIG_ATTRIBUTE};
   return names[kind];
 }
 
@@ -479,6 +482,11 @@ bool chooseTiling(const Problem *problem, KernelKind kind, const Chip *chip, con
   return true;
 }
 
+bool checkTiling(const Problem *problem, const Chip *chip, const Tiling *tiling, AttnError *error) {
+  KernelShape shape = shapeOf(problem, tiling);
+  return checkSchedule(chip, &shape, &tiling->schedule, error);
+}
+
 static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, const Chip *chip,
                        const Options *options, Tiling *tiling) {
   MlirType operandType = operandTypeFor(problem, chip);
@@ -495,9 +503,8 @@ static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, co
   if (tiling->headWidth < problem->dHead ||
       (tiling->valueWidth < problem->dValue && !takesValuesInParts(problem, tiling)))
     return opError(problem->op, "has an attn.config whose tile is narrower than its heads");
-  KernelShape shape = shapeOf(problem, tiling);
   AttnError error;
-  return checkSchedule(chip, &shape, &tiling->schedule, &error) ||
+  return checkTiling(problem, chip, tiling, &error) ||
          opError(problem->op, "has an attn.config that does not suit it: %s", error.message);
 }
 

@@ -14,6 +14,7 @@ typedef enum KernelKind {
   TABLE_GRADIENT_KERNEL, ///< There are two, with one tiling.
   DECODE_KERNEL,         ///< Beside the forward kernel of a packed, paged batch, for its shortest
                          ///< sequences.
+  TALL_KERNEL,           ///< Beside the forward kernel, for launches that fill the chip.
   KERNEL_KINDS
 } KernelKind;
 
@@ -50,6 +51,7 @@ bool mapsBlocks(const Problem *problem, const Options *options);
 /// With a null chip the tile is one that every chip can run, unless the options say otherwise.
 bool chooseTiling(const Problem *problem, KernelKind kind, const Chip *chip, const Options *options,
                   Tiling *tiling, AttnError *error);
+bool checkTiling(const Problem *problem, const Chip *chip, const Tiling *tiling, AttnError *error);
 /// The tiling that the op's config says, or else that one. Reports a failure at the op.
 bool findTiling(const Problem *problem, KernelKind kind, const Chip *chip, const Options *options,
                 Tiling *tiling);

@@ -39,6 +39,7 @@
 #define TABLE_CONFIG_ATTRIBUTE "attn.d_tables_config"
 /// And a forward op this, if its sequences of few queries have a kernel of their own.
 #define DECODE_CONFIG_ATTRIBUTE "attn.decode_config"
+#define TALL_CONFIG_ATTRIBUTE "attn.tall_config"
 #define STAGE_ATTRIBUTE "attn.stage"
 #define LAYOUT_ATTRIBUTE "attn.layout"
 #define LAYOUTS_ATTRIBUTE "attn.layouts"

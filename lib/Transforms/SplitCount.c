@@ -214,6 +214,40 @@ static MlirValue oneIf(Builder *b, MlirValue condition) {
   return choose(b, condition, one, constIndex(b, 0));
 }
 
+/// Whether the last group of `size` is over half full, or there are `many` before it.
+static MlirValue wastesLittle(Builder *b, MlirValue count, int64_t size, int64_t many) {
+  MlirValue last = remBy(b, addBy(b, count, size - 1), size);
+  MlirValue isFull = cmpi(b, INT_GE, last, constIndex(b, size / 2));
+  return ori(b, isFull, cmpi(b, INT_GE, count, constIndex(b, many * size)));
+}
+
+MlirValue buildRunsTall(Builder *host, const Problem *problem, const Chip *chip,
+                        const Tiling *tall) {
+  // No other workgroup hides a tile's start and end, and under a mask its last blocks are half
+  // idle.
+  enum { FEWEST_KEYS = 512, KEYS_PER_MASKED_POSITION = 16, MANY_TILES = 8, MANY_ROUNDS = 4 };
+  Builder *b = host;
+  Work work = measureWork(b, problem, tall);
+  int64_t group = problem->nHead / problem->nKvHead, fewest = FEWEST_KEYS;
+  MlirValue rows = mulBy(b, work.positions, group);
+  MlirValue runs = problem->layout == LAYOUT_THD
+                       ? cmpi(b, INT_GE, rows, constIndex(b, (int64_t)MANY_TILES * tall->rows))
+                       : wastesLittle(b, rows, tall->rows, MANY_TILES);
+  MlirValue fills = wastesLittle(b, work.workgroups, chip->units, MANY_ROUNDS);
+  if (reachRight(problem) >= 0) {
+    // The short tiles even out the long ones.
+    fills = cmpi(b, INT_GE, work.workgroups, constIndex(b, 2 * (int64_t)chip->units));
+    fewest = maxOf(fewest, KEYS_PER_MASKED_POSITION * tall->rows / group);
+  }
+  runs = andi(b, runs, fills);
+  runs = andi(b, runs, cmpi(b, INT_GE, work.keys, constIndex(b, fewest)));
+  // Splits would fill the last round better.
+  MlirValue isShort = cmpi(b, INT_GT, mulBy(b, work.positions, KEYS_PER_QUERY), work.keys);
+  MlirValue isLarge =
+      cmpi(b, INT_GE, work.workgroups, constIndex(b, (int64_t)MANY_ROUNDS * chip->units));
+  return oneIf(b, andi(b, runs, ori(b, isShort, isLarge)));
+}
+
 /// Whether reading all the keys that there could be takes long enough for so many more launches.
 static MlirValue canAfford(Builder *b, const Problem *problem, const Chip *chip, int launches) {
   int64_t features = problem->dHead + (problem->slicesValues ? 0 : problem->dValue);

@@ -28,5 +28,8 @@ MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chi
 /// The splits that there are to deal, beyond the first of each sequence.
 MlirValue buildExtras(Builder *host, const Problem *problem, const Chip *chip, const Tiling *tiling,
                       SplitCount count);
+/// 1 if the launch is one for the tall tile, and else 0.
+MlirValue buildRunsTall(Builder *host, const Problem *problem, const Chip *chip,
+                        const Tiling *tall);
 
 #endif

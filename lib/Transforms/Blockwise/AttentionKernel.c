@@ -158,6 +158,8 @@ static void beginAttention(Builder *host, Attention *a, const LaunchSplits *atLa
   else if (a->problem->isPartial)
     splits = constIndex(host, a->problem->splitKv);
   a->item = beginWorkItem(host, a->problem, a->tiling, a->rule->guards, splits);
+  if (a->tiling->kind == TALL_KERNEL)
+    nameKernel(&a->item.kernel, "tall");
 }
 
 static void emitPart(Builder *b, const Attention *a, const LaunchSplits *atLaunch) {

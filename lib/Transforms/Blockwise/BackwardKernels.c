@@ -6,8 +6,8 @@
 #include <string.h>
 
 KernelKind kindOfKernel(Arena *arena, MlirOperation kernel) {
-  static const char *const prefixes[KERNEL_KINDS] = {"",       "dq",       "dk_dv",
-                                                     "d_bias", "d_tables", "decode"};
+  static const char *const prefixes[KERNEL_KINDS] = {"",         "dq",     "dk_dv", "d_bias",
+                                                     "d_tables", "decode", "tall"};
   const char *name = hasAttribute(kernel, NAME_ATTRIBUTE)
                          ? textOf(arena, attributeOf(kernel, NAME_ATTRIBUTE))
                          : "";

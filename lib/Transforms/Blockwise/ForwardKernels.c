@@ -77,7 +77,9 @@ void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan
     return;
   }
   dealt.runs = buildDeals(host, problem, plan->chip, plan->options);
-  even.runs = subi(host, constIndex(host, 1), dealt.runs);
+  MlirValue runs = isPresent(problem->runs) ? problem->runs : constIndex(host, 1);
+  dealt.runs = muli(host, dealt.runs, runs);
+  even.runs = subi(host, runs, dealt.runs);
   if (!isIntegerZero(even.runs))
     splitEvenly(host, &even, plan, (SplitCount){muli(host, count.value, even.runs), count.most});
   if (!isIntegerZero(dealt.runs))

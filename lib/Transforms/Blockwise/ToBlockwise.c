@@ -1,4 +1,5 @@
 // attn-to-blockwise: each attention, combine and softmax becomes kernels of loops over tiles.
+#include "Configure/TallTiles.h"
 #include "Ir/Diagnostics.h"
 #include "Ir/Tidy.h"
 #include "Transforms/Blockwise/BlockMap.h"
@@ -137,6 +138,8 @@ static bool plan(MlirOperation op, Options options, Decisions *result) {
       if (hasKernel(&problem, kind) && (kind != DECODE_KERNEL || problem.splitFor.ptr) &&
           !findTiling(&problem, kind, chip, &options, &result->tilings[kind]))
         return false;
+    if (hasKernel(&problem, TALL_KERNEL) && !mayHaveTallKernel(&problem, result->tilings))
+      return opError(op, "has an attn.tall_config, which its clauses or options rule out");
     if (options.mapBlocks == 1 && result->tilings[FORWARD_KERNEL].isBatchInvariant)
       return opError(op, "map-blocks=true does not combine with batch invariance");
     result->rule =
@@ -215,6 +218,15 @@ static void lowerSplittingAtLaunch(Builder *host, const Decisions *plan, Problem
     emitForwardKernels(host, &decodes, &plan->decodes);
 }
 
+/// Leaves `problem` the launches that the tall kernel does not take.
+static void lowerTall(Builder *host, const Decisions *plan, Problem *problem) {
+  const Tiling *tiling = &plan->tilings[TALL_KERNEL];
+  Problem tall = *problem;
+  tall.runs = buildRunsTall(host, problem, findChip(plan->options.chip, NULL), tiling);
+  problem->runs = subi(host, constIndex(host, 1), tall.runs);
+  emitAttentionKernel(host, &tall, tiling, &plan->rule, NULL);
+}
+
 static void lower(Arena *arena, const Decisions *plan) {
   Builder host = builderBefore(arena, plan->op);
   MlirOperation first = definingOp(constIndex(&host, 0));
@@ -234,6 +246,8 @@ static void lower(Arena *arena, const Decisions *plan) {
     Problem problem = problemOf(plan->op);
     if (mapsBlocks(&problem, &plan->options))
       mapBlocks(&host, &problem);
+    if (hasKernel(&problem, TALL_KERNEL))
+      lowerTall(&host, plan, &problem);
     if (problem.isBackward)
       emitBackwardKernels(&host, &problem, plan->tilings, &plan->rule);
     else if (plan->forward.chip)

@@ -53,7 +53,8 @@ static bool isShared(const ScopedAccess *a, int dimension, Point point) {
 }
 
 /// The address with every index at the part that a wave shares. It stays in scalar registers.
-static MlirValue sharedAddress(const ScopedAccess *a, Point point) {
+/// The strides that vary in a buffer fit a word, and their products then take two instructions.
+static MlirValue sharedAddress(const ScopedAccess *a, Point point, bool isBuffer) {
   Builder *b = &a->scope->b;
   MlirValue bytes = constI64(b, 0);
   for (int d = 0; d < a->indices.count; d++) {
@@ -66,6 +67,8 @@ static MlirValue sharedAddress(const ScopedAccess *a, Point point) {
     else
       continue;
     MlirValue stride = strideBytes(a, d);
+    if (isBuffer && !isShared(a, d, point))
+      stride = castInt(b, castInt(b, stride, intType(b, 32)), intType(b, 64));
     bytes = addi(b, bytes, muli(b, castInt(b, index, intType(b, 64)), stride));
   }
   return advance(b, bufferOf(a->scope->lowering, a->memref)->value, bytes);
@@ -119,7 +122,7 @@ static Offset threadOffset(const ScopedAccess *a, Point point, MlirType type) {
 
 static MlirValue addressAt(const ScopedAccess *a, Point point) {
   Builder *b = &a->scope->b;
-  MlirValue shared = sharedAddress(a, point);
+  MlirValue shared = sharedAddress(a, point, false);
   Offset offset = threadOffset(a, point, intType(b, 64));
   // AMD's instructions add one offset to a scalar address themselves.
   if (a->scope->lowering->chip->vendor == VENDOR_AMD)
@@ -168,8 +171,8 @@ static MlirValue opaqueLimit(Scope *scope, MlirValue limit) {
 }
 
 /// Finds a mask `row < limit` that the buffer's own bound can enforce, for no instruction at all.
-/// Returns its number or -1, and the bytes that exist.
-static int boundByRows(const ScopedAccess *a, Point point, MlirValue *bytes) {
+/// Returns its number or -1, and the bytes that exist after the first `skipped` columns.
+static int boundByRows(const ScopedAccess *a, Point point, MlirValue *bytes, int *skipped) {
   Builder *b = &a->scope->b;
   int last = a->indices.count - 1;
   int rowDimension = -1;
@@ -197,22 +200,26 @@ static int boundByRows(const ScopedAccess *a, Point point, MlirValue *bytes) {
     MlirValue start = rampStart(a->scope, &ramp);
     // Written without a clamp, which LLVM would move to the vector unit.
     MlirValue end = opaqueLimit(a->scope, limit);
-    MlirValue rows = minsi(b, end, addBy(b, start, ramp.length));
-    rows = subi(b, rows, minsi(b, end, start));
     MlirValue stride = castInt(b, strideBytes(a, rowDimension), intType(b, 32));
     int64_t knownStride = 0;
     if (matchInteger(stride, &knownStride)) {
       if (knownStride < width * a->elementBytes)
         return -1;
-      *bytes = muli(b, rows, stride);
+      MlirValue rows = minsi(b, end, addBy(b, start, ramp.length));
+      *bytes = muli(b, subi(b, rows, minsi(b, end, start)), stride);
       return i;
     }
     // If rows overlap, one past the limit may read data of a row before it, but never padding.
     if (startsInRow || !hasAttribute(definingOp(a->tile), IGNORES_MASKED_ROWS_ATTRIBUTE))
       return -1;
-    MlirValue zero = constI32(b, 0);
-    MlirValue span = addBy(b, muli(b, addBy(b, rows, -1), stride), width * a->elementBytes);
-    *bytes = choose(b, cmpi(b, INT_GT, rows, zero), span, zero);
+    MlirValue lastRow = minBy(b, subi(b, addBy(b, end, -1), start), ramp.length - 1);
+    // A scalar offset might escape this bound. Each part of a wide row gets a buffer instead, and
+    // the parts share their offset registers.
+    enum { PART_COLUMNS = 256 };
+    *skipped = (int)minOf(point.column.offset & -PART_COLUMNS, width);
+    MlirValue span = addBy(b, muli(b, lastRow, stride), (width - *skipped) * a->elementBytes);
+    MlirValue hasRows = cmpi(b, INT_LT, start, end);
+    *bytes = choose(b, hasRows, span, constI32(b, 0));
     return i;
   }
   return -1;
@@ -240,17 +247,25 @@ static MlirValue loadThroughBuffer(const ScopedAccess *a, Point point, MlirType 
   Lowering *lowering = a->scope->lowering;
   Builder *b = &a->scope->b;
   MlirValue bytes = constI32(b, BUFFER_BYTES);
-  MlirValue mask = maskAt(a, point, boundByRows(a, point, &bytes));
-  MlirValue buffer =
-      lowering->instructions->boundedBuffer(b, lowering->chip, sharedAddress(a, point), bytes);
+  int skipped = 0;
+  int bounded = boundByRows(a, point, &bytes, &skipped);
+  MlirValue mask = maskAt(a, point, bounded);
+  MlirValue start = sharedAddress(a, point, true);
+  if (skipped > 0)
+    start = advance(b, start, constI64(b, (int64_t)skipped * a->elementBytes));
+  point.column.offset -= skipped;
+  MlirValue buffer = lowering->instructions->boundedBuffer(b, lowering->chip, start, bytes);
   // The columns' constant goes in a scalar, so that a row's loads share one offset register.
   int constant = 0;
   if (hasSeparateRows(a)) {
     constant = point.column.offset * a->elementBytes;
     point.column.offset = 0;
   }
-  Offset parts = threadOffset(a, point, intType(b, 32));
-  MlirValue offset = addi(b, parts.varying, parts.constant);
+  // Such a tile's indices are ramps. Its loops then share one offset, and need not keep its terms.
+  ScopedAccess outer = *a;
+  outer.scope = bounded >= 0 ? lowering->root : a->scope;
+  Offset parts = threadOffset(&outer, point, intType(b, 32));
+  MlirValue offset = addi(&outer.scope->b, parts.varying, parts.constant);
   if (isPresent(mask))
     offset = choose(b, mask, offset, constI32(b, INT32_MIN));
   return lowering->instructions->loadFromBuffer(b, buffer, offset, constant, words);

@@ -104,12 +104,25 @@ Fragment *fragmentOf(Scope *scope, MlirValue value) {
   return (Fragment *)mapFind(&homeOf(scope, value)->known, keyOf(value, (Point){0}, 0));
 }
 
+void renumberThread(Lowering *lowering) {
+  lowering->thread =
+      lowering->instructions->hideFromOptimizer(&lowering->root->b, lowering->thread);
+  lowering->isRenumbered = true;
+}
+
+/// What varies by thread is remembered apart for each of the thread's two numbers.
+static Key memoryKey(const Scope *scope, MlirValue value, Point point, int what) {
+  if (scope->lowering->isRenumbered && (point.row.basis || point.column.basis))
+    point.row.offset += 2 * MAX_TILE_SIZE;
+  return keyOf(value, point, what);
+}
+
 MlirValue recall(const Scope *scope, MlirValue value, Point point, int what) {
-  return (MlirValue){mapFind(&scope->known, keyOf(value, point, what))};
+  return (MlirValue){mapFind(&scope->known, memoryKey(scope, value, point, what))};
 }
 
 MlirValue remember(Scope *scope, MlirValue value, Point point, int what, MlirValue result) {
-  mapInsert(&scope->known, keyOf(value, point, what), result.ptr);
+  mapInsert(&scope->known, memoryKey(scope, value, point, what), result.ptr);
   return result;
 }
 

@@ -18,6 +18,7 @@ typedef struct Lowering {
   Builder module; ///< In the gpu.module, before the kernel.
   struct Scope *root;
   MlirValue thread;
+  bool isRenumbered;
   struct Argument *arguments;
   Map ldsAddresses; ///< Of each allocation, and for each swizzle the threads' parts of them.
   bool hasFailed;
@@ -44,6 +45,9 @@ void refuse(Lowering *lowering, MlirOperation op, const char *format, ...)
 /// The thread's part of a coordinate, and the whole of it, as i32.
 MlirValue threadCoordinate(Lowering *lowering, Basis basis);
 MlirValue coordinateValue(Lowering *lowering, Coordinate coordinate);
+/// From here on, what follows from the thread's number is computed anew, so that LLVM need not keep
+/// it in registers until then. For the root scope, once.
+void renumberThread(Lowering *lowering);
 /// Whether none of these bits is set in the thread's number.
 MlirValue isFirstThread(Lowering *lowering, unsigned threadBits);
 /// Of the threads that hold the same elements, whether this is the first. Null if none do.

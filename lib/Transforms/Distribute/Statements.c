@@ -96,6 +96,18 @@ static MlirValue indexFor(Scope *body, MlirOperation loop, MlirValue index) {
   return hides ? lowering->instructions->hideScalar(&body->b, index) : index;
 }
 
+/// Whether it is the kernel's last loop, and its results alone take half of a lane's registers.
+static bool endsCrowded(const Scope *scope, MlirOperation loop, Values results) {
+  enum { CROWDED_REGISTERS = 128 };
+  for (MlirOperation op = loop; (op = mlirOperationGetNextInBlock(op)).ptr;)
+    if (isOp(op, "scf.for"))
+      return false;
+  int registers = 0;
+  for (int i = 0; i < results.count; i++)
+    registers += isTile(results.items[i]) ? vectorLength(results.items[i]) : 0;
+  return scope == scope->lowering->root && registers >= CROWDED_REGISTERS;
+}
+
 static void lowerLoop(Scope *scope, MlirOperation op) {
   Builder *b = &scope->b;
   MlirValue bounds[LOOP_BOUNDS];
@@ -115,6 +127,8 @@ static void lowerLoop(Scope *scope, MlirOperation op) {
   Values results = endFor(&loop, next);
   b->before = NO_OP;
   bindCarried(scope, op, results.items);
+  if (scope->lowering->chip->vendor == VENDOR_AMD && endsCrowded(scope, op, results))
+    renumberThread(scope->lowering);
 }
 
 static void lowerBranch(Scope *scope, MlirOperation op) {

@@ -1,10 +1,13 @@
 // attn-configure: makes every choice for a chip, once, and writes them down as `attn.config`. It
 // takes attention ops, whose kernels then inherit the config, and kernels that have none.
-#include "Configure/Tiling.h"
+#include "Configure/TallTiles.h"
+#include "Ir/Arithmetic.h"
 #include "Ir/Diagnostics.h"
+#include "Ir/Tidy.h"
 #include "Transforms/Passes.h"
 #include "Transforms/Schedule/GpuKernel.h"
 #include "Transforms/Schedule/Legalize.h"
+#include "Transforms/SplitCount.h"
 #include "Transforms/ValueSlices.h"
 
 static void remarkOnSchedule(MlirOperation op, const Config *config, int rows, int columns,
@@ -30,6 +33,29 @@ static void remarkOnSpills(MlirOperation op, const Chip *chip) {
   opRemark(op, "its tiles do not fit the registers of %s, so expect spills", chip->name);
 }
 
+/// Where the sizes are static, only one of the two tiles is kept.
+static void addTallTile(const Problem *problem, const Options *options, Tiling *usual,
+                        Config config) {
+  Tiling tall = *usual;
+  if (!growTile(problem, config.chip, options, &tall))
+    return;
+  Arena arena = {0};
+  Builder b = builderBefore(&arena, problem->op);
+  MlirOperation first = definingOp(constIndex(&b, 0));
+  int64_t runs = 0;
+  if (!matchInteger(buildRunsTall(&b, problem, config.chip, &tall), &runs)) {
+    describeTiling(&tall, &config);
+    setConfig(problem->op, TALL_CONFIG_ATTRIBUTE, &config);
+    if (options->remarks)
+      opRemark(problem->op, "a launch that fills %s takes tiles of %d rows by %d columns",
+               config.chip->name, tall.rows, tall.keys);
+  } else if (runs) {
+    *usual = tall;
+  }
+  tidyOps(&arena, first, problem->op);
+  arenaFree(&arena);
+}
+
 static bool configureAttention(MlirOperation op, const Options *options, Config config) {
   if (!hasProducts(op)) {
     if (!hasAttribute(op, CONFIG_ATTRIBUTE))
@@ -45,6 +71,8 @@ static bool configureAttention(MlirOperation op, const Options *options, Config 
       return false;
     if (hasAttribute(op, configNameOf(kind)))
       continue;
+    if (kind == FORWARD_KERNEL && !hasAttribute(op, TALL_CONFIG_ATTRIBUTE))
+      addTallTile(&problem, options, &tiling, config);
     describeTiling(&tiling, &config);
     setConfig(op, configNameOf(kind), &config);
     remarkOnSchedule(op, &config, tiling.rows, tiling.keys, options);

@@ -7,6 +7,7 @@
 //   values  beside the second phase, each part just ahead of the instructions that need it
 //   both    beside the first phase of the next iteration, which therefore runs an iteration ahead
 //
+// With ping-pong it stays between barriers, and `both` puts all products between the other two.
 // With `values` and more than two products, what can run beside an earlier one does.
 #include "Transforms/Schedule/PipelineLoops.h"
 
@@ -193,18 +194,19 @@ static Arithmetic prepareChained(LoopPipeline *p, Cursor *now, int index) {
   Layout layout;
   if (!findLayout(accumulator, &layout) && !isZero(accumulator))
     materialize(now->b, p->kernel, accumulator, layoutOn(contract, LAYOUT_ATTRIBUTE, accumulator));
-  if (p->schedule->overlap == OVERLAP_NONE) {
+  if (p->schedule->overlap == OVERLAP_NONE || p->schedule->isPingPong) {
     doArithmetic(p, now->b, (Arithmetic){contract, .sums = beside.sums});
     beside = (Arithmetic){0};
   }
   if (index != p->firstPhase)
     return beside;
-  if (p->prefetcher.aheadCount > 0) {
+  if (p->schedule->isPingPong) {
+    buildBarrier(now->b, ALL_WAVES, "phase");
+    multiplyAhead(p, now, (Arithmetic){0});
+  } else if (p->prefetcher.aheadCount > 0) {
     computeExponents(p, now->b, contract);
     multiplyAhead(p, now, (Arithmetic){.lhsOf = contract});
   }
-  if (p->schedule->isPingPong)
-    buildBarrier(now->b, ALL_WAVES, "phase");
   if (p->schedule->isStaggered)
     buildBarrier(now->b, SECOND_HALF, NULL);
   return beside;
@@ -218,7 +220,8 @@ static void rewriteBody(LoopPipeline *p) {
   for (int i = prefetcher->aheadCount; i < prefetcher->products.count; i++) {
     MlirOperation contract = productAt(p, i);
     Builder b = builderBefore(p->kernel->arena, contract);
-    Cursor now = {prefetcher, &b, .index = mlirBlockGetArgument(bodyOf(prefetcher->loop, 0), 0)};
+    Cursor now = {prefetcher, &b, .index = mlirBlockGetArgument(bodyOf(prefetcher->loop, 0), 0),
+                  .defersFetches = p->schedule->isPingPong && prefetcher->aheadCount > 0};
     Arithmetic beside = {0};
     if (scheduleOf(prefetcher->pipeliner, contract)->isChained)
       beside = prepareChained(p, &now, i);
@@ -228,8 +231,12 @@ static void rewriteBody(LoopPipeline *p) {
       beside.early = hoistArithmetic(p->kernel, contract, productAt(p, next));
     mlirValueReplaceAllUsesOfWith(resultOf(contract, 0),
                                   multiply(p, &now, i, operandOf(contract, 2), beside));
-    if (i + 1 == p->firstPhase && p->schedule->isPingPong)
+    int beforeArithmetic = prefetcher->aheadCount ? prefetcher->products.count : p->firstPhase;
+    if (i + 1 == beforeArithmetic && p->schedule->isPingPong)
       buildBarrier(&b, ALL_WAVES, "phase");
+    // The products' gaps have no room for the addresses' arithmetic.
+    if (i + 1 == beforeArithmetic && now.defersFetches)
+      fetchDeferred(now);
     if (i + 1 == p->firstPhase && p->schedule->isStaggered)
       buildBarrier(&b, FIRST_HALF, NULL);
   }
@@ -273,6 +280,8 @@ static void emitPrologue(LoopPipeline *p, Builder *b) {
   for (now.position = 0; now.position < prefetcher->stepCount; now.position++)
     if (prefetcher->steps[now.position].product >= prefetcher->aheadCount)
       advanceStreams(&now);
+  if (p->schedule->isPingPong)
+    buildBarrier(b, ALL_WAVES, "phase");
   endIteration(prefetcher);
 }
 

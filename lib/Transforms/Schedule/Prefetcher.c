@@ -291,9 +291,16 @@ void advanceStreams(const Cursor *now) {
     storeCopy(now, now->position, 1, current->held);
   if (sliceFor(now, next))
     writeSlice(now, next);
-  for (int distance = 1; distance <= now->prefetcher->stepCount; distance++)
+  for (int distance = 1; distance <= now->prefetcher->stepCount - now->defersFetches; distance++)
     if (sliceToFetch(now, distance))
       fetchSlice(now, next + distance);
+}
+
+void fetchDeferred(Cursor now) {
+  const Prefetcher *p = now.prefetcher;
+  for (now.position = 0; now.position < p->stepCount; now.position++)
+    if (sliceToFetch(&now, p->stepCount))
+      fetchSlice(&now, now.position + p->writeDistance + p->stepCount);
 }
 
 void fetchNextIndices(const Cursor *now) {

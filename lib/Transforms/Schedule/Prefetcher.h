@@ -33,6 +33,7 @@ typedef struct Cursor {
   int position;
   /// That iteration is the one before the first, in which only the products that are ahead run.
   bool isBeforeFirst;
+  bool defersFetches; ///< Those that reach a whole iteration ahead are left to `fetchDeferred`.
 } Cursor;
 
 /// Lays out the steps, and allocates their buffers at `b`.
@@ -42,6 +43,7 @@ void fetchFirstIndices(const Cursor *now);
 
 /// The loads and the LDS writes of one step.
 void advanceStreams(const Cursor *now);
+void fetchDeferred(Cursor now);
 /// Issues by themselves the loads of table entries that `advanceStreams` would.
 void fetchNextIndices(const Cursor *now);
 /// Whether what the step writes must wait for its product, which reads the same place.
