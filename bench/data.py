@@ -121,21 +121,22 @@ class Inputs:
         return path
 
 
-def _check_head(
-    inputs: Inputs, chip: str, batch: int, head: int, rows: dict[int, NDArray[np.float32]]
-) -> None:
+Rows = dict[tuple[int, int], NDArray[np.float32]]  # By head and position.
+
+
+def _check_group(inputs: Inputs, chip: str, batch: int, kv_head: int, rows: Rows) -> None:
     shape, axes = inputs.shape, inputs.stored((0, 1, 2, 3))
     q_path, *kv_paths = inputs.qkv(chip)
     kv_type = cache_type(shape, inputs.element, chip)
     pages = inputs.pages()[batch]
     k, v = (
-        load(path, kv_type).transpose(axes)[pages, head // shape.group].astype(np.float32)
+        load(path, kv_type).transpose(axes)[pages, kv_head].astype(np.float32)
         for path in kv_paths
     )
     k, v = k.reshape(-1, shape.d_head), v.reshape(-1, shape.d_value)
-    queries = load(q_path, inputs.element).transpose(axes)[batch, head]
-    for row, actual in rows.items():
-        query = queries[row].astype(np.float32)
+    queries = load(q_path, inputs.element).transpose(axes)[batch]
+    for (head, row), actual in rows.items():
+        query = queries[head, row].astype(np.float32)
         keys = shape.visible(shape.lengths[batch], row)
         scores = k[keys.start : keys.stop] @ query / np.float32(math.sqrt(shape.d_head))
         weights = np.exp(scores - scores.max())
@@ -160,11 +161,12 @@ def written_rows(out: NDArray[np.generic], sampled: bool) -> NDArray[np.intp]:
 def check(inputs: Inputs, chip: str, output: Path, sampled: bool) -> None:
     out = load(output, inputs.element).reshape(-1, inputs.shape.d_value)
     sizes = (*inputs.stored(inputs.out_sizes)[:3], 1)
-    heads: dict[tuple[int, int], dict[int, NDArray[np.float32]]] = {}
+    groups: dict[tuple[int, int], Rows] = {}
     for number in written_rows(out, sampled):
         batch, head, row, _ = inputs.stored(tuple(map(int, np.unravel_index(number, sizes))))
         values = out[number].astype(np.float32)
         # IREE gives a workgroup only part of a row.
-        heads.setdefault((batch, head), {})[row] = np.trim_zeros(values, "b") if sampled else values
-    for (batch, head), rows in heads.items():
-        _check_head(inputs, chip, batch, head, rows)
+        rows = groups.setdefault((batch, head // inputs.shape.group), {})
+        rows[head, row] = np.trim_zeros(values, "b") if sampled else values
+    for (batch, kv_head), rows in groups.items():
+        _check_group(inputs, chip, batch, kv_head, rows)
