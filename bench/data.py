@@ -26,12 +26,13 @@ TOLERANCES |= {"f32": 1e-5, "f8E4M3FN": 0.1}  # There the sums, and the weights,
 FILLED_BYTES = 256 << 20  # A larger tensor has zeros after these, in a sparse file.
 PERIOD = 1_000_003  # Random values repeat after this many. A prime, so that no two rows are alike.
 CHECKED_ROWS = 48
+INT8_DEVIATION = 24  # Five of them fit the type.
 
 
 def create(path: Path, element: str, sizes: tuple[int, ...]) -> int:
     """Makes a sparse file of zeros, and returns where its data starts."""
     dtype = np.dtype(DTYPES[element])
-    code = dtype.str if element in ("f16", "f32") else f"|V{dtype.itemsize}"
+    code = dtype.str if element in ("f16", "f32", "i8") else f"|V{dtype.itemsize}"
     with path.open("wb") as file:
         header = {"descr": code, "fortran_order": False, "shape": sizes}
         np.lib.format.write_array_header_1_0(file, header)
@@ -80,6 +81,7 @@ class Inputs:
             count = min(math.prod(sizes), FILLED_BYTES // np.dtype(DTYPES[element]).itemsize)
             generator = np.random.default_rng(zlib.crc32(name.encode()))
             values = generator.standard_normal(min(count, PERIOD), np.float32)
+            values *= INT8_DEVIATION if element == "i8" else 1
             block: NDArray[np.generic] = values.astype(DTYPES[element])
             start = create(path, element, sizes)
             with path.open("r+b") as file:
@@ -130,8 +132,7 @@ def _check_group(inputs: Inputs, chip: str, batch: int, kv_head: int, rows: Rows
     kv_type = cache_type(shape, inputs.element, chip)
     pages = inputs.pages()[batch]
     k, v = (
-        load(path, kv_type).transpose(axes)[pages, kv_head].astype(np.float32)
-        for path in kv_paths
+        load(path, kv_type).transpose(axes)[pages, kv_head].astype(np.float32) for path in kv_paths
     )
     k, v = k.reshape(-1, shape.d_head), v.reshape(-1, shape.d_value)
     queries = load(q_path, inputs.element).transpose(axes)[batch]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import gradients
-from bench.data import Inputs, load
+from bench.data import INT8_DEVIATION, Inputs, load
 from bench.shapes import UNEVEN_LENGTHS, Shape, cache_type, fp8_type, tensor_type
 from bench.tools import Json, run, tool
 
@@ -23,7 +23,11 @@ def _function(operands: dict[str, str], clauses: list[str]) -> str:
     parameters = ", ".join(f"%{name}: {type_}" for name, type_ in operands.items())
     clauses = clauses + [f"{name}(%{name} : {operands[name]})" for name in others]
     types = f"{operands[q]}, {operands[k]}, {operands[v]}"
-    op, results, result_types = "attn.attention", "%out", operands[q]
+    op, results, result_types = (
+        "attn.attention",
+        "%out",
+        operands[v if operands[q].endswith("i8>") else q],
+    )
     if "d_out" in operands:
         op, results, result_types = "attn.attention_backward", "%dq, %dk, %dv", types
     return f"""func.func @attention({parameters}) -> ({result_types}) {{
@@ -207,9 +211,23 @@ def measure_uneven(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     }
 
 
+def _measure_int8(inputs: Inputs, chip: str, options: str) -> Json:
+    """q and k in i8, with a scale for each, and v in bf16."""
+    sizes = inputs.q_sizes
+    integers, values, scale = (
+        tensor_type(*x) for x in (("i8", *sizes), ("bf16", *sizes), ("f32", 1))
+    )
+    operands = {"q": integers, "k": integers, "v": values, "q_scale": scale, "k_scale": scale}
+    scales = inputs.directory / "scales.npy"
+    np.save(scales, np.float32([1 / INT8_DEVIATION]))
+    files = [inputs.random(name, "i8", sizes) for name in "qk"]
+    files += [inputs.random("v", "bf16", sizes), scales, scales]
+    return _run(_function(operands, []), files, chip, options, "--verify")
+
+
 def measure_fp8(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
     runs = {}
     for name, element in (("bf16", "bf16"), ("fp8", fp8_type(chip))):
         own = Inputs(inputs.shape, element, inputs.directory)
         runs[name] = _run(called_source(own, chip), own.qkv(chip), chip, options, "--verify")
-    return runs
+    return runs | {"int8": _measure_int8(inputs, chip, options)}

@@ -242,6 +242,8 @@ TARGETS = [
            _speed_up("uneven", "even", "uneven", 0.9)),
     Target("fp8's speed over bf16's on full-4k-d128", "modelled", "1.5, where fp8 is multiplied",
            _speed_up("fp8", "bf16", "fp8", 1.5, "gfx942", "gfx950", "gfx1201")),
+    Target("the same for int8 q and k", "modelled", "1.5, likewise",
+           _speed_up("fp8", "bf16", "int8", 1.5, "gfx942", "gfx950", "gfx1201")),
     Target("compile time over Triton's", "measured", "0.5",
            _of("compile_cost", _compile_time, 0.5, ".2f")),
     Target("compile memory, MB", "measured", "300",

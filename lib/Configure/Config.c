@@ -25,6 +25,8 @@ static void addProductFields(const Builder *b, const Config *config, Attribute *
   const int estimate[] = {(int)s->cycles, (int)s->aloneCycles, s->residentWorkgroups};
   const Attribute own[] = {
       {"instruction", stringAttribute(b, s->op->name)},
+      {"integer_instruction",
+       s->integerOp ? stringAttribute(b, s->integerOp->name) : (MlirAttribute){0}},
       {"chained", intList(b, s->productCount, chained)},
       {"slices", intList(b, s->productCount, slices)},
       {"prefetch", intList(b, s->productCount, prefetch)},
@@ -91,6 +93,11 @@ static void readProducts(Record *record, Operand operand, Config *config) {
       s->op = op;
   if (!s->op)
     rejectField(record, "instruction");
+  name = readString(record, "integer_instruction");
+  if (s->op && name.length > 0)
+    s->integerOp = findMatrixOp(config->chip, OPERAND_I8, s->op->shape);
+  if (name.length > 0 && !(s->integerOp && mlirStringRefEqual(name, stringRef(s->integerOp->name))))
+    rejectField(record, "integer_instruction");
   int chained[MAX_PRODUCTS], slices[MAX_PRODUCTS], prefetch[MAX_PRODUCTS];
   s->productCount =
       readInts(record, "chained", readField(record, "chained"), 1, MAX_PRODUCTS, chained);

@@ -23,7 +23,7 @@ int deepestPrefetch(const Schedule *schedule) {
 
 static int rhsBytes(const Candidate *c, int product) {
   const ProductShape *p = &c->shape->products[product];
-  return p->columns * p->depth * operandBytes(c->shape->operand);
+  return p->columns * p->depth * operandBytes(operandIn(c->shape, product));
 }
 
 int sliceBytes(const Candidate *c, int product) {
@@ -132,7 +132,7 @@ int estimateRegisters(const Candidate *c) {
     if (s->products[i].isChained)
       continue;
     int lhs = laneElements(c, i, c->shape->products[i].depth, s->depthWaves);
-    registers += lhs * copies * operandBytes(c->shape->operand) / 4;
+    registers += lhs * copies * operandBytes(operandIn(c->shape, i)) / 4;
     // Fitted to LLVM's allocations. What is computed from a result mostly takes its place, but a
     // loaded tile lies beside it, and so does the next iteration's result.
     registers += c->shape->loadsPerElement ? result * 3 / 2 : result / 8;
@@ -147,13 +147,16 @@ bool refuseRegisters(const Candidate *c, int available) {
               c->registers, waves, waves == 1 ? "" : "s", available);
 }
 
+/// One of i8 counts by its cycles.
 static double instructionCount(const Candidate *c) {
-  const MatrixOp *op = c->schedule.op;
-  double multiplications = 0;
-  for (const ProductShape *p = c->shape->products; p < c->shape->products + c->shape->productCount;
-       p++)
-    multiplications += (double)p->rows * p->columns * p->depth;
-  return multiplications / (op->shape->rows * op->shape->columns * op->depth);
+  double count = 0;
+  for (int i = 0; i < c->shape->productCount; i++) {
+    const ProductShape *p = &c->shape->products[i];
+    const MatrixOp *op = productOp(c, i);
+    count += (double)p->rows * p->columns * p->depth * op->cycles / c->schedule.op->cycles /
+             (op->shape->rows * op->shape->columns * op->depth);
+  }
+  return count;
 }
 
 double productCycles(const Candidate *c) {
@@ -193,6 +196,8 @@ static Demand demandOf(const Candidate *c) {
   // That arithmetic takes an element of each of the first phase's results together.
   double perElement = (double)VALU_PER_ELEMENT /
                       (chip->vendor == VENDOR_AMD ? (int)maxOf(firstPhaseCount(c->shape), 1) : 1);
+  // Integer sums are converted, and nearly always scaled.
+  perElement += s->integerOp ? 2 : 0;
   // The scale of fp8's weights follows each block.
   int perWave = VALU_PER_WAVE * (operandBytes(c->shape->operand) == 1 ? 3 : 1);
   double valu = elements * s->depthWaves / chip->waveSize * (perElement + s->depthWaves - 1) +
@@ -321,7 +326,11 @@ static double hidingFactor(const Candidate *c, Demand demand) {
   double factor = isSaturated ? 2.2 : resident;
   // Waves of another workgroup are not held up by the same barriers.
   factor *= workgroups > 1 ? 2 : 1;
-  if (isBoundByVectorPort(c, demand) && hasLongPhases(c) &&
+  // A wave that has rows for the larger instruction gains nothing by loading the port with small
+  // ones.
+  const Schedule *s = &c->schedule;
+  bool isSmall = s->op->shape->rows < 32 && c->shape->products[0].rows >= 32 * s->rowWaves;
+  if (isBoundByVectorPort(c, demand) && hasLongPhases(c) && !isSmall &&
       (c->schedule.overlap == OVERLAP_BOTH || resident >= 3))
     factor *= 2;
   return factor;

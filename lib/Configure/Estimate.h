@@ -25,6 +25,10 @@ static inline int threadCount(const Candidate *c) {
   return waveCount(&c->schedule) * c->chip->waveSize;
 }
 
+static inline const MatrixOp *productOp(const Candidate *c, int product) {
+  return c->shape->products[product].isInteger ? c->schedule.integerOp : c->schedule.op;
+}
+
 static inline bool needsExchange(const Schedule *s) {
   return s->depthWaves > 1 || s->columnWaves > 1;
 }

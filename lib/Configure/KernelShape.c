@@ -30,7 +30,8 @@ static ProductShape describe(Arena *arena, Ops products, const ProductShape *ear
                         product.isRhsTransposed,
                         .firstReader = index,
                         .firstColumn = product.firstColumn,
-                        .sourceColumns = columnsOf(product.rhsSource)};
+                        .sourceColumns = columnsOf(product.rhsSource),
+                        .isInteger = isIntegerProduct(product.op)};
   Map seen = {.arena = arena};
   MlirOperation producer = product.isLhsTransposed ? NO_OP : findProducer(&seen, product.lhs);
   for (int i = index - 1; i >= 0; i--) {
@@ -42,7 +43,9 @@ static ProductShape describe(Arena *arena, Ops products, const ProductShape *ear
   if (loop.ptr && !isWithin(loop, enclosingOp(product.op, "scf.forall")))
     loop = NO_OP;
   shape.isLhsInvariant = loop.ptr && !isDefinedWithin(product.lhs, loop);
-  shape.isIndependent = !loop.ptr || (shape.isLhsInvariant && isZero(product.accumulator));
+  shape.isIndependent =
+      !loop.ptr ||
+      (shape.isLhsInvariant && (isZero(product.accumulator) || isIntegerZero(product.accumulator)));
   return shape;
 }
 
@@ -51,8 +54,8 @@ static bool repeats(const ProductShape *all, int count, int period) {
     const ProductShape *p = &all[i], *q = &all[i - period];
     if (p->rows != q->rows || p->columns != q->columns || p->depth != q->depth ||
         p->isRhsTransposed != q->isRhsTransposed || p->isChained != q->isChained ||
-        p->firstColumn != q->firstColumn || p->sourceColumns != q->sourceColumns ||
-        p->firstReader != q->firstReader + period)
+        p->isInteger != q->isInteger || p->firstColumn != q->firstColumn ||
+        p->sourceColumns != q->sourceColumns || p->firstReader != q->firstReader + period)
       return false;
   }
   return count % period == 0;
@@ -97,10 +100,22 @@ static bool hasPlainLoops(Arena *arena, MlirOperation kernel, Ops products, int 
   return true;
 }
 
-static bool checkProduct(MlirOperation op, Operand operand) {
-  if (!isMatrixProduct(op) || operandOfType(elementTypeOf(operandOf(op, 0))) != operand ||
-      operandOfType(elementTypeOf(operandOf(op, 1))) != operand)
-    return opError(op, "must be a matmul into f32, of the same type as the kernel's others");
+bool findOperand(Ops products, Operand *operand) {
+  *operand = OPERAND_NONE;
+  for (int i = 0, floats = 0; i < products.count; i++) {
+    MlirOperation op = products.items[i];
+    if (isIntegerProduct(op) && (floats > 0 || i + 1 < products.count))
+      continue;
+    Operand own = operandOfType(elementTypeOf(operandOf(op, 0)));
+    *operand = floats++ == 0 ? own : *operand;
+    if ((isContraction(op) && !isMatrixProduct(op)) || own != *operand ||
+        operandOfType(elementTypeOf(operandOf(op, 1))) != own)
+      return opError(op, "must be a matmul into f32, of the same type as the kernel's others");
+  }
+  return true;
+}
+
+static bool checkSizes(MlirOperation op) {
   Product product = readProduct(op);
   return maxOf(maxOf(product.rows, product.columns), product.depth) <= MAX_PRODUCT_SIZE ||
          opError(op, "is %d by %d by %d, but a product's sizes are at most %d", product.rows,
@@ -117,10 +132,11 @@ bool readKernelShape(Arena *arena, MlirOperation kernel, const bool *isChained, 
   if (products.count > MAX_KERNEL_PRODUCTS)
     return opError(kernel, "has %d products, and the limit is %d", products.count,
                    MAX_KERNEL_PRODUCTS);
-  shape->operand = operandOfType(elementTypeOf(operandOf(products.items[0], 0)));
+  if (!findOperand(products, &shape->operand))
+    return false;
   ProductShape *all = ARENA_NEW(arena, ProductShape, products.count);
   for (int i = 0; i < products.count; i++) {
-    if (!checkProduct(products.items[i], shape->operand))
+    if (!checkSizes(products.items[i]))
       return false;
     all[i] = describe(arena, products, all, i);
     if (settledCount)

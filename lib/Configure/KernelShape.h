@@ -20,6 +20,7 @@ typedef struct ProductShape {
   bool isIndependent;             ///< It takes only its right operand from that loop.
   int firstColumn, sourceColumns; ///< Of the right operand in its source; or both 0.
   const char *names[3];           ///< Of its three sizes, for messages; or null.
+  bool isInteger;                 ///< Its operands are i8, and not of the kernel's `operand`.
 } ProductShape;
 
 typedef struct KernelShape {
@@ -49,6 +50,10 @@ static inline int rhsColumns(const ProductShape *p) {
   return p->isRhsTransposed ? p->depth : p->columns;
 }
 
+static inline Operand operandIn(const KernelShape *shape, int product) {
+  return shape->products[product].isInteger ? OPERAND_I8 : shape->operand;
+}
+
 /// Whether cutting the right operand's source into slices this wide cuts the operand out of it.
 static inline bool isCutBy(const ProductShape *p, int width) {
   return rhsColumns(p) % width == 0 && p->firstColumn % width == 0 && p->sourceColumns % width == 0;
@@ -60,6 +65,9 @@ static inline bool isCutBy(const ProductShape *p, int width) {
 /// taken either way: at worst that costs a conversion.
 bool readKernelShape(Arena *arena, MlirOperation kernel, const bool *isChained, int settledCount,
                      KernelShape *shape);
+
+/// What the products that are not of integers multiply. Reports one that differs.
+bool findOperand(Ops products, Operand *operand);
 
 /// Whether other products read the source of the right operand of product `index`.
 bool sharesRhs(const KernelShape *shape, int index);

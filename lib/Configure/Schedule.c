@@ -24,9 +24,14 @@ static bool productDivides(const Candidate *c, int index) {
                                       "a product's depth"};
   const Schedule *s = &c->schedule;
   const ProductShape *p = &c->shape->products[index];
-  int depth = s->op->depth;
+  const MatrixOp *op = productOp(c, index);
+  if (!op)
+    return fail(c->why, "a product of i8 needs an integer_instruction");
+  if (p->isInteger && depthWavesOf(s, index) > 1)
+    return fail(c->why, "waves cannot share the depth of a product of i8");
+  int depth = op->depth;
   // Where a transposing read does not fit the depth, the write must transpose, which is slower.
-  if (!c->shape->isTileFixed && !p->isRhsTransposed && readsTransposed(c->chip, s->op->operand))
+  if (!c->shape->isTileFixed && !p->isRhsTransposed && readsTransposed(c->chip, op->operand))
     depth = (int)maxOf(depth, c->chip->transposingRead.length * s->op->depth /
                                   laneDepthOf(c->chip, s->op));
   const int sizes[] = {p->rows, p->columns, p->depth};
@@ -55,7 +60,7 @@ static bool slicesDivide(const Candidate *c, int index, int slices) {
   if (width * slices != rhsColumns(&products[index]))
     return false;
   for (int i = 0; i < c->shape->productCount; i++) {
-    int multiple = products[i].isRhsTransposed ? depthWavesOf(s, i) * s->op->depth
+    int multiple = products[i].isRhsTransposed ? depthWavesOf(s, i) * productOp(c, i)->depth
                                                : columnWavesOf(s, i) * s->op->shape->columns;
     if (products[i].firstReader == products[index].firstReader &&
         (width % multiple != 0 || !isCutBy(&products[i], width)))
@@ -217,10 +222,13 @@ static int prefetchOption(const Options *options, const ProductShape *product) {
   return product->isChained ? options->vPrefetch : options->kPrefetch;
 }
 
-static void applyOptions(const Options *options, const KernelShape *shape, Schedule *s) {
+static void applyOptions(const Chip *chip, const Options *options, const KernelShape *shape,
+                         Schedule *s) {
   s->productCount = shape->productCount;
   for (int i = 0; i < shape->productCount; i++) {
     const ProductShape *first = &shape->products[shape->products[i].firstReader];
+    if (shape->products[i].isInteger)
+      s->integerOp = findMatrixOp(chip, OPERAND_I8, s->op->shape);
     s->products[i].isChained = shape->products[i].isChained;
     // Only the first reader fetches, but a config must agree with the options that it was made for.
     int own = prefetchOption(options, &shape->products[i]);
@@ -250,7 +258,7 @@ static void consider(Search *search, Schedule schedule) {
       !allows(options->dimWaves, schedule.depthWaves) ||
       waveCount(&schedule) * search->chip->waveSize > MAX_THREADS)
     return;
-  applyOptions(options, search->shape, &schedule);
+  applyOptions(search->chip, options, search->shape, &schedule);
   AttnError why;
   Candidate c = {search->chip, search->shape, schedule, .why = search->why ? &why : NULL};
   Progress progress = FITS;
@@ -313,13 +321,17 @@ bool checkSchedule(const Chip *chip, const KernelShape *shape, const Schedule *s
     return true;
   if (usesWarpgroups(schedule))
     return dividesIntoWarpgroups(&c) && canPipeline(&c);
+  if (!productsDivide(&c))
+    return false;
+  bool hasIntegers = false;
   for (int i = 0; i < shape->productCount; i++) {
     int slices = schedule->products[i].slices;
-    if (!productDivides(&c, i))
-      return false;
+    hasIntegers |= shape->products[i].isInteger;
     if (!slicesDivide(&c, i, slices) ||
         sliceBytes(&c, i) != sliceBytes(&c, shape->products[i].firstReader))
       return refuseSlices(&c, i) || fail(error, "%s in %d slices", error->message, slices);
   }
+  if (schedule->integerOp && !hasIntegers)
+    return fail(error, "it has an integer_instruction, and no product of i8");
   return canPipeline(&c);
 }

@@ -40,6 +40,7 @@ typedef struct Schedule {
   double cycles;          ///< A rough cost for one iteration, which only ranks schedules.
   double aloneCycles;     ///< The same, for a workgroup that has its unit to itself.
   int residentWorkgroups; ///< On a unit.
+  const MatrixOp *integerOp; ///< For its products of i8, if it has any.
 } Schedule;
 
 static inline int waveCount(const Schedule *s) {

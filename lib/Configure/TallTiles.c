@@ -18,7 +18,7 @@ typedef struct TallTile {
 // clang-format off
 static const TallTile tallTiles[] = {
     // Where a softmax takes as long as both products, a SIMD's two waves take turns.
-    {ARCH_CDNA, true,   128,  192,  128,  32, 8, 1, 64,  192, 2, 16, 2, .isPingPong = true},
+    {ARCH_CDNA, true,   128,  192,  128,  32, 8, 1, 64,  192, 2, 24, 2, .isPingPong = true},
     // One wave on a SIMD, with q in the accumulation registers.
     {ARCH_CDNA, false,  256,  256,  256,  32, 4, 1, 64,  256, 1, 16, 1, .isPingPong = false},
     // q and the output take three quarters of the registers.

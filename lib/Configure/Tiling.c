@@ -191,6 +191,7 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
   shape.loadedRows += factorRows;
   shape.loadsPerElement |= factorRows > 0;
   addDots(&shape, tile, tile->headWidth, head);
+  shape.products[0].isInteger = tile->hasIntegerDots;
   if (!problem->isBackward)
     addChained(&shape, tile, tile->valueWidth, value, -1);
   else
@@ -236,6 +237,12 @@ static Gather gatherOf(const Problem *problem) {
       problem->pageSize == powerOfTwoCeil(problem->pageSize) &&
       (problem->isVectorized || (reachLeft(problem) < 0 && !isPresent(problem->kvStarts)));
   return isAligned ? GATHER_BY_WAVE : GATHER_BY_LANE;
+}
+
+static bool mayHaveIntegerDots(const Problem *problem, const Chip *chip) {
+  enum { WIDEST_HEAD = 256 }; // Beyond it, waves share the depth.
+  return chip && multiplies(chip, OPERAND_I8) && mlirTypeIsAInteger(elementTypeOf(problem->q)) &&
+         problem->dHead > 0 && problem->dHead <= WIDEST_HEAD && !problem->slicesValues;
 }
 
 static Tiling padTile(const Problem *problem, KernelKind kind, const Chip *chip, int rows, int keys,
@@ -288,7 +295,7 @@ static bool scheduleInHalves(const Problem *problem, const Chip *chip, const Opt
   return true;
 }
 
-/// `best` comes in with its `isLastResort`.
+/// `best` comes in with its `isLastResort` and `hasIntegerDots`.
 static bool searchTiles(const Problem *problem, KernelKind kind, const Chip *chip,
                         const Options *options, Sizes rowSizes, Sizes keySizes, Tiling *best) {
   double bestCycles = -1;
@@ -297,6 +304,7 @@ static bool searchTiles(const Problem *problem, KernelKind kind, const Chip *chi
       for (int padding = MIN_PADDING; padding <= MAX_PADDING; padding *= 2) {
         Tiling tile = padTile(problem, kind, chip, rows, keys, padding);
         tile.isLastResort = best->isLastResort;
+        tile.hasIntegerDots = best->hasIntegerDots;
         if ((scheduleInHalves(problem, chip, options, &tile) ||
              scheduleTile(problem, chip, options, &tile, NULL)) &&
             (bestCycles < 0 || headCycles(problem, &tile) < bestCycles)) {
@@ -343,10 +351,14 @@ static bool chooseTile(const Problem *problem, KernelKind kind, const Chip *chip
         minOf(tallest, powerOfTwoCeil(problem->nHead / problem->nKvHead) * DEFAULT_BLOCK_SIZE);
   Sizes rows = candidateSizes(options->tileRows, (int)tallest);
   int widest = chip ? chip->tileKeys : NEUTRAL_KEYS;
-  if (bitsOf(operandTypeFor(problem, chip)) == 8)
+  if (bitsOf(operandTypeFor(problem, chip)) == 8 || mayHaveIntegerDots(problem, chip))
     widest *= 2;
   Sizes keys = candidateSizes(options->tileKeys, widest);
   *tile = padTile(problem, kind, chip, rows.largest, keys.largest, MIN_PADDING);
+  tile->hasIntegerDots = mayHaveIntegerDots(problem, chip);
+  if (tile->hasIntegerDots && searchTiles(problem, kind, chip, options, rows, keys, tile))
+    return true;
+  tile->hasIntegerDots = false;
   if (searchTiles(problem, kind, chip, options, rows, keys, tile) || !chip)
     return true;
   // The options may ask for 16 waves, four times what the default tile feeds.
@@ -498,6 +510,7 @@ static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, co
                      config.tile[2], config.tile[3],  operandType,
                      config.gather,  config.schedule, .isLastResort = problem->isBackward};
   tiling->isBatchInvariant = isBatchInvariant(problem, options);
+  tiling->hasIntegerDots = config.schedule.integerOp && mayHaveIntegerDots(problem, chip);
   Problem seen = kind == DECODE_KERNEL ? decodesOf(problem) : *problem;
   tiling->hasValuesInKeys = !tiling->isBatchInvariant && findsValuesInKeys(&seen, chip, tiling);
   if (tiling->headWidth < problem->dHead ||

@@ -40,6 +40,7 @@ typedef struct Tiling {
   bool isBatchInvariant;
   bool isLastResort;    ///< It is scheduled like a tile that cannot change, so it may spill.
   bool hasValuesInKeys; ///< The block of values is a slice of that of k, as in a latent cache.
+  bool hasIntegerDots;  ///< q and k are i8, which the GPU's passes will multiply as they are.
 } Tiling;
 
 /// Whether a backward's block is too large for LDS, so that each product that takes it loads it.

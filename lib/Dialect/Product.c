@@ -19,19 +19,34 @@ static bool hasLoop(MlirOperation op, int operand, intptr_t loop) {
 
 bool isContraction(MlirOperation op) { return isOp(op, "vector.contract"); }
 
-bool isMatrixProduct(MlirOperation op) {
-  for (int i = 0; i < operandCount(op); i++) {
-    MlirType element = elementTypeOf(operandOf(op, i));
-    if (rankOf(operandOf(op, i)) != 2 || !mlirTypeIsAFloat(element) || bitsOf(element) > 32)
+static bool hasMatmulIndices(MlirOperation op) {
+  for (int i = 0; i < operandCount(op); i++)
+    if (rankOf(operandOf(op, i)) != 2)
       return false;
-  }
   intptr_t rows = loopOf(op, ACCUMULATOR, 0), columns = loopOf(op, ACCUMULATOR, 1);
-  return mlirTypeIsAF32(elementTypeOf(resultOf(op, 0))) &&
-         (!hasAttribute(op, "kind") || hasCombiningKind(op, "add")) &&
+  return (!hasAttribute(op, "kind") || hasCombiningKind(op, "add")) &&
          mlirArrayAttrGetNumElements(attributeOf(op, "iterator_types")) == 3 &&
          hasLoop(op, 0, rows) != hasLoop(op, 1, rows) &&
          hasLoop(op, 0, columns) != hasLoop(op, 0, rows) &&
          hasLoop(op, 0, columns) != hasLoop(op, 1, columns);
+}
+
+bool isMatrixProduct(MlirOperation op) {
+  for (int i = 0; i < ACCUMULATOR; i++) {
+    MlirType element = elementTypeOf(operandOf(op, i));
+    if (!mlirTypeIsAFloat(element) || bitsOf(element) > 32)
+      return false;
+  }
+  return mlirTypeIsAF32(elementTypeOf(resultOf(op, 0))) && hasMatmulIndices(op);
+}
+
+bool isIntegerProduct(MlirOperation op) {
+  for (int i = 0; i <= ACCUMULATOR; i++) {
+    MlirType element = elementTypeOf(operandOf(op, i));
+    if (!mlirTypeIsAInteger(element) || bitsOf(element) != (i == ACCUMULATOR ? 32 : 8))
+      return false;
+  }
+  return !isContraction(op) || hasMatmulIndices(op);
 }
 
 static MlirValue beforeTransposition(MlirValue tile, bool *isTransposed) {

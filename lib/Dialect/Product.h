@@ -19,6 +19,8 @@ typedef struct Product {
 bool isContraction(MlirOperation op);
 /// Whether it adds a product of float matrices to an f32 matrix.
 bool isMatrixProduct(MlirOperation op);
+/// Whether a contraction or an `attn.mma` is a matmul of i8 into i32.
+bool isIntegerProduct(MlirOperation op);
 Product readProduct(MlirOperation op);
 MlirValue buildProduct(Builder *b, MlirValue lhs, MlirValue rhs, bool isRhsTransposed,
                        MlirValue accumulator);

@@ -1,5 +1,6 @@
 // The rules of the ops that the GPU's passes add to a kernel, as far as they hold on any chip.
 #include "Dialect/Kernel.h"
+#include "Dialect/Product.h"
 #include "Dialect/Verify.h"
 #include "Layout/LayoutAttributes.h"
 
@@ -72,8 +73,8 @@ static bool verifyMma(const Verifier *v) {
     return opError(v->op, "needs %d rows on the left, and on the right a slice of %d by %d",
                    rowsOf(result), rows, columns);
   if (!mlirTypeEqual(elementTypeOf(lhs), elementTypeOf(rhs)) ||
-      !mlirTypeIsAF32(elementTypeOf(result)))
-    return opError(v->op, "must multiply operands of one type into f32");
+      !(mlirTypeIsAF32(elementTypeOf(result)) || isIntegerProduct(v->op)))
+    return opError(v->op, "must multiply operands of one type into f32, or i8 into i32");
   return verifyLayout(v, "layout", rowsOf(result), columnsOf(result)) &&
          verifyLayout(v, "lhs_layout", rowsOf(lhs), columnsOf(lhs)) && verifyWait(v);
 }

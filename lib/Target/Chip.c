@@ -45,6 +45,8 @@ static const MatrixOp cdna3Ops[] = {
     {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
     {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8_FNUZ, &mfma32, 16, 32},
     {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8_FNUZ, &mfma16, 32, 16},
+    {"rocdl.mfma.i32.32x32x16.i8", OPERAND_I8, &mfma32, 16, 32},
+    {"rocdl.mfma.i32.16x16x32.i8", OPERAND_I8, &mfma16, 32, 16},
     {0},
 };
 
@@ -61,12 +63,15 @@ static const MatrixOp cdna4Ops[] = {
     {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8, &mfma16, 32, 16},
     {"rocdl.mfma.scale.f32.32x32x64.f8f6f4", OPERAND_FP8, &mfma32, 64, 64},
     {"rocdl.mfma.scale.f32.16x16x128.f8f6f4", OPERAND_FP8, &mfma16, 128, 32},
+    {"rocdl.mfma.i32.32x32x32.i8", OPERAND_I8, &mfma32, 32, 32},
+    {"rocdl.mfma.i32.16x16x64.i8", OPERAND_I8, &mfma16, 64, 16},
     {0},
 };
 
 static const MatrixOp rdna3Ops[] = {
     {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna3, 16, 32},
     {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna3, 16, 32},
+    {"rocdl.wmma.i32.16x16x16.iu8", OPERAND_I8, &wmmaRdna3, 16, 32},
     {"math.fma", OPERAND_F32, &fmas, 4, 32},
     {0},
 };
@@ -75,6 +80,7 @@ static const MatrixOp rdna4Ops[] = {
     {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna4, 16, 16},
     {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna4, 16, 16},
     {"rocdl.wmma.f32.16x16x16.fp8_fp8", OPERAND_FP8, &wmmaRdna4, 16, 8},
+    {"rocdl.wmma.i32.16x16x16.iu8", OPERAND_I8, &wmmaRdna4, 16, 8},
     {"math.fma", OPERAND_F32, &fmas, 4, 32},
     {0},
 };
@@ -236,6 +242,13 @@ bool multiplies(const Chip *chip, Operand operand) {
     if (op->operand == operand)
       return true;
   return false;
+}
+
+const MatrixOp *findMatrixOp(const Chip *chip, Operand operand, const MatrixShape *shape) {
+  for (const MatrixOp *op = chip->matrixOps; op->name; op++)
+    if (op->operand == operand && op->shape == shape)
+      return op;
+  return NULL;
 }
 
 bool readsTransposed(const Chip *chip, Operand operand) {

@@ -21,6 +21,7 @@ typedef enum Operand {
   OPERAND_F32,
   OPERAND_FP8,      ///< f8E4M3FN
   OPERAND_FP8_FNUZ, ///< f8E4M3FNUZ
+  OPERAND_I8,       ///< Signed, into i32. Only beside a float instruction of the same shape.
 } Operand;
 
 typedef enum MatrixFamily {
@@ -114,6 +115,8 @@ const Chip *findChip(const char *targetId, AttnError *error);
 Operand operandOfType(MlirType element);
 int operandBytes(Operand operand);
 bool multiplies(const Chip *chip, Operand operand);
+/// The first, and deepest, of that shape; or null.
+const MatrixOp *findMatrixOp(const Chip *chip, Operand operand, const MatrixShape *shape);
 /// Whether LDS has a transposing read for the type.
 bool readsTransposed(const Chip *chip, Operand operand);
 LaneGroup ldsLaneGroup(const Chip *chip, int bytes, bool isWrite);

@@ -211,6 +211,11 @@ static bool parseShape(Decoder *decoder, const char *text, uint8_t *resultType,
     shape->b = (uint8_t)(MATRIX_FP8 + b);
     return shape->a <= MATRIX_FP4 && shape->b <= MATRIX_FP4;
   }
+  // Of WMMA's integers, only signed ones are known.
+  if (strcmp(text, "_iu8") == 0) {
+    shape->a = shape->b = MATRIX_I8;
+    return takeList(&decoder->syntax, "neg_lo", 1, 0) == 3;
+  }
   if (!takeElement(&text, &shape->a))
     return false;
   if (!takeElement(&text, &shape->b))

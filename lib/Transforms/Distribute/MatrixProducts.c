@@ -154,11 +154,12 @@ Mma *startMma(Scope *scope, MlirOperation op) {
   Lowering *lowering = scope->lowering;
   const Schedule *schedule = &lowering->kernel->config.schedule;
   Mma *mma = ARENA_NEW(lowering->arena, Mma, 1);
-  *mma = (Mma){scope,
-               op,
-               {lowering->chip, schedule->op, layoutOn(op, "layout", resultOf(op, 0)),
-                layoutOn(op, "lhs_layout", operandOf(op, 0))},
-               .rhs = ldsTileOf(scope, operandOf(op, 1))};
+  *mma =
+      (Mma){scope,
+            op,
+            {lowering->chip, instructionOf(lowering->kernel, op),
+             layoutOn(op, "layout", resultOf(op, 0)), layoutOn(op, "lhs_layout", operandOf(op, 0))},
+            .rhs = ldsTileOf(scope, operandOf(op, 1))};
   AttnError error;
   Swizzle part = mma->rhs.swizzle;
   int columns = columnsOf(hasAttribute(op, "transposed") ? operandOf(op, 0) : resultOf(op, 0));
@@ -169,7 +170,8 @@ Mma *startMma(Scope *scope, MlirOperation op) {
   }
   part.columns = (int)minOf(part.columns, columns);
   if (!checkMatrixLayout(&mma->layout, hasAttribute(op, "transposed"), &part, &error)) {
-    refuse(lowering, op, "has layouts that do not suit %s: %s", schedule->op->name, error.message);
+    refuse(lowering, op, "has layouts that do not suit %s: %s", mma->layout.op->name,
+           error.message);
     return NULL;
   }
   if (!isTile(operandOf(op, 0)) && !usesWarpgroups(schedule)) {

@@ -55,7 +55,7 @@ static void layOutOperands(const GpuKernel *kernel, MlirOperation op, int index,
   split.keepsColumnOrder = isInOrder && !kernel->config.schedule.products[index].isChained;
   Layout source;
   bool hasSource = findSourceLayout(kernel->arena, operandOf(op, 0), &source);
-  MatrixLayout layout = layOutProduct(kernel->chip, kernel->config.schedule.op, split,
+  MatrixLayout layout = layOutProduct(kernel->chip, instructionOf(kernel, op), split,
                                       hasSource ? &source.columns : NULL);
   setLayout(kernel, op, LAYOUT_ATTRIBUTE, layout.result);
   setLayout(kernel, op, LHS_LAYOUT_ATTRIBUTE, layout.lhs);
@@ -72,11 +72,11 @@ static const StagingPlan *planStaging(const GpuKernel *kernel, Ops readers, Stag
   StagingPlan *plan = ARENA_NEW(kernel->arena, StagingPlan, 1);
   for (int i = 0; i < readers.count; i++) {
     MlirOperation op = readers.items[i];
-    plan->readers[i] =
-        (TileReader){{kernel->chip, s->op, layoutOn(op, LAYOUT_ATTRIBUTE, resultOf(op, 0)),
-                      layoutOn(op, LHS_LAYOUT_ATTRIBUTE, operandOf(op, 0))},
-                     readProduct(op).isRhsTransposed,
-                     panelSwizzle(tile.rows, tile.columns, tile.elementBytes)};
+    plan->readers[i] = (TileReader){{kernel->chip, instructionOf(kernel, op),
+                                     layoutOn(op, LAYOUT_ATTRIBUTE, resultOf(op, 0)),
+                                     layoutOn(op, LHS_LAYOUT_ATTRIBUTE, operandOf(op, 0))},
+                                    readProduct(op).isRhsTransposed,
+                                    panelSwizzle(tile.rows, tile.columns, tile.elementBytes)};
     TileReader *reader = &plan->readers[i];
     reader->swizzle.dealtRows = dealtRowsOf(&reader->layout, reader->isRhsTransposed);
   }
@@ -180,6 +180,8 @@ static bool consumesTile(MlirOperation op) {
 
 static bool assignKernelLayouts(const GpuKernel *kernel) {
   KernelShape shape;
+  if (kernel->config.schedule.integerOp)
+    narrowProducts(kernel);
   if (!readScheduledShape(kernel, &shape))
     return false;
   normalizeKernel(kernel);

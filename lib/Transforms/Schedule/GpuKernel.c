@@ -163,18 +163,16 @@ static bool mayHaveLayout(MlirOperation op) {
 
 static bool isProduct(MlirOperation op) { return isContraction(op) || isOp(op, "attn.mma"); }
 
-/// OPERAND_NONE if there are no products.
-static bool findOperand(Arena *arena, MlirOperation kernel, Operand *operand) {
-  Ops products = collectOps(arena, kernel, isProduct);
-  *operand =
-      products.count ? operandOfType(elementTypeOf(operandOf(products.items[0], 0))) : OPERAND_NONE;
-  for (int i = 0; i < products.count; i++) {
-    MlirOperation op = products.items[i];
-    if ((isContraction(op) && !isMatrixProduct(op)) || *operand == OPERAND_NONE ||
-        operandOfType(elementTypeOf(operandOf(op, 0))) != *operand)
-      return opError(op, "must be a matmul into f32, of the same type as the kernel's others");
-  }
+static bool hasInstructions(const GpuKernel *kernel, Ops products) {
+  for (int i = 0; i < products.count; i++)
+    if (!instructionOf(kernel, products.items[i]))
+      return opError(products.items[i], "multiplies i8, but the config has no integer_instruction");
   return true;
+}
+
+const MatrixOp *instructionOf(const GpuKernel *kernel, MlirOperation product) {
+  const Schedule *s = &kernel->config.schedule;
+  return isIntegerProduct(product) ? s->integerOp : s->op;
 }
 
 bool readGpuKernel(Arena *arena, MlirOperation op, const Options *options, Stage stage,
@@ -185,9 +183,16 @@ bool readGpuKernel(Arena *arena, MlirOperation op, const Options *options, Stage
   if (stageOf(op) < stage - 1)
     return opError(op, "must go through %s first", stages[stageOf(op) + 1].pass);
   Operand operand = OPERAND_NONE;
-  if (!prepareKernel(arena, op) || !findOperand(arena, op, &operand) ||
-      !readConfig(arena, op, CONFIG_ATTRIBUTE, operand, &kernel->config) ||
-      !agreesWithOptions(op, &kernel->config, options))
+  if (!prepareKernel(arena, op))
+    return false;
+  Ops products = collectOps(arena, op, isProduct);
+  if (!findOperand(products, &operand))
+    return false;
+  if (products.count > 0 && operand == OPERAND_NONE)
+    return opError(products.items[0],
+                   "must be a matmul into f32, of a type that a chip multiplies");
+  if (!readConfig(arena, op, CONFIG_ATTRIBUTE, operand, &kernel->config) ||
+      !agreesWithOptions(op, &kernel->config, options) || !hasInstructions(kernel, products))
     return false;
   kernel->chip = kernel->config.chip;
   kernel->threads = waveCount(&kernel->config.schedule) * kernel->chip->waveSize;

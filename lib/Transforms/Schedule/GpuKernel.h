@@ -37,6 +37,8 @@ bool advanceKernels(MlirOperation module, const Options *options, Stage stage,
 
 /// Reads the products, and checks that the config suits them.
 bool readScheduledShape(const GpuKernel *kernel, KernelShape *shape);
+/// For a contraction or an `attn.mma`.
+const MatrixOp *instructionOf(const GpuKernel *kernel, MlirOperation product);
 /// What every buffer's offset is a multiple of.
 int ldsAlignment(const GpuKernel *kernel);
 /// Checks that each buffer has a place of its own while it is live, and each exchange its scratch.

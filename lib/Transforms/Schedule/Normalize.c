@@ -19,6 +19,29 @@ static void normalizeProduct(Arena *arena, MlirOperation op) {
   mlirOperationDestroy(normal);
 }
 
+/// Null unless the tile is one of i8, widened.
+static MlirValue integersOf(MlirValue tile) {
+  MlirValue source = isDefinedBy(tile, "arith.sitofp") ? operandOf(definingOp(tile), 0) : NO_VALUE;
+  return isPresent(source) && bitsOf(elementTypeOf(source)) == 8 ? source : NO_VALUE;
+}
+
+void narrowProducts(const GpuKernel *kernel) {
+  enum { MOST_EXACT_DEPTH = 1024 }; // Its sums stay within f32's 24 bits.
+  Ops products = collectOps(kernel->arena, kernel->op, isContraction);
+  for (int i = 0; i < products.count; i++) {
+    Product p = readProduct(products.items[i]);
+    MlirValue lhs = integersOf(p.lhs), rhs = integersOf(p.rhs);
+    if (!isPresent(lhs) || !isPresent(rhs) || p.isLhsTransposed || !isZero(p.accumulator) ||
+        p.depth > MOST_EXACT_DEPTH || isIntegerProduct(p.op))
+      continue;
+    Builder b = builderBefore(kernel->arena, p.op);
+    MlirValue zeros = constZero(&b, tileType(intType(&b, 32), p.rows, p.columns));
+    MlirValue sums = buildProduct(&b, lhs, rhs, p.isRhsTransposed, zeros);
+    replaceOp(p.op, VALUES(elementwise(&b, "arith.sitofp", f32Type(&b), VALUES(sums))));
+  }
+  eraseUnusedValues(kernel);
+}
+
 static void normalizeReduction(Arena *arena, MlirOperation op) {
   Builder b = builderBefore(arena, op);
   if (mlirAttributeEqual(attributeOf(op, "reduction_dims"), I64_ARRAY(&b, 1)))

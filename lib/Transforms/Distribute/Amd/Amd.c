@@ -15,11 +15,12 @@ static void describeKernel(const Builder *b, MlirOperation kernel, const Schedul
 /// Such an instruction has operands for them and for the formats. Zeros mean none, and fp8.
 static bool takesScales(const MatrixOp *op) { return strstr(op->name, ".scale.") != NULL; }
 
-/// The older intrinsics take bf16 as i16, and all take fp8 as integers.
+/// The older intrinsics take bf16 as i16, and all take 8-bit types as integers.
 static MlirValue matrixOperand(Builder *b, const MatrixOp *op, MlirValue vector) {
   bool isMfma = op->shape->family == FAMILY_MFMA;
   if (operandBytes(op->operand) == 1)
-    return isMfma && !takesScales(op) ? reinterpret(b, vector, intType(b, 64)) : asWords(b, vector);
+    return isMfma && vectorLength(vector) == 8 ? reinterpret(b, vector, intType(b, 64))
+                                               : asWords(b, vector);
   if (op->operand == OPERAND_BF16 && !(isMfma && vectorLength(vector) == 8))
     return reinterpret(b, vector, laneVectorType(intType(b, 16), vectorLength(vector)));
   return vector;
@@ -49,6 +50,10 @@ static void multiply(Builder *b, Multiplication m) {
     operands = joinValues(b, operands, takesScales(m.op) ? joinValues(b, zeros, zeros) : zeros);
   }
   m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
+  if (m.op->shape->family == FAMILY_WMMA && m.op->operand == OPERAND_I8) {
+    setAttribute(definingOp(m.accumulators[0]), "signA", mlirBoolAttrGet(b->context, true));
+    setAttribute(definingOp(m.accumulators[0]), "signB", mlirBoolAttrGet(b->context, true));
+  }
   // Its result needs 20 wait states, but LLVM 22 is content once it has counted 19.
   if (takesScales(m.op) && m.op->shape->rows == 32) {
     fence(b);
