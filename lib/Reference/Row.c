@@ -102,21 +102,28 @@ bool loadKvHead(RowEvaluator *evaluator, const Sequence *sequence, int64_t kvHea
   return evaluator->isLoaded;
 }
 
+static Dot joinDots(Dot x, Dot y) {
+  return (Dot){x.sum + y.sum, x.magnitude + y.magnitude,
+               x.largest > y.largest ? x.largest : y.largest};
+}
+
 /// Several running sums, so that the compiler may keep them in vectors.
 Dot dotProduct(const double *a, const double *b, int64_t count) {
   enum { LANES = 8 };
-  double sums[LANES] = {0}, magnitudes[LANES] = {0};
+  double sums[LANES] = {0}, magnitudes[LANES] = {0}, largest[LANES] = {0};
   int64_t c = 0;
   for (; c + LANES <= count; c += LANES)
     for (int lane = 0; lane < LANES; ++lane) {
-      sums[lane] += a[c + lane] * b[c + lane];
-      magnitudes[lane] += fabs(a[c + lane] * b[c + lane]);
+      double term = a[c + lane] * b[c + lane];
+      sums[lane] += term;
+      magnitudes[lane] += fabs(term);
+      largest[lane] = fabs(term) > largest[lane] ? fabs(term) : largest[lane];
     }
   Dot product = {0};
   for (; c < count; ++c)
-    product = (Dot){product.sum + a[c] * b[c], product.magnitude + fabs(a[c] * b[c])};
+    product = joinDots(product, (Dot){a[c] * b[c], fabs(a[c] * b[c]), fabs(a[c] * b[c])});
   for (int lane = 0; lane < LANES; ++lane)
-    product = (Dot){product.sum + sums[lane], product.magnitude + magnitudes[lane]};
+    product = joinDots(product, (Dot){sums[lane], magnitudes[lane], largest[lane]});
   return product;
 }
 
@@ -179,10 +186,15 @@ double truncationError(const RowEvaluator *evaluator, int64_t count) {
   return evaluator->truncatesSums && !isF32 ? F32_ROUNDING * (double)count / 2 : 0;
 }
 
+/// Each addition rounds at the size of the running sum. That is about the result's, unless a large
+/// term stays in it until another cancels it. Such a term counts for as much as the allowance for
+/// all magnitudes leaves uncovered, which on ordinary data is nothing.
 double dotError(const RowEvaluator *evaluator, Dot dot, int64_t count) {
-  double roundings = sqrt((double)count) + 3; // The running sum's, and the scales'.
-  return F32_ROUNDING * (2 * dot.magnitude + roundings * fabs(dot.sum)) +
-         truncationError(evaluator, count) * fabs(dot.sum);
+  enum { SCALINGS = 3 };
+  double root = sqrt((double)count);
+  double running = fmax(fabs(dot.sum), dot.largest - 2 * dot.magnitude / root);
+  return F32_ROUNDING * (2 * dot.magnitude + root * running + SCALINGS * fabs(dot.sum)) +
+         truncationError(evaluator, count) * running;
 }
 
 /// Follows both ends of the product's error through the rest of the score. That way a rounding

@@ -45,6 +45,7 @@ void loadScaledRow(const Tensor *row, double scale, double *features);
 
 typedef struct Dot {
   double sum, magnitude; ///< Of the terms, and of their absolute values.
+  double largest;        ///< Of those.
 } Dot;
 
 Dot dotProduct(const double *a, const double *b, int64_t count);

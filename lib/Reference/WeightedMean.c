@@ -5,10 +5,10 @@
 //   the terms are summed in f32  (sqrt(n) + 2) * u * w * |v|; n / 4 more units if all v are equal
 //   its score is off by e        e * w * |v - out| for a small e, and never more than |v - out|
 //
-// Row.c starts e as u * |scale| * (2 * sum |q * k| + (sqrt(d_head) + 3) * |dot|). Where sums are
-// truncated, as on NVIDIA's tensor cores, errors do not cancel, and d_head / 2 joins the root. Each
-// function that hardware approximates adds 4u, and exp a few u. The LSE's bound has no part for
-// rounded weights.
+// Row.c starts e as u * |scale| * (2 * sum |q * k| + (sqrt(d_head) + 3) * |dot|), or more if large
+// terms cancel. Where sums are truncated, as on NVIDIA's tensor cores, errors do not cancel, and
+// d_head / 2 joins the root. Each function that hardware approximates adds 4u, and exp a few u. The
+// LSE's bound has no part for rounded weights.
 #include "Reference/WeightedMean.h"
 
 #include <float.h>

@@ -13,13 +13,13 @@ PREFILL = "n_ctx_q=32 n_ctx_kv=520 align=bottom_right"
 def verdict(tmp_path):
     """What --verify says when the `wrong` problem's kernel stands in for the `right` one's."""
 
-    def run(common, right, wrong, *flags):
+    def run(common, right, wrong, *flags, inputs=()):
         code = tmp_path / "wrong.hsaco"
         source = generate(f"split_kv=1 {common} {wrong}")
         succeed("attn-compile", "-", "--chip", CHIP, "--emit", "hsaco", "-o", code, stdin=source)
         mlir = generate(f"split_kv=1 {common} {right}")
         runner = Runner(f"sim:{CHIP}", tmp_path)
-        output = runner.refusal(mlir, (), "--code-object", code, "--verify", *flags)
+        output = runner.refusal(mlir, inputs, "--code-object", code, "--verify", *flags)
         assert "first bad index" in output
         return output
 
@@ -80,3 +80,19 @@ def test_equal_values_may_err_as_an_unfused_sum_does(tmp_path, keys):
     runner = Runner(f"sim:{CHIP}", tmp_path)
     out, _ = runner.attend(zeros[:, :, :16], zeros, v, type="f32", split_kv=1)
     assert np.abs(out - row).max() <= 2 * unfused
+
+
+def test_terms_that_cancel_may_cost_what_they_cost_an_unfused_sum(tmp_path, verdict):
+    """Between the first feature and the last, a running sum rounds to sixteenths."""
+    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 1, 64, 128)).astype(np.float16)
+    q[..., [0, -1]], k[..., 0], k[..., -1] = 512, 1024, -1024
+    shape = "n_ctx=64 d_head=128 scale=1 causal lse"
+    runner = Runner("cpu", tmp_path)
+    _, lse = runner.run(generate(f"{shape} window_left=0"), [q, k, v], "--verify")
+    terms = q.astype(np.float32) * k
+    exact = terms.sum(axis=-1, dtype=np.float64)
+    unfused = np.abs(np.cumsum(terms, axis=-1)[..., -1] - exact).max()
+    # All that the terms' magnitudes alone would allow.
+    assert unfused > 4 * 2.0**20 * 2.0**-24
+    assert np.abs(lse - exact).max() <= 2 * unfused
+    assert "[0 0 " in verdict(shape, "window_left=0", "window_left=1", inputs=[q, k, v])
