@@ -28,7 +28,7 @@ export ATTN_BUILD := $(abspath $(BUILD))
 .PHONY: check-hip check-comgr check-install install clean help
 .PHONY: check-cuda bench-cuda bench-cuda-calls
 .PHONY: bench-decode
-.PHONY: test-models sweep peers aiter accuracy bench bench-backward bench-masks bench-splits
+.PHONY: test-models sweep spills peers aiter accuracy bench bench-backward bench-masks bench-splits
 .PHONY: bench-cache bench-cpu
 
 all: $(BUILD)/build.ninja ## Build the tools and libraries into build/
@@ -94,6 +94,9 @@ check-wheel: $(VENV)/.installed ## Install a wheel and a git URL in clean enviro
 
 sweep: all $(VENV)/.installed ## Verify 1,000 random problems; SWEEP_FLAGS=--help lists filters
 	$(TOOLS) run $(PYTHON) test/sweep.py $(SWEEP_FLAGS)
+
+spills: all $(VENV)/.installed ## Count the sweep's problems that spill; SPILLS_FLAGS=--help lists filters
+	$(TOOLS) run $(PYTHON) test/spills.py $(SPILLS_FLAGS)
 
 test-models: all $(TORCH_ENV)/.installed ## Export PyTorch models, raise and run them, and compare
 	EXPORTS="$(EXPORTS)" $(TORCH_TESTS) test/models

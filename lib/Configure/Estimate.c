@@ -216,16 +216,27 @@ static Demand demandOf(const Candidate *c) {
 }
 
 int narrowLoadRegisters(const Candidate *c) {
+  enum { MASK_REGISTERS = 32 }; // Fitted: the offsets that the columns' masks choose.
+  if (!c->shape->hasNarrowLoads)
+    return 0;
+  int bytes = 0;
+  for (int i = 0; i < c->shape->productCount; i++)
+    bytes += sliceBytes(c, i) * (int)maxOf(c->schedule.products[i].prefetch, 1);
   // Each element in flight has a register and an offset, where it would have had half of one.
-  int elements = largestSliceBytes(c) / operandBytes(c->shape->operand) / threadCount(c);
-  return c->shape->hasNarrowLoads ? 2 * elements * (int)maxOf(deepestPrefetch(&c->schedule), 1) : 0;
+  return MASK_REGISTERS + 2 * bytes / operandBytes(c->shape->operand) / threadCount(c);
 }
 
-/// Whether a table's entries, and the addresses that follow from them, would not fit as well.
-static bool maySpill(const Candidate *c, int registers) {
+/// How many more there would be than fit, with a table's entries, the addresses that follow from
+/// them, and the further tiles beside the scores.
+static int excessRegisters(const Candidate *c, int registers) {
   // Fitted: an entry and an address for each of a thread's loads, or for each row.
   static const int gatherRegisters[] = {[GATHER_BY_WAVE] = 8, [GATHER_BY_LANE] = 24};
-  return registers + gatherRegisters[c->shape->gather] + narrowLoadRegisters(c) > VECTOR_REGISTERS;
+  registers += gatherRegisters[c->shape->gather] + narrowLoadRegisters(c);
+  return registers + c->shape->furtherTiles * resultRegisters(c, 0) / 2 - VECTOR_REGISTERS;
+}
+
+static bool maySpill(const Candidate *c, int registers) {
+  return excessRegisters(c, registers) > 0;
 }
 
 /// Whether only the left operands that a wave keeps need go to the accumulation registers, where
@@ -365,6 +376,9 @@ void estimateCycles(Candidate *c) {
   // Such a lone wave has twice the instructions to issue if they are small.
   else if (maySpill(c, c->registers) && s->op->shape->rows < 32)
     s->cycles *= 1.2;
+  // Narrow loads set the pace whatever the tile, so a smaller one loses little.
+  if (c->shape->hasNarrowLoads && maySpill(c, c->registers))
+    s->cycles *= 2 + excessRegisters(c, c->registers) / 16.0;
   if (needsExchange(s))
     s->cycles *= 1.15;
   // Also fitted: a launch seldom has enough small workgroups to fill the SIMDs.

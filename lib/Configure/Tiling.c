@@ -170,6 +170,19 @@ static bool loadsWords(const Problem *problem) {
          readsWideTable(problem->score) || readsWideTable(problem->visible);
 }
 
+/// One clause for each score fits beside a block. So do several, unless one is a bias, or a map
+/// whose blocks cut the tile, which takes an address for each score too.
+static int countFurtherTiles(const Problem *problem, const Tiling *tile) {
+  bool hasMap = isPresent(problem->blocks);
+  bool isCut = hasMap && (problem->blockRows * (problem->nHead / problem->nKvHead) % tile->rows ||
+                          problem->blockKeys % tile->keys);
+  if (problem->isBackward || (!isPresent(problem->bias) && !isCut))
+    return 0;
+  int count = hasMap + isCut + isPresent(problem->mask) + (problem->softcap > 0) +
+              (problem->score.ptr != NULL) + (problem->visible.ptr != NULL);
+  return count + (count > 0 && loadsWords(problem));
+}
+
 /// What `readKernelShape` will find, once the kernel is written.
 static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
   static const char head[] = "the padded d_head", value[] = "the padded d_value";
@@ -187,6 +200,7 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .gather = tile->gather};
   shape.hasNarrowLoads =
       (problem->dHead | problem->dValue) * bytesOf(elementTypeOf(problem->k)) % 4 != 0;
+  shape.furtherTiles = countFurtherTiles(problem, tile);
   int factorRows = isPerToken(problem->kScale) + isPerToken(problem->vScale);
   shape.loadedRows += factorRows;
   shape.loadsPerElement |= factorRows > 0;

@@ -18,3 +18,21 @@ def test_a_spill_is_reported_at_its_op(tool):
     (size,) = re.findall(r"<stdin>:6:10: warning: the kernel spills (\d+) bytes", done.stderr)
     assert tool != "attn-compile" or f".private_segment_fixed_size: {size}\n" in done.stdout
     assert call(tool, "-", *FLAGS[tool], stdin=generate("n_ctx=16")).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("chip", "settings"),
+    [
+        # Waves that share the keys join their outputs in several rounds.
+        ("gfx1201", "layout=thd n_head=3 n_kv_head=1 batch_size=2 n_ctx_q=2 softcap=1.5"),
+        # Each element is a load.
+        ("gfx950", "n_head=4 n_kv_head=2 n_ctx_q=160 n_ctx_kv=160 d_head=99 type=bf16 causal"),
+        ("gfx1100", "n_head=8 n_kv_head=1 n_ctx_q=2 d_head=80 d_value=119 page_size=96"),
+        # Several tiles lie beside the scores.
+        ("gfx942", "n_ctx_q=200 window_left=31 mask=qxk bias=qxk visible=causal split_kv=1"),
+    ],
+)
+def test_default_tiles_leave_room_for(chip, settings):
+    mlir = generate(f"d_head=128 n_ctx_kv=766 align=top_left {settings}")
+    done = call("attn-compile", "-", f"--chip={chip}", "--emit=asm", stdin=mlir)
+    assert set(re.findall(r"vgpr_spill_count: (\d+)", done.stdout)) == {"0"}

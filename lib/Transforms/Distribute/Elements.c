@@ -13,6 +13,17 @@ MlirValue rampStart(Scope *scope, const Ramp *ramp) {
   return start;
 }
 
+/// `basis < bound`. A basis has no bits below its least weight, so a thread's neighbouring columns
+/// come to at most two comparisons, and share what is computed from them.
+static MlirValue isBasisBelow(Lowering *lowering, Basis basis, int64_t bound) {
+  Builder *b = &lowering->root->b;
+  int weights = coordinateBitsOf(basis);
+  if (bound <= 0 || bound > weights)
+    return constBool(b, bound > 0);
+  MlirValue coordinate = threadCoordinate(lowering, basis);
+  return cmpi(b, INT_LT, coordinate, constI32(b, roundUp(bound, weights & -weights)));
+}
+
 /// Compares `start + basis + offset` with a limit in one vector instruction, and with no register
 /// to hold that sum: all but one term move to the limit's side.
 static MlirValue compareRamp(Scope *scope, MlirOperation op, Point point) {
@@ -25,6 +36,9 @@ static MlirValue compareRamp(Scope *scope, MlirOperation op, Point point) {
   MlirValue room = subi(b, limit, rampStart(scope, &ramp));
   Coordinate at = ramp.isAlongRows ? point.row : point.column;
   MlirValue basis = threadCoordinate(scope->lowering, at.basis);
+  int64_t known = 0;
+  if (!ramp.isAlongRows && predicate == INT_LT && matchInteger(room, &known))
+    return isBasisBelow(scope->lowering, at.basis, known - at.offset);
   // Rows share their limit, which stays scalar. Columns have one for each row.
   if (ramp.isAlongRows)
     return cmpi(b, predicate, basis, addBy(b, room, -at.offset));

@@ -123,6 +123,9 @@ void lowerAllReduce(Scope *scope, MlirOperation op) {
     for (int i = 0; i < count; i += length)
       joinAcrossWaves(scope, op, layout.partialBits & ~laneBitsOf(lowering->chip), values, i,
                       length);
+    // LLVM would sink the additions into the branch that stores, and keep every round's parts.
+    for (int i = 0; total > capacity && lowering->instructions->pinValue && i < count; i++)
+      lowering->instructions->pinValue(b, values[i]);
   }
   pinReads(scope, op);
 }

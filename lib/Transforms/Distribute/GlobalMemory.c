@@ -225,18 +225,26 @@ static int boundByRows(const ScopedAccess *a, Point point, MlirValue *bytes, int
   return -1;
 }
 
-/// Whether columns count along the last dimension alone, and never reach into another row.
-static bool hasSeparateRows(const ScopedAccess *a) {
+/// Whether columns count along the last dimension alone, one element apart.
+static bool hasPlainColumns(const ScopedAccess *a) {
   int last = a->indices.count - 1;
   Ramp ramp;
   if (!matchRamp(a->indices.items[last], &ramp) || ramp.isAlongRows ||
       !hasUnitInnerStride(a->memref))
     return false;
+  for (int d = 0; d < last; d++)
+    if (columnsOf(a->indices.items[d]) > 1)
+      return false;
+  return true;
+}
+
+/// Whether such columns never reach into another row.
+static bool hasSeparateRows(const ScopedAccess *a) {
+  int last = a->indices.count - 1;
   for (int d = 0; d < last; d++) {
     int64_t stride = 0;
     if (rankOf(a->indices.items[d]) > 0 &&
-        (columnsOf(a->indices.items[d]) > 1 ||
-         !matchInteger(strideIn(a->scope->lowering, a->memref, d), &stride) ||
+        (!matchInteger(strideIn(a->scope->lowering, a->memref, d), &stride) ||
          stride < dimOf(a->memref, last)))
       return false;
   }
@@ -255,12 +263,10 @@ static MlirValue loadThroughBuffer(const ScopedAccess *a, Point point, MlirType 
     start = advance(b, start, constI64(b, (int64_t)skipped * a->elementBytes));
   point.column.offset -= skipped;
   MlirValue buffer = lowering->instructions->boundedBuffer(b, lowering->chip, start, bytes);
-  // The columns' constant goes in a scalar, so that a row's loads share one offset register.
-  int constant = 0;
-  if (hasSeparateRows(a)) {
-    constant = point.column.offset * a->elementBytes;
-    point.column.offset = 0;
-  }
+  // The columns' constant is added last, so that a row's loads share one offset register. As a
+  // scalar it may escape the bound, which only separate rows allow.
+  int constant = hasPlainColumns(a) ? point.column.offset * a->elementBytes : 0;
+  point.column.offset -= constant / a->elementBytes;
   // Such a tile's indices are ramps. Its loops then share one offset, and need not keep its terms.
   ScopedAccess outer = *a;
   outer.scope = bounded >= 0 ? lowering->root : a->scope;
@@ -268,7 +274,9 @@ static MlirValue loadThroughBuffer(const ScopedAccess *a, Point point, MlirType 
   MlirValue offset = addi(&outer.scope->b, parts.varying, parts.constant);
   if (isPresent(mask))
     offset = choose(b, mask, offset, constI32(b, INT32_MIN));
-  return lowering->instructions->loadFromBuffer(b, buffer, offset, constant, words);
+  int scalar = hasSeparateRows(a) ? constant : 0;
+  offset = addBy(b, offset, constant - scalar);
+  return lowering->instructions->loadFromBuffer(b, buffer, offset, scalar, words);
 }
 
 static MlirValue loadThroughPointer(const ScopedAccess *a, Point point, MlirType words) {

@@ -65,6 +65,9 @@ typedef struct Instructions {
   void (*waitOutHazards)(Builder *b, const Chip *chip);
   /// Keeps the loads so far from sinking to where they are used, which would undo a prefetch.
   void (*pinLoads)(Builder *b);
+  /// Has a value of whole words computed by now, so that its inputs' registers are free. May be
+  /// null.
+  void (*pinValue)(Builder *b, MlirValue value);
   /// Joins an integer with the one in global memory, for all of the device, and orders nothing.
   void (*update)(Builder *b, Atomic atomic, MlirValue pointer, MlirValue value);
 

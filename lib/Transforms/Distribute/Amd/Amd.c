@@ -40,6 +40,8 @@ static void assembly(Builder *b, const char *text, const char *constraints, Valu
                                                {"has_side_effects", unitAttribute(b)})});
 }
 
+static void pinValue(Builder *b, MlirValue value) { assembly(b, "", "v", VALUES(value)); }
+
 static void multiply(Builder *b, Multiplication m) {
   MlirValue columns = matrixOperand(b, m.op, m.rhs);
   MlirValue rows = matrixOperand(b, m.op, m.lhs[0]);
@@ -61,7 +63,7 @@ static void multiply(Builder *b, Multiplication m) {
   }
   // LLVM 22 sinks RDNA 3's WMMAs past the branch of a masked load, with their operands kept live.
   if (m.op->shape->groupsShareDepth)
-    assembly(b, "", "v", VALUES(m.accumulators[0]));
+    pinValue(b, m.accumulators[0]);
 }
 
 /// The barrier's fence implies the wait. But at the head of a loop LLVM 22 may drop an implied wait
@@ -234,6 +236,7 @@ const Instructions amdInstructions = {
     .setPriority = setPriority,
     .waitOutHazards = waitOutHazards,
     .pinLoads = pinLoads,
+    .pinValue = pinValue,
     .update = update,
     .boundedBuffer = boundedBuffer,
     .loadFromBuffer = loadFromBuffer,
