@@ -9,7 +9,8 @@
 //
 // A term of dq, dk or dv errs by its operand's error times an element of k, q or d_out. The
 // absolute bound adds the terms' errors. The RMS bound adds their squares, and two sums with signs:
-// all terms may grow together, and all of a row's keys share delta's error.
+// all terms may grow together, or equal ones round alike, and all of a row's keys share delta's
+// error.
 #include "Reference/RowGradients.h"
 
 #include <math.h>

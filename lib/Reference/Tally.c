@@ -7,13 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ARRAYS = 5 };
+enum { ARRAYS = 7 };
 
 bool allocateTally(Tally *tally, int64_t count, bool wantsErrors) {
   double *all = calloc((size_t)count * (wantsErrors ? ARRAYS : 1) + 1, sizeof(double));
   *tally = (Tally){.count = count, .sums = all};
-  if (all && wantsErrors)
-    *tally = (Tally){count, all, all + count, all + 2 * count, all + 3 * count, all + 4 * count};
+  double **others[ARRAYS - 1] = {&tally->worst,   &tally->squares,  &tally->grown,
+                                 &tally->shifted, &tally->repeated, &tally->lastFactors};
+  for (int i = 0; all && wantsErrors && i < ARRAYS - 1; i++)
+    *others[i] = all + (i + 1) * count;
   return all != NULL;
 }
 
@@ -44,6 +46,12 @@ void addMultiple(const Tally *tally, int64_t first, int64_t count, Factor factor
   double growth = copysign(factor.error - fabs(factor.shift), factor.value);
   addWeighted(tally->grown + first, features, growth, count);
   addWeighted(tally->shifted + first, features, factor.shift, count);
+  if (count == 1 || factor.value == 0)
+    return;
+  double *last = &tally->lastFactors[first + (factor.value < 0)];
+  if (*last == factor.value)
+    addWeighted(tally->repeated + first, features, fabs(growth), count);
+  *last = factor.value;
 }
 
 void addLosses(const Tally *tally, int64_t first, int64_t count, double factor,
@@ -70,8 +78,8 @@ static double allow(const Tally *tally, int64_t n, double scale, const TallyResu
   // With no term, or only terms of 0, it is exactly 0.
   if (size + bound == 0)
     return 0;
-  double likely =
-      factor * (sqrt(tally->squares[n]) + fabs(tally->grown[n]) + fabs(tally->shifted[n]));
+  double together = fmax(fabs(tally->grown[n]), fabs(tally->repeated[n]));
+  double likely = factor * (sqrt(tally->squares[n]) + together + fabs(tally->shifted[n]));
   double lastPlace = fmax(unitInLastPlace(type, size + bound), FLT_MIN);
   *results->squares += pow(fmin(bound, likely) + lastPlace, 2);
   return fmin(bound + lastPlace, FLT_MAX);

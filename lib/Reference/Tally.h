@@ -11,6 +11,10 @@ typedef struct Tally {
   double *worst, *squares; ///< Of the terms' errors. An infinite `worst` means unspecified.
   /// Errors that are not independent: if all terms grow, and if all factors move one way.
   double *grown, *shifted;
+  /// Equal factors round alike. Equal keys under dropout give two such, of opposite signs, which
+  /// may round the same way: their errors then add up although their terms cancel.
+  double *repeated;
+  double *lastFactors; ///< At a row's first two elements: its last positive and negative one.
 } Tally;
 
 /// What a row of features is multiplied by.

@@ -432,6 +432,14 @@ def test_large_logits_do_not_excuse_a_wrong_window(verdicts):
     assert verdicts(right, wrong, "--data", "large-logits,spikes") == [False] * 3
 
 
+def test_equal_keys_round_alike_but_do_not_excuse_a_wrong_dropout(tmp_path, verdicts):
+    """Every dS of a row is one of two numbers, and the terms of dq cancel."""
+    common = "backward type=bf16 n_ctx_q=32 n_ctx_kv=417 d_head=32 position_stride=0"
+    right, wrong = (generate(f"{common} dropout={rate}") for rate in (0.5, 0.51))
+    Runner(CHIPS[1], tmp_path).run(right, (), "--verify", outputs=0)
+    assert verdicts(right, wrong) == [False] * 3
+
+
 def test_a_forwards_own_errors_do_not_excuse_its_backward(verdicts):
     wrong = "window_left(249)".join(BOTH.rsplit("window_left(250)", 1))
     assert verdicts(BOTH, wrong) == [False] * 3

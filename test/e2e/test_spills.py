@@ -26,7 +26,7 @@ def test_a_spill_is_reported_at_its_op(tool):
         # Waves that share the keys join their outputs in several rounds.
         ("gfx1201", "layout=thd n_head=3 n_kv_head=1 batch_size=2 n_ctx_q=2 softcap=1.5"),
         # Each element is a load.
-        ("gfx950", "n_head=4 n_kv_head=2 n_ctx_q=160 n_ctx_kv=160 d_head=99 type=bf16 causal"),
+        ("gfx90a", "n_ctx_q=dynamic d_head=71 d_value=165 causal position_stride=35 split_kv=2"),
         ("gfx1100", "n_head=8 n_kv_head=1 n_ctx_q=2 d_head=80 d_value=119 page_size=96"),
         # Several tiles lie beside the scores.
         ("gfx942", "n_ctx_q=200 window_left=31 mask=qxk bias=qxk visible=causal split_kv=1"),
