@@ -26,7 +26,7 @@ static const TallTile tallTiles[] = {
     {ARCH_CDNA, false,  512,  512,  512,  16, 8, 1, 32,  256, 1,  8, 2, .isPingPong = false},
     {ARCH_CDNA, true,  1024, 1024, 1024,  16, 4, 2, 32,  256, 1, 12, 2, .isPingPong = false},
     {ARCH_CDNA, false, 1024, 1024, 1024,  16, 4, 2, 32,  256, 1,  8, 2, .isPingPong = false},
-    {ARCH_RDNA, false, 1024, 1024, 1024,  16, 4, 4, 16,  512, 1,  8, 4, .isPingPong = false},
+    {ARCH_RDNA, false, 1024, 1024, 1024,  16, 4, 4, 16,  512, 1, 12, 4, .isPingPong = false},
 };
 // clang-format on
 
