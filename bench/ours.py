@@ -214,12 +214,11 @@ def measure_uneven(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
 def _measure_int8(inputs: Inputs, chip: str, options: str) -> Json:
     """q and k in i8, with a scale for each, and v in bf16."""
     sizes = inputs.q_sizes
-    integers, values, scale = (
-        tensor_type(*x) for x in (("i8", *sizes), ("bf16", *sizes), ("f32", 1))
-    )
+    integers, values = tensor_type("i8", *sizes), tensor_type("bf16", *sizes)
+    scale = tensor_type("f32", 1)
     operands = {"q": integers, "k": integers, "v": values, "q_scale": scale, "k_scale": scale}
     scales = inputs.directory / "scales.npy"
-    np.save(scales, np.float32([1 / INT8_DEVIATION]))
+    np.save(scales, np.full(1, 1 / INT8_DEVIATION, np.float32))
     files = [inputs.random(name, "i8", sizes) for name in "qk"]
     files += [inputs.random("v", "bf16", sizes), scales, scales]
     return _run(_function(operands, []), files, chip, options, "--verify")

@@ -80,16 +80,20 @@ class Cell:
         machine: Json = next(iter(self.stats.values()))["machine"]
         return machine
 
+    def time_of(self, compiler: str) -> float:
+        """With a floor, since a sample of a ragged last tile counts too few bytes for the rest."""
+        return max(seconds(self.stats[compiler]), least_seconds(self.shape, self.machine))
+
     @property
     def best_peer(self) -> float | None:
         """Its time. Another peer is no stand-in for one that failed."""
-        times = [seconds(self.stats[peer]) for peer in PEERS if peer in self.stats]
+        times = [self.time_of(peer) for peer in PEERS if peer in self.stats]
         return min(times) if times and "FAILED" not in self.notes.values() else None
 
     @property
     def ratio(self) -> float | None:
         peer = self.best_peer
-        return peer / seconds(self.stats[OURS]) if peer and OURS in self.stats else None
+        return peer / self.time_of(OURS) if peer and OURS in self.stats else None
 
     @property
     def ceiling(self) -> float | None:
@@ -98,7 +102,7 @@ class Cell:
         return peer / least_seconds(self.shape, self.machine) if peer else None
 
     def per_second(self, compiler: str, amount: float) -> float:
-        return float(amount / seconds(self.stats[compiler]))
+        return float(amount / self.time_of(compiler))
 
 
 @dataclass

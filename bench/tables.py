@@ -49,7 +49,7 @@ def speed(cell: Cell, compiler: str) -> str:
     if compiler not in cell.stats:
         return cell.notes.get(compiler, "")
     work = cell.shape.cache_bytes / 1e9 if cell.shape.decode else cell.shape.flops / 1e12
-    return f"{1e6 * seconds(cell.stats[compiler]):,.0f} ({cell.per_second(compiler, work):.0f})"
+    return f"{1e6 * cell.time_of(compiler):,.0f} ({cell.per_second(compiler, work):.0f})"
 
 
 def _row(cell: Cell) -> list[str]:

@@ -21,8 +21,8 @@ from bench.tools import Json
 def _values() -> NDArray[np.generic]:
     """As many as the largest tensor has. attn's time depends on them, since it rescales lazily."""
     count = max(math.prod(f.problem.sizes(f.problem.n_head)) for f in published.figures())
-    drawn = np.random.default_rng(0).standard_normal(PERIOD, np.float32).astype(DTYPES["bf16"])
-    return np.resize(drawn, count + PERIOD)
+    drawn = np.random.default_rng(0).standard_normal(PERIOD, np.float32)
+    return np.resize(drawn.astype(DTYPES["bf16"]), count + PERIOD)
 
 
 def _ours(p: Problem, chip: str, options: str) -> Json:

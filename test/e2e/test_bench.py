@@ -37,6 +37,24 @@ def test_the_table_takes_the_best_peer_and_marks_a_miss():
     assert f"1.20 ({cell.ceiling:.2f}) **missed**" in tables.markdown(Results([cell]))
 
 
+def test_no_peer_is_timed_below_the_chips_limits():
+    figures = {"Triton": {"modelled_nanoseconds": 1, "machine": MI300X}}
+    assert Cell("gfx942", "vit-197", "f16", figures).ceiling == 1
+
+
+def test_the_check_follows_the_layout_and_the_size_of_values(tmp_path):
+    shape = Shape("small", 2, 9, 16, 4, 2, queries=5, value_size=8, layout="bshd")
+    inputs = data.Inputs(shape, "f16", tmp_path)
+    q, k, v = (np.load(path).astype(np.float32).swapaxes(1, 2) for path in inputs.qkv("gfx942"))
+    weights = np.exp(q @ k.repeat(2, 1).mT / 4)
+    out = (weights @ v.repeat(2, 1) / weights.sum(3, keepdims=True)).astype(np.float16)
+    np.save(tmp_path / "right.npy", out.swapaxes(1, 2).copy())
+    np.save(tmp_path / "wrong.npy", out)
+    data.check(inputs, "gfx942", tmp_path / "right.npy", sampled=False)
+    with pytest.raises(Failed, match="differs"):
+        data.check(inputs, "gfx942", tmp_path / "wrong.npy", sampled=False)
+
+
 @pytest.mark.parametrize("sampled, message", [(False, "differs"), (True, "wrote no row")])
 def test_the_check_refuses_a_result_of_zeros(tmp_path, sampled, message):
     inputs = data.Inputs(Shape("small", 1, 32, 16, 1, 1), "f16", tmp_path)
