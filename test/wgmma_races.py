@@ -22,6 +22,7 @@ SCHEDULES = (
     "waves=8 ping-pong=false",
     "waves=8 lds-buffers=1",
     "waves=4",
+    "waves=8 producer=true",
 )
 LOAD = """{{
 .reg .b32 address, lane, word;

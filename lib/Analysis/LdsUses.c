@@ -10,6 +10,10 @@ bool isExchange(MlirOperation op) {
   return isOp(op, "attn.all_reduce") || isOp(op, "attn.convert_layout");
 }
 
+bool joinsScalar(MlirOperation op) {
+  return isOp(op, "attn.all_reduce") && rowsOf(resultOf(op, 0)) * columnsOf(resultOf(op, 0)) == 1;
+}
+
 int bufferBytes(MlirValue buffer) {
   int64_t bytes = (int64_t)rowsOf(buffer) * columnsOf(buffer) * bytesOf(elementTypeOf(buffer));
   return (int)minOf(bytes, INT32_MAX);

@@ -11,6 +11,8 @@ enum { MAX_LDS_BUFFERS = 512 };
 bool isLdsAllocation(MlirOperation op);
 /// An op that writes scratch memory, meets the other waves at a barrier, and reads it.
 bool isExchange(MlirOperation op);
+/// An exchange that gives one number. That may steer the kernel, so a producer gets it too.
+bool joinsScalar(MlirOperation op);
 int bufferBytes(MlirValue buffer);
 /// Whether the bytes of two allocations, which have their offsets, overlap.
 bool overlapInLds(MlirOperation allocation, MlirOperation other);

@@ -34,6 +34,7 @@ static void addProductFields(const Builder *b, const Config *config, Attribute *
       {"overlap", stringAttribute(b, overlaps[s->overlap])},
       {"ping_pong", optionalFlag(b, s->isPingPong)},
       {"staggered", optionalFlag(b, s->isStaggered)},
+      {"producer_registers", optionalInt(b, s->producerRegisters, 0)},
       {"read_registers", optionalInt(b, s->readRegisters, 0)},
       {"gather", config->gather ? stringAttribute(b, gathers[config->gather]) : (MlirAttribute){0}},
       {"estimate", config->tile[0] ? intList(b, 3, estimate) : (MlirAttribute){0}},
@@ -109,6 +110,7 @@ static void readProducts(Record *record, Operand operand, Config *config) {
   s->overlap = (Overlap)readWord(record, "overlap", overlaps, COUNT_OF(overlaps));
   s->isPingPong = readFlag(record, "ping_pong");
   s->isStaggered = readFlag(record, "staggered");
+  s->producerRegisters = readInt(record, "producer_registers", 0, MOST_REGISTERS, 0);
   s->readRegisters = readInt(record, "read_registers", 0, MOST_REGISTERS, 0);
   config->gather = (Gather)readWord(record, "gather", gathers, COUNT_OF(gathers));
 }
@@ -230,6 +232,7 @@ bool agreesWithOptions(MlirOperation op, const Config *config, const Options *op
                  {"overlap", options->overlap == OVERLAP_AUTO ? OPTION_AUTO : (int)options->overlap,
                   s->overlap},
                  {"ping-pong", options->pingPong, s->isPingPong || s->isStaggered},
+                 {"producer", options->producer, s->producerRegisters > 0},
                  {"longest-first", options->longestFirst, !s->runsInOrder}};
   for (int i = 0; i < COUNT_OF(choices); i++)
     if (choices[i].option != OPTION_AUTO && choices[i].option != choices[i].value)

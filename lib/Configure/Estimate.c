@@ -90,7 +90,9 @@ static int64_t ownCopyBytes(const Candidate *c, int product) {
 bool fitsLds(Candidate *c) {
   const Schedule *s = &c->schedule;
   // Slices that one step reads take turns in two places. Any other operand stays whole.
-  int64_t bytes = 0, inTurns[2] = {0};
+  // `wgmma`'s have a third, which is free while the groups exchange their results.
+  int64_t bytes = 0, inTurns[3] = {0}, scratch = (int64_t)s->exchangeRegisters * 4 * threadCount(c);
+  int places = usesWarpgroups(s) && stepCount(s) % 2 == 1 ? 3 : 2;
   for (int i = 0, step = 0; i < s->productCount; i++) {
     const ProductShape *p = &c->shape->products[i];
     if (usesWarpgroups(s) && p->isLhsInvariant)
@@ -99,9 +101,9 @@ bool fitsLds(Candidate *c) {
       bytes += ownCopyBytes(c, i);
     else
       for (int slice = 0; slice < s->products[i].slices; slice++, step++)
-        inTurns[step % 2] = maxOf(inTurns[step % 2], sliceBytes(c, i));
+        inTurns[step % places] = maxOf(inTurns[step % places], sliceBytes(c, i));
   }
-  bytes += inTurns[0] + inTurns[1] + (int64_t)s->exchangeRegisters * 4 * threadCount(c);
+  bytes += inTurns[0] + inTurns[1] + maxOf(inTurns[2], scratch);
   c->ldsBytes = (int)minOf(bytes, INT32_MAX);
   return c->ldsBytes <= c->chip->ldsBytes ||
          fail(c->why, "it needs %d bytes of LDS, and a workgroup has %d", c->ldsBytes,
@@ -116,6 +118,8 @@ int estimateRegisters(const Candidate *c) {
     /// do so for eight columns.
     WHOLE_DEPTH_REGISTERS = 32,
     FMA_REGISTERS = 48,
+    /// Fitted: the halves of operands, and the sums that are yet to be added.
+    SPLIT_REGISTERS = 48,
     /// Fitted: the reads that are not in flight, and the statistics that such a kernel lacks.
     SHORT_READ_SAVING = 16,
   };
@@ -124,6 +128,7 @@ int estimateRegisters(const Candidate *c) {
   int registers =
       SPARE_REGISTERS + rowRegisters(c) +
       (s->op->shape->family == FAMILY_FMA ? FMA_REGISTERS : WHOLE_DEPTH_REGISTERS * (copies - 1));
+  registers += s->op->splitsOperands ? SPLIT_REGISTERS : 0;
   registers += c->shape->keepsTile ? resultRegisters(c, 0) : 0;
   registers -= s->readRegisters == FEWEST_READ_REGISTERS ? SHORT_READ_SAVING : 0;
   for (int i = 0; i < s->productCount; i++) {

@@ -77,6 +77,10 @@ static void describeLoads(Arena *arena, MlirOperation kernel, Ops products, Kern
     MlirOperation loop = mlirOperationGetParentOperation(products.items[i]);
     if (!isOp(loop, "scf.for"))
       continue;
+    MlirValue rhs = readProduct(products.items[i]).rhsSource;
+    MlirOperation load = findDataLoad(arena, rhs);
+    shape->widensOperands |=
+        load.ptr && bitsOf(elementTypeOf(resultOf(load, 0))) < bitsOf(elementTypeOf(rhs));
     int productCount = collectOps(arena, loop, isContraction).count;
     int rows = findRowLoads(arena, products.items[i]).count;
     shape->loadedRows = (int)maxOf(shape->loadedRows, rows);

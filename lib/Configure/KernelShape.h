@@ -35,9 +35,10 @@ typedef struct KernelShape {
   /// One more lives from the first phase into the second: a soft cap's tanh, or dropout's mask.
   bool keepsTile;
   int loadedRows; ///< That have an element for each column of the first product.
-  // These three rank schedules, but rule none out.
+  // These four rank schedules, but rule none out.
   int furtherTiles; ///< Beside the one of `loadsPerElement`.
   Gather gather;
+  bool widensOperands; ///< The right ones are narrower in memory, so they pass through registers.
   bool hasNarrowLoads; ///< The operands' rows are no whole words, so each element is a load.
   /// There is no other tile to try, so a slow schedule is better than none.
   bool isTileFixed;

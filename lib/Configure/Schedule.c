@@ -1,6 +1,7 @@
 #include "Configure/Schedule.h"
 
 #include "Configure/Estimate.h"
+#include "Configure/Producer.h"
 #include "Configure/Warpgroups.h"
 #include "Support/Error.h"
 
@@ -131,6 +132,8 @@ static bool canPipeline(const Candidate *c) {
     return fail(c->why, "ping-pong needs lds-buffers=2, and two or more waves, all along rows");
   if (s->isPingPong && firstPhaseCount(c->shape) == 0)
     return fail(c->why, "ping-pong needs products that are followed by chained ones");
+  if (s->producerRegisters && !usesWarpgroups(s))
+    return fail(c->why, "a producer needs wgmma");
   if (s->isStaggered && !canStaggerWarpgroups(c))
     return fail(c->why, "staggering needs wgmma, two LDS buffers, eight or more waves, and "
                         "products that are followed by chained ones with other operands");
@@ -236,6 +239,7 @@ static void applyOptions(const Chip *chip, const Options *options, const KernelS
   }
   s->runsInOrder = options->longestFirst == 0;
   s->overlap = options->overlap;
+  s->producerRegisters = options->producer == 1;
   s->isPingPong = options->pingPong == 1;
   s->ldsBuffers = options->ldsBuffers == OPTION_AUTO ? 1 + s->isPingPong : options->ldsBuffers;
 }
@@ -287,6 +291,9 @@ bool planSchedule(const Chip *chip, const KernelShape *shape, const Options *opt
   for (const MatrixOp *op = chip->matrixOps; op->name; op++) {
     if (op->operand != shape->operand || !allows(options->matrixSize, matrixSize(op->shape)))
       continue;
+    // FMAs are the last resort, and last in the chip's list.
+    if (op->shape->family == FAMILY_FMA && search.progress == FITS)
+      break;
     hasInstruction = true;
     for (int depth = 1; depth <= MAX_WAVES; depth *= 2)
       for (int columns = 1; depth * columns <= MAX_WAVES; columns *= 2)
@@ -320,7 +327,8 @@ bool checkSchedule(const Chip *chip, const KernelShape *shape, const Schedule *s
   if (shape->productCount == 0)
     return true;
   if (usesWarpgroups(schedule))
-    return dividesIntoWarpgroups(&c) && canPipeline(&c);
+    return dividesIntoWarpgroups(&c) && canPipeline(&c) &&
+           (!schedule->producerRegisters || canHaveProducer(&c));
   if (!productsDivide(&c))
     return false;
   bool hasIntegers = false;

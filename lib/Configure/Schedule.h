@@ -5,8 +5,10 @@
 
 #include "Configure/KernelShape.h"
 #include "Options/Options.h"
+#include "Support/Numbers.h"
 
 enum { MAX_THREADS = 1 << THREAD_BITS };
+enum { GROUP_WAVES = SIMDS }; ///< That issue a `wgmma` together.
 
 typedef struct ProductSchedule {
   bool isChained; ///< The waves that share the columns, and the depth, change places.
@@ -32,6 +34,9 @@ typedef struct Schedule {
   /// Ping-pong with one barrier an iteration: half of the waves meet it before that arithmetic, and
   /// half after. Asynchronous copies then have a whole iteration to arrive.
   bool isStaggered;
+  /// If not 0, one more group of waves, the *producer*, loads the operands and writes them to LDS.
+  /// It keeps so many registers a lane, and gives the rest to the others, the *consumers*.
+  int producerRegisters;
   bool runsInOrder;       ///< The workgroups do, even where the last ones have the most work.
   int readRegisters;      ///< Those that reads of right operands fill ahead of their instructions.
   int exchangeRegisters;  ///< What a lane passes through LDS at a time to reduce across waves.
@@ -47,6 +52,19 @@ static inline int waveCount(const Schedule *s) {
   return s->rowWaves * s->columnWaves * s->depthWaves;
 }
 
+static inline int producerWaves(const Schedule *s) {
+  return s->producerRegisters ? GROUP_WAVES : 0;
+}
+
+/// Those that write the streams to LDS.
+static inline int stagingWaves(const Schedule *s) {
+  return s->producerRegisters ? GROUP_WAVES : waveCount(s);
+}
+
+static inline int residentWorkgroupsOf(const Schedule *s) {
+  return (int)maxOf(s->wavesPerSimd * SIMDS / (waveCount(s) + producerWaves(s)), 1);
+}
+
 static inline int columnWavesOf(const Schedule *s, int product) {
   return s->products[product].isChained ? s->depthWaves : s->columnWaves;
 }
@@ -60,6 +78,12 @@ int stepCount(const Schedule *schedule);
 /// Four waves issue such an instruction together, and it reads its operands from LDS itself.
 static inline bool usesWarpgroups(const Schedule *s) {
   return s->op && s->op->shape->family == FAMILY_WGMMA;
+}
+
+/// Groups that share a chained product's columns need all of the earlier results. With no exchange
+/// each computes those whole.
+static inline bool repeatsFirstPhase(const Schedule *s) {
+  return usesWarpgroups(s) && (s->exchangeRegisters == 0 || s->depthWaves == 1);
 }
 
 /// Whether arithmetic runs beside the first product after those that it needs. With two products

@@ -53,13 +53,14 @@ bool hasKernel(const Problem *problem, KernelKind kind) {
     return problem->backward.givesBias;
   if (kind == TABLE_GRADIENT_KERNEL)
     return problem->backward.tableCount > 0;
-  return problem->isBackward == (kind != FORWARD_KERNEL);
+  return kind != NARROW_KERNEL && problem->isBackward == (kind != FORWARD_KERNEL);
 }
 
 const char *configNameOf(KernelKind kind) {
-  static const char *const names[KERNEL_KINDS] = {
-      CONFIG_ATTRIBUTE,       CONFIG_ATTRIBUTE,        KEY_CONFIG_ATTRIBUTE, BIAS_CONFIG_ATTRIBUTE,
-      TABLE_CONFIG_ATTRIBUTE, DECODE_CONFIG_ATTRIBUTE, TALL_CONFIG_ATTRIBUTE};
+  static const char *const names[KERNEL_KINDS] = {CONFIG_ATTRIBUTE,       CONFIG_ATTRIBUTE,
+                                                  KEY_CONFIG_ATTRIBUTE,   BIAS_CONFIG_ATTRIBUTE,
+                                                  TABLE_CONFIG_ATTRIBUTE, DECODE_CONFIG_ATTRIBUTE,
+                                                  TALL_CONFIG_ATTRIBUTE,  NARROW_CONFIG_ATTRIBUTE};
   return names[kind];
 }
 
@@ -91,10 +92,25 @@ static int64_t meanKeysPerTile(const Problem *problem, int tileRows) {
   return problem->causal && reachLeft(problem) < 0 ? keys / 2 + positions : keys;
 }
 
+/// Narrow sums err by far less than fp8 weights do, unless the scores are large. That would show in
+/// an LSE or a wider output, and a bias or a score function could hide how large they are. With few
+/// rows memory sets the pace.
+static bool allowsNarrowSums(const Problem *problem) {
+  enum { FEWEST_ROWS = 128 };
+  MlirType type = elementTypeOf(problem->q);
+  return isOp(problem->op, "attn.attention") && isFp8(type) && problem->dHead > 0 &&
+         mlirTypeEqual(type, elementTypeOf(problem->k)) &&
+         mlirTypeEqual(type, elementTypeOf(problem->v)) && problem->outputCount == 1 &&
+         bitsOf(elementTypeOf(problem->outputs[0])) <= 16 && !isPresent(problem->bias) &&
+         !problem->score.ptr && !isPresent(problem->mask) && !problem->visible.ptr &&
+         !isPresent(problem->blocks) && rowsPerHead(problem) >= FEWEST_ROWS &&
+         !dealtPositions(problem);
+}
+
 /// f16 holds every fp8 value exactly.
-static MlirType operandTypeFor(const Problem *problem, const Chip *chip) {
+static MlirType operandTypeFor(const Problem *problem, KernelKind kind, const Chip *chip) {
   MlirType type = weightTypeOf(problem);
-  if (isFp8(type) && !(chip && multiplies(chip, operandOfType(type))))
+  if (isFp8(type) && kind != NARROW_KERNEL && !(chip && multiplies(chip, operandOfType(type))))
     return mlirF16TypeGet(mlirTypeGetContext(type));
   return type;
 }
@@ -198,6 +214,7 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .loadedRows = kind == KEY_GRADIENT_KERNEL ? 2 : 0,
                        .isTileFixed = tile->isLastResort,
                        .gather = tile->gather};
+  shape.widensOperands = bitsOf(elementTypeOf(problem->k)) < bitsOf(tile->operandType);
   shape.hasNarrowLoads =
       (problem->dHead | problem->dValue) * bytesOf(elementTypeOf(problem->k)) % 4 != 0;
   shape.furtherTiles = countFurtherTiles(problem, tile);
@@ -266,7 +283,7 @@ static Tiling padTile(const Problem *problem, KernelKind kind, const Chip *chip,
                  .keys = keys,
                  .headWidth = (int)roundUp(maxOf(problem->dHead, 1), padding),
                  .valueWidth = (int)roundUp(problem->dValue, padding),
-                 .operandType = operandTypeFor(problem, chip),
+                 .operandType = operandTypeFor(problem, kind, chip),
                  .gather = gatherOf(problem)};
   tile.hasValuesInKeys = findsValuesInKeys(problem, chip, &tile);
   return tile;
@@ -365,7 +382,7 @@ static bool chooseTile(const Problem *problem, KernelKind kind, const Chip *chip
         minOf(tallest, powerOfTwoCeil(problem->nHead / problem->nKvHead) * DEFAULT_BLOCK_SIZE);
   Sizes rows = candidateSizes(options->tileRows, (int)tallest);
   int widest = chip ? chip->tileKeys : NEUTRAL_KEYS;
-  if (bitsOf(operandTypeFor(problem, chip)) == 8 || mayHaveIntegerDots(problem, chip))
+  if (bitsOf(operandTypeFor(problem, kind, chip)) == 8 || mayHaveIntegerDots(problem, chip))
     widest *= 2;
   Sizes keys = candidateSizes(options->tileKeys, widest);
   *tile = padTile(problem, kind, chip, rows.largest, keys.largest, MIN_PADDING);
@@ -433,6 +450,7 @@ static bool hasWideSlices(const Chip *chip, Tiling tile, const Schedule *s) {
 
 static bool sumsInSameOrder(const Chip *chip, Tiling tile, const Schedule *a, const Schedule *b) {
   return a->op == b->op && a->columnWaves == b->columnWaves && a->depthWaves == b->depthWaves &&
+         repeatsFirstPhase(a) == repeatsFirstPhase(b) &&
          (a->products[0].slices == b->products[0].slices ||
           (hasWideSlices(chip, tile, a) && hasWideSlices(chip, tile, b)));
 }
@@ -515,7 +533,7 @@ bool checkTiling(const Problem *problem, const Chip *chip, const Tiling *tiling,
 
 static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, const Chip *chip,
                        const Options *options, Tiling *tiling) {
-  MlirType operandType = operandTypeFor(problem, chip);
+  MlirType operandType = operandTypeFor(problem, kind, chip);
   Config config;
   if (!readConfig(arena, problem->op, configNameOf(kind), operandOfType(operandType), &config) ||
       !agreesWithOptions(problem->op, &config, options))
@@ -545,6 +563,21 @@ bool findTiling(const Problem *problem, KernelKind kind, const Chip *chip, const
   bool isRead = readTiling(&arena, problem, kind, chip, options, tiling);
   arenaFree(&arena);
   return isRead;
+}
+
+bool findNarrowTiling(const Problem *problem, const Chip *chip, const Options *options,
+                      Tiling *tiling) {
+  *tiling = (Tiling){0};
+  if (!chip || !options->narrowSums || !allowsNarrowSums(problem) ||
+      isBatchInvariant(problem, options) ||
+      multiplies(chip, operandOfType(elementTypeOf(problem->q))))
+    return true;
+  if (hasAttribute(problem->op, CONFIG_ATTRIBUTE))
+    return !hasAttribute(problem->op, NARROW_CONFIG_ATTRIBUTE) ||
+           findTiling(problem, NARROW_KERNEL, chip, options, tiling);
+  if (!chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL))
+    *tiling = (Tiling){0};
+  return true;
 }
 
 void describeTiling(const Tiling *tiling, Config *config) {

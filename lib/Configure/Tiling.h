@@ -15,9 +15,11 @@ typedef enum KernelKind {
   DECODE_KERNEL,         ///< Beside the forward kernel of a packed, paged batch, for its shortest
                          ///< sequences.
   TALL_KERNEL,           ///< Beside the forward kernel, for launches that fill the chip.
+  NARROW_KERNEL,         ///< Before the forward kernel, with an instruction that has narrow sums.
   KERNEL_KINDS
 } KernelKind;
 
+/// False for NARROW_KERNEL, which depends on the chip too: see `findNarrowTiling`.
 bool hasKernel(const Problem *problem, KernelKind kind);
 /// The problem as that kernel has it.
 Problem decodesOf(const Problem *problem);
@@ -56,6 +58,9 @@ bool checkTiling(const Problem *problem, const Chip *chip, const Tiling *tiling,
 /// The tiling that the op's config says, or else that one. Reports a failure at the op.
 bool findTiling(const Problem *problem, KernelKind kind, const Chip *chip, const Options *options,
                 Tiling *tiling);
+/// The same for NARROW_KERNEL. The tiling has no instruction if there is to be no such kernel.
+bool findNarrowTiling(const Problem *problem, const Chip *chip, const Options *options,
+                      Tiling *tiling);
 void describeTiling(const Tiling *tiling, Config *config);
 
 /// The rows that one KV head serves in one sequence, at most.

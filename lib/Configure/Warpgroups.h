@@ -1,5 +1,5 @@
 // Schedules for `wgmma`, which four waves issue together, and which reads its operands from LDS
-// itself. An operand is one slice, and waves share only the rows.
+// itself. The waves of a group share only the rows.
 #ifndef ATTN_CONFIGURE_WARPGROUPS_H
 #define ATTN_CONFIGURE_WARPGROUPS_H
 

@@ -106,7 +106,8 @@ MlirOperation buildAttention(Builder *b, const Problem *p, Types results) {
       {SPLIT_FOR_ATTRIBUTE, p->splitFor}, inherited(p->op, "attn.options"),
       inherited(p->op, CONFIG_ATTRIBUTE), inherited(p->op, KEY_CONFIG_ATTRIBUTE),
       inherited(p->op, BIAS_CONFIG_ATTRIBUTE), inherited(p->op, TABLE_CONFIG_ATTRIBUTE),
-      inherited(p->op, DECODE_CONFIG_ATTRIBUTE), inherited(p->op, TALL_CONFIG_ATTRIBUTE));
+      inherited(p->op, DECODE_CONFIG_ATTRIBUTE), inherited(p->op, TALL_CONFIG_ATTRIBUTE),
+      inherited(p->op, NARROW_CONFIG_ATTRIBUTE));
   const char *name = p->isBackward   ? "attn.attention_backward"
                      : p->isBlockMap ? "attn.block_map"
                      : p->isPartial  ? "attn.partial_attention"

@@ -40,12 +40,15 @@
 /// And a forward op this, if its sequences of few queries have a kernel of their own.
 #define DECODE_CONFIG_ATTRIBUTE "attn.decode_config"
 #define TALL_CONFIG_ATTRIBUTE "attn.tall_config"
+/// And this, if a kernel with narrow sums goes first.
+#define NARROW_CONFIG_ATTRIBUTE "attn.narrow_config"
 #define STAGE_ATTRIBUTE "attn.stage"
 #define LAYOUT_ATTRIBUTE "attn.layout"
 #define LAYOUTS_ATTRIBUTE "attn.layouts"
 #define LHS_LAYOUT_ATTRIBUTE "attn.lhs_layout"
 #define RHS_LAYOUT_ATTRIBUTE "attn.rhs_layout"
 #define SWIZZLE_ATTRIBUTE "attn.swizzle"
+#define PRODUCER_ATTRIBUTE "attn.producer"
 #define READ_REGISTERS_ATTRIBUTE "attn.read_registers"
 
 /// How an `attn.store_tile` joins its integers with those in memory.

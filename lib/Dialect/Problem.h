@@ -64,6 +64,7 @@ typedef struct Problem {
   /// While lowering: sequences with up to so many queries are left to a kernel of their own.
   MlirValue leftPositions;
   MlirValue runs; ///< While lowering: null, or an index of 0 in launches that other kernels serve.
+  MlirValue doubts; ///< While lowering: null, or the workspace of Doubts.h.
 
   MlirValue q, k, v;
   MlirValue mask, bias;

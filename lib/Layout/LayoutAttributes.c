@@ -98,15 +98,16 @@ MlirAttribute swizzleAttribute(const Builder *b, const Swizzle *swizzle) {
 }
 
 static bool isPanelSwizzle(const Swizzle *swizzle) {
-  Swizzle fixed = panelSwizzle(swizzle->rows, swizzle->columns, swizzle->elementBytes);
-  bool isSame = swizzle->panelColumns == fixed.panelColumns && swizzle->joinedRows == 1 &&
-                !swizzle->isTransposed;
+  Swizzle fixed =
+      panelSwizzle(swizzle->rows, swizzle->columns, swizzle->elementBytes, swizzle->isTransposed);
+  bool isSame = swizzle->panelColumns == fixed.panelColumns && swizzle->joinedRows == 1;
+  int rows = storedRowsOf(swizzle);
   for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++)
     isSame &= swizzle->xorMasks[bit] == fixed.xorMasks[bit];
   int run = swizzle->dealtRows;
-  if (run && (swizzle->separatesRowPairs || (run != 4 && run != 8) || swizzle->rows % (4 * run)))
+  if (run && (swizzle->separatesRowPairs || (run != 4 && run != 8) || rows % (4 * run)))
     return false;
-  return isSame && swizzle->columns % fixed.panelColumns == 0 && swizzle->rows % 16 == 0;
+  return isSame && storedColumnsOf(swizzle) % fixed.panelColumns == 0 && rows % 16 == 0;
 }
 
 bool readSwizzle(MlirAttribute attribute, MlirType buffer, Swizzle *swizzle, AttnError *error) {
@@ -123,9 +124,9 @@ bool readSwizzle(MlirAttribute attribute, MlirType buffer, Swizzle *swizzle, Att
   if (!closeRecord(&record, error))
     return false;
   if (swizzle->panelColumns || swizzle->separatesRowPairs || swizzle->dealtRows)
-    return (swizzle->elementBytes == 2 && isPanelSwizzle(swizzle)) ||
+    return (swizzle->elementBytes <= 2 && isPanelSwizzle(swizzle)) ||
            fail(error, "panels have only the swizzle that wgmma dictates");
-  int rows = swizzle->isTransposed ? swizzle->columns : swizzle->rows;
+  int rows = storedRowsOf(swizzle);
   if (swizzle->joinedRows > 1 && (!isPowerOfTwo(pitchOf(swizzle)) ||
                                   pitchOf(swizzle) > MAX_TILE_SIZE || rows % swizzle->joinedRows))
     return fail(error, "joined_rows must divide the rows, and give a pitch that is a power of two");

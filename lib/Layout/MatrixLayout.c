@@ -44,10 +44,11 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
   // The columns may be the next product's depth. Or else they are stored, mostly as 16-bit values.
   int contiguous = split.isRhsTransposed ? wide : WIDEST_ACCESS_BYTES / 2;
   // A transposing read that takes all of a lane's columns keeps them in the instruction's order.
-  if (shape->groupsShareDepth || split.keepsColumnOrder ||
-      (!split.isRhsTransposed && readsTransposed(chip, op->operand) &&
-       chip->transposingRead.contiguous >= laneColumns))
+  if (shape->groupsShareDepth || (!split.isRhsTransposed && readsTransposed(chip, op->operand) &&
+                                  chip->transposingRead.contiguous >= laneColumns))
     contiguous = laneColumns;
+  int word = 4 / operandBytes(op->operand);
+  contiguous = split.keepsColumnOrder ? word : contiguous;
   Axis columns = slicedAxis(split.columns, split.isRhsTransposed ? 1 : split.slices, contiguous,
                             groupBits | (isWgmma ? 0 : split.columnBits));
   // Its columns lie together, so groups of waves take a half each.
@@ -64,16 +65,20 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
   }
   int depthSlices = split.isRhsTransposed ? split.slices : 1;
   // An instruction that reads LDS itself takes each row of it in order. Only the rows can move.
-  bool isInOrder = isWgmma && split.isRhsTransposed;
-  layout.lhs.columns = slicedAxis(split.depth, depthSlices, isInOrder ? laneColumns : wide,
-                                  (shape->groupsShareDepth ? 0 : groupBits) | split.depthBits);
+  bool isInOrder = isWgmma && (split.isRhsTransposed || needsRowsAlongDepth(op));
+  layout.lhs.columns =
+      slicedAxis(split.depth, depthSlices, isInOrder ? word : wide,
+                 (shape->groupsShareDepth ? 0 : groupBits) | (isWgmma ? 0 : split.depthBits));
+  // Groups of waves take its instructions in turn.
+  if (isWgmma)
+    layout.lhs.columns.basis |= blockedAxis(split.depth, op->depth, split.depthBits).basis;
   layout.lhs.vector = contiguousPerThread(
-      (Axis){layout.lhs.columns.basis, split.depth / depthSlices}, isWgmma ? laneColumns : wide);
+      (Axis){layout.lhs.columns.basis, split.depth / depthSlices}, isWgmma ? word : wide);
   return layout;
 }
 
-int dealtRowsOf(const MatrixLayout *layout, bool isRhsTransposed) {
-  int run = weightOf((isRhsTransposed ? layout->result : layout->lhs).columns.basis, 0);
+int dealtRowsOf(const MatrixLayout *layout, bool rowsAreDepth) {
+  int run = weightOf((rowsAreDepth ? layout->lhs : layout->result).columns.basis, 0);
   return run > 2 && run <= 8 ? run : 0;
 }
 
@@ -202,12 +207,16 @@ static bool checkLanes(const MatrixLayout *layout, AttnError *error) {
 
 /// `wgmma` reads LDS in its own order, so the layouts follow from the swizzle.
 static bool checkWarpgroups(const MatrixLayout *layout, bool isRhsTransposed,
-                            const Swizzle *swizzle, bool isOneSlice, AttnError *error) {
-  if (!swizzle->panelColumns || swizzle->separatesRowPairs || !isOneSlice)
-    return fail(error, "its right operand must be one slice, in panels");
+                            const Swizzle *swizzle, bool hasAllColumns, AttnError *error) {
+  if (!swizzle->panelColumns || swizzle->separatesRowPairs || !hasAllColumns)
+    return fail(error, "its right operand must be in panels, and sliced only along the depth");
+  bool rowsAreDepth = isRhsTransposed == swizzle->isTransposed;
+  if (rowsAreDepth && needsRowsAlongDepth(layout->op))
+    return fail(error, "it cannot transpose this type");
   Layout result = layout->result;
   // A group is four waves, so only a higher bit can tell groups apart.
-  unsigned halves = threadBitsOf(result.columns.basis) & -(4U * (unsigned)layout->chip->waveSize);
+  unsigned groups = -(4U * (unsigned)layout->chip->waveSize);
+  unsigned halves = threadBitsOf(result.columns.basis) & groups;
   if (isRhsTransposed || !isPowerOfTwo(halves) || !isPowerOfTwo(result.columns.size) ||
       result.columns.size < 2 * swizzle->panelColumns)
     halves = 0;
@@ -216,12 +225,15 @@ static bool checkWarpgroups(const MatrixLayout *layout, bool isRhsTransposed,
                         layout->lhs.columns.size,
                         .rowBits = threadBitsOf(result.rows.basis) & ~laneBitsOf(layout->chip),
                         .columnBits = halves,
+                        .depthBits = isRhsTransposed ? result.partialBits & groups : 0,
                         .isRhsTransposed = isRhsTransposed,
                         .slices = 1};
   MatrixLayout fixed = layOutProduct(layout->chip, layout->op, split, NULL);
-  Axis *dealt = isRhsTransposed ? &fixed.result.columns : &fixed.lhs.columns;
+  Axis *dealt = rowsAreDepth ? &fixed.lhs.columns : &fixed.result.columns;
   *dealt = blockedAxis(dealt->size, swizzle->dealtRows ? swizzle->dealtRows : 2,
                        groupBitsOf(layout->chip, layout->op->shape));
+  if (!rowsAreDepth)
+    dealt->basis |= blockedAxis(dealt->size, dealt->size / 2, halves).basis;
   return (haveSameAxes(result, fixed.result) && haveSameAxes(layout->lhs, fixed.lhs) &&
           layout->lhs.vector == fixed.lhs.vector) ||
          fail(error, "it has only one layout for each dealt_rows");
@@ -243,8 +255,7 @@ bool checkMatrixLayout(const MatrixLayout *layout, bool isRhsTransposed, const S
     return fail(error, "the threads' parts of a %d by %d buffer are not whole instructions",
                 swizzle->rows, swizzle->columns);
   if (layout->op->shape->family == FAMILY_WGMMA)
-    return checkWarpgroups(layout, isRhsTransposed, swizzle,
-                           depth == reads->depth.size && columns == layout->result.columns.size,
+    return checkWarpgroups(layout, isRhsTransposed, swizzle, columns == layout->result.columns.size,
                            error);
   if (swizzle->panelColumns)
     return fail(error, "only wgmma reads panels");

@@ -20,7 +20,7 @@ typedef struct ProductSplit {
   unsigned rowBits, columnBits, depthBits;
   bool isRhsTransposed;  ///< It is [columns, depth], and not [depth, columns].
   int slices;            ///< Of the right operand's second dimension.
-  bool keepsColumnOrder; ///< A lane has the instruction's own columns, and not a wider run.
+  bool keepsColumnOrder; ///< A lane has what a left operand's register holds, and no wider run.
 } ProductSplit;
 
 /// `lhsColumns` is where the left operand is already, or null. It stays there if it can.
@@ -28,7 +28,11 @@ MatrixLayout layOutProduct(const Chip *chip, const MatrixOp *op, ProductSplit sp
                            const Axis *lhsColumns);
 
 /// For `wgmma`: the swizzle's `dealtRows` that gives lanes these layouts.
-int dealtRowsOf(const MatrixLayout *layout, bool isRhsTransposed);
+int dealtRowsOf(const MatrixLayout *layout, bool rowsAreDepth);
+/// Whether `wgmma` needs the rows of LDS to run along the depth, as it cannot transpose the type.
+static inline bool needsRowsAlongDepth(const MatrixOp *op) {
+  return operandBytes(op->operand) != 2;
+}
 
 /// How a lane reads the right operand from one buffer.
 typedef struct RhsReads {

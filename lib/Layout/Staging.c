@@ -150,8 +150,27 @@ Layout layOutStaging(const Chip *chip, int threads, StagedTile tile, TileReader 
   return best;
 }
 
+/// A wave's first lanes take two pieces of a row, which fill a sector of memory, and the next ones
+/// other rows, which then lie side by side in LDS.
+static Layout layOutTransposingPanels(int threads, StagedTile tile, const Swizzle *swizzle) {
+  Patch patch = {.rows = mostTransposedRows(tile.elementBytes)};
+  patch.columns = (int)powerOfTwoFactor(tile.rows / patch.rows * tile.columns / threads,
+                                        WIDEST_ACCESS_BYTES / tile.loadedBytes);
+  Axis rows = {.size = tile.rows}, columns = {.size = tile.columns};
+  unsigned bits = (unsigned)threads - 1;
+  spread(&columns, patch.columns, 2 * patch.columns, &bits);
+  spread(&rows, patch.rows, 8 * patch.rows, &bits);
+  spread(&columns, patch.columns, MAX_TILE_SIZE, &bits);
+  spread(&rows, patch.rows, swizzle->panelColumns, &bits);
+  Layout layout = layoutOfAxes(rows, columns);
+  layout.vector = patch.columns;
+  return layout;
+}
+
 Layout layOutPanelStaging(int threads, StagedTile tile, const Swizzle *swizzle) {
-  int panel = panelWidth(tile.columns);
+  if (swizzle->isTransposed)
+    return layOutTransposingPanels(threads, tile, swizzle);
+  int panel = swizzle->panelColumns;
   int chunk = WIDEST_ACCESS_BYTES / tile.elementBytes;
   // A thread takes two chunks where one load brings both, if there are rows enough for all.
   bool takesTwo =

@@ -12,9 +12,7 @@ Swizzle plainSwizzle(int rows, int columns, int elementBytes, bool isTransposed)
 }
 
 static int rowLength(const Swizzle *swizzle) {
-  if (swizzle->panelColumns)
-    return swizzle->panelColumns;
-  return swizzle->isTransposed ? swizzle->rows : swizzle->columns;
+  return swizzle->panelColumns ? swizzle->panelColumns : storedColumnsOf(swizzle);
 }
 
 int pitchOf(const Swizzle *swizzle) { return rowLength(swizzle) * swizzle->joinedRows; }
@@ -41,7 +39,7 @@ Point rearrange(const Swizzle *swizzle, Point point) {
   int joined = swizzle->joinedRows, length = rowLength(swizzle);
   row->offset = rowInPanel(swizzle, row->offset);
   if (swizzle->panelColumns) {
-    row->offset += column->offset / length * swizzle->rows;
+    row->offset += column->offset / length * storedRowsOf(swizzle);
     column->offset %= length;
   }
   column->offset += row->offset % joined * length;
@@ -140,7 +138,7 @@ static int descend(const Search *search, Swizzle *swizzle) {
 
 int chooseSwizzle(const Chip *chip, const LdsPattern *patterns, int count, Swizzle *swizzle) {
   int bankElements = chip->ldsReadBanks * BANK_BYTES / swizzle->elementBytes;
-  int rows = swizzle->isTransposed ? swizzle->columns : swizzle->rows;
+  int rows = storedRowsOf(swizzle);
   while (isPowerOfTwo(pitchOf(swizzle)) && pitchOf(swizzle) < bankElements &&
          rows % (2 * swizzle->joinedRows) == 0)
     swizzle->joinedRows *= 2;
@@ -172,10 +170,10 @@ int chooseSwizzle(const Chip *chip, const LdsPattern *patterns, int count, Swizz
   return best;
 }
 
-Swizzle panelSwizzle(int rows, int columns, int elementBytes) {
+Swizzle panelSwizzle(int rows, int columns, int elementBytes, bool isTransposed) {
   enum { SWIZZLED_BYTES = 128 };
-  Swizzle swizzle = plainSwizzle(rows, columns, elementBytes, false);
-  swizzle.panelColumns = panelWidth(columns);
+  Swizzle swizzle = plainSwizzle(rows, columns, elementBytes, isTransposed);
+  swizzle.panelColumns = panelWidth(storedColumnsOf(&swizzle), elementBytes);
   // The bits of the address from 128 bytes up flip those of the 16-byte chunk's number.
   int bit = log2Ceil(SWIZZLED_BYTES / (swizzle.panelColumns * elementBytes));
   for (int mask = WIDEST_ACCESS_BYTES / elementBytes; mask < swizzle.panelColumns; mask *= 2)

@@ -46,8 +46,15 @@ typedef struct LdsPattern {
 int chooseSwizzle(const Chip *chip, const LdsPattern *patterns, int count, Swizzle *swizzle);
 
 /// The swizzle that `wgmma` dictates: panels whose rows are 64 or 128 bytes, in 16-byte chunks.
-Swizzle panelSwizzle(int rows, int columns, int elementBytes);
-static inline int panelWidth(int columns) { return columns % 64 == 0 ? 64 : 32; }
+Swizzle panelSwizzle(int rows, int columns, int elementBytes, bool isTransposed);
+static inline int panelWidth(int columns, int elementBytes) {
+  return (columns * elementBytes % 128 == 0 ? 128 : 64) / elementBytes;
+}
+/// The tile's shape as it lies in LDS.
+static inline int storedRowsOf(const Swizzle *s) { return s->isTransposed ? s->columns : s->rows; }
+static inline int storedColumnsOf(const Swizzle *s) {
+  return s->isTransposed ? s->rows : s->columns;
+}
 /// That swizzle is a function of the address, and repeats after this many bytes.
 enum { PANEL_ALIGNMENT = 1024 };
 

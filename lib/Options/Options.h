@@ -28,7 +28,7 @@ typedef struct Options {
   // attn-to-blockwise
   GuardMode guards;
   ExpForm exp;
-  bool remarks;
+  bool remarks, narrowSums;
   int tileRows, tileKeys;
   int rescaleThreshold; ///< In powers of two; 0 rescales on every block.
   int batchInvariant;   ///< 0 or 1.
@@ -41,6 +41,7 @@ typedef struct Options {
   Overlap overlap;
   int pingPong;     ///< 0 or 1.
   int longestFirst; ///< 0 or 1.
+  int producer;     ///< 0 or 1.
 
   BinaryFormat format;
   Isa isa;

@@ -17,87 +17,89 @@ static const MatrixShape wgmma = {FAMILY_WGMMA, 16, 8, 0x1c, "rgg", false};
 static const MatrixShape fmas = {FAMILY_FMA, 16, 16, 0x0f, "rrrg", true};
 
 static const MatrixOp cdna1Ops[] = {
-    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, 64},
-    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 32},
-    {"rocdl.mfma.f32.32x32x4bf16", OPERAND_BF16, &mfma32, 4, 64},
-    {"rocdl.mfma.f32.16x16x8bf16", OPERAND_BF16, &mfma16, 8, 32},
-    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
-    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
+    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, .cycles = 32},
+    {"rocdl.mfma.f32.32x32x4bf16", OPERAND_BF16, &mfma32, 4, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x8bf16", OPERAND_BF16, &mfma16, 8, .cycles = 32},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, .cycles = 32},
     {0},
 };
 
 static const MatrixOp cdna2Ops[] = {
-    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, 64},
-    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 32},
-    {"rocdl.mfma.f32.32x32x8bf16.1k", OPERAND_BF16, &mfma32, 8, 64},
-    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, 32},
-    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
-    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
+    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, .cycles = 32},
+    {"rocdl.mfma.f32.32x32x8bf16.1k", OPERAND_BF16, &mfma32, 8, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, .cycles = 32},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, .cycles = 32},
     {0},
 };
 
 static const MatrixOp cdna3Ops[] = {
-    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, 32},
-    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 16},
-    {"rocdl.mfma.f32.32x32x8bf16.1k", OPERAND_BF16, &mfma32, 8, 32},
-    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, 16},
-    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
-    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
-    {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8_FNUZ, &mfma32, 16, 32},
-    {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8_FNUZ, &mfma16, 32, 16},
-    {"rocdl.mfma.i32.32x32x16.i8", OPERAND_I8, &mfma32, 16, 32},
-    {"rocdl.mfma.i32.16x16x32.i8", OPERAND_I8, &mfma16, 32, 16},
+    {"rocdl.mfma.f32.32x32x8f16", OPERAND_F16, &mfma32, 8, .cycles = 32},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, .cycles = 16},
+    {"rocdl.mfma.f32.32x32x8bf16.1k", OPERAND_BF16, &mfma32, 8, .cycles = 32},
+    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, .cycles = 16},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, .cycles = 32},
+    {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8_FNUZ, &mfma32, 16, .cycles = 32},
+    {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8_FNUZ, &mfma16, 32, .cycles = 16},
+    {"rocdl.mfma.i32.32x32x16.i8", OPERAND_I8, &mfma32, 16, .cycles = 32},
+    {"rocdl.mfma.i32.16x16x32.i8", OPERAND_I8, &mfma16, 32, .cycles = 16},
     {0},
 };
 
 static const MatrixOp cdna4Ops[] = {
-    {"rocdl.mfma.f32.32x32x16.f16", OPERAND_F16, &mfma32, 16, 32},
-    {"rocdl.mfma.f32.16x16x32.f16", OPERAND_F16, &mfma16, 32, 16},
-    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, 16},
-    {"rocdl.mfma.f32.32x32x16.bf16", OPERAND_BF16, &mfma32, 16, 32},
-    {"rocdl.mfma.f32.16x16x32.bf16", OPERAND_BF16, &mfma16, 32, 16},
-    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, 16},
-    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, 64},
-    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, 32},
-    {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8, &mfma32, 16, 32},
-    {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8, &mfma16, 32, 16},
-    {"rocdl.mfma.scale.f32.32x32x64.f8f6f4", OPERAND_FP8, &mfma32, 64, 64},
-    {"rocdl.mfma.scale.f32.16x16x128.f8f6f4", OPERAND_FP8, &mfma16, 128, 32},
-    {"rocdl.mfma.i32.32x32x32.i8", OPERAND_I8, &mfma32, 32, 32},
-    {"rocdl.mfma.i32.16x16x64.i8", OPERAND_I8, &mfma16, 64, 16},
+    {"rocdl.mfma.f32.32x32x16.f16", OPERAND_F16, &mfma32, 16, .cycles = 32},
+    {"rocdl.mfma.f32.16x16x32.f16", OPERAND_F16, &mfma16, 32, .cycles = 16},
+    {"rocdl.mfma.f32.16x16x16f16", OPERAND_F16, &mfma16, 16, .cycles = 16},
+    {"rocdl.mfma.f32.32x32x16.bf16", OPERAND_BF16, &mfma32, 16, .cycles = 32},
+    {"rocdl.mfma.f32.16x16x32.bf16", OPERAND_BF16, &mfma16, 32, .cycles = 16},
+    {"rocdl.mfma.f32.16x16x16bf16.1k", OPERAND_BF16, &mfma16, 16, .cycles = 16},
+    {"rocdl.mfma.f32.32x32x2f32", OPERAND_F32, &mfma32, 2, .cycles = 64},
+    {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, .cycles = 32},
+    {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8, &mfma32, 16, .cycles = 32},
+    {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8, &mfma16, 32, .cycles = 16},
+    {"rocdl.mfma.scale.f32.32x32x64.f8f6f4", OPERAND_FP8, &mfma32, 64, .cycles = 64},
+    {"rocdl.mfma.scale.f32.16x16x128.f8f6f4", OPERAND_FP8, &mfma16, 128, .cycles = 32},
+    {"rocdl.mfma.i32.32x32x32.i8", OPERAND_I8, &mfma32, 32, .cycles = 32},
+    {"rocdl.mfma.i32.16x16x64.i8", OPERAND_I8, &mfma16, 64, .cycles = 16},
     {0},
 };
 
 static const MatrixOp rdna3Ops[] = {
-    {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna3, 16, 32},
-    {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna3, 16, 32},
-    {"rocdl.wmma.i32.16x16x16.iu8", OPERAND_I8, &wmmaRdna3, 16, 32},
-    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna3, 16, .cycles = 32},
+    {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna3, 16, .cycles = 32},
+    {"rocdl.wmma.i32.16x16x16.iu8", OPERAND_I8, &wmmaRdna3, 16, .cycles = 32},
+    {"math.fma", OPERAND_F32, &fmas, 4, .cycles = 32},
     {0},
 };
 
 static const MatrixOp rdna4Ops[] = {
-    {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna4, 16, 16},
-    {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna4, 16, 16},
-    {"rocdl.wmma.f32.16x16x16.fp8_fp8", OPERAND_FP8, &wmmaRdna4, 16, 8},
-    {"rocdl.wmma.i32.16x16x16.iu8", OPERAND_I8, &wmmaRdna4, 16, 8},
-    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {"rocdl.wmma.f32.16x16x16.f16", OPERAND_F16, &wmmaRdna4, 16, .cycles = 16},
+    {"rocdl.wmma.f32.16x16x16.bf16", OPERAND_BF16, &wmmaRdna4, 16, .cycles = 16},
+    {"rocdl.wmma.f32.16x16x16.fp8_fp8", OPERAND_FP8, &wmmaRdna4, 16, .cycles = 8},
+    {"rocdl.wmma.i32.16x16x16.iu8", OPERAND_I8, &wmmaRdna4, 16, .cycles = 8},
+    {"math.fma", OPERAND_F32, &fmas, 4, .cycles = 32},
     {0},
 };
 
 static const MatrixOp tensorCoreOps[] = {
-    {"nvvm.mma.sync", OPERAND_F16, &mma, 16, 4},
-    {"nvvm.mma.sync", OPERAND_BF16, &mma, 16, 4},
-    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {"nvvm.mma.sync", OPERAND_F16, &mma, 16, .cycles = 4},
+    {"nvvm.mma.sync", OPERAND_BF16, &mma, 16, .cycles = 4},
+    {"math.fma", OPERAND_F32, &fmas, 4, .cycles = 32},
     {0},
 };
 
 static const MatrixOp hopperOps[] = {
-    {"nvvm.mma.sync", OPERAND_F16, &mma, 16, 4},
-    {"nvvm.mma.sync", OPERAND_BF16, &mma, 16, 4},
-    {"wgmma.mma_async", OPERAND_F16, &wgmma, 16, 4},
-    {"wgmma.mma_async", OPERAND_BF16, &wgmma, 16, 4},
-    {"math.fma", OPERAND_F32, &fmas, 4, 32},
+    {"nvvm.mma.sync", OPERAND_F16, &mma, 16, .cycles = 4},
+    {"nvvm.mma.sync", OPERAND_BF16, &mma, 16, .cycles = 4},
+    {"wgmma.mma_async", OPERAND_F16, &wgmma, 16, .cycles = 4},
+    {"wgmma.mma_async", OPERAND_BF16, &wgmma, 16, .cycles = 4},
+    {"wgmma.mma_async.e4m3", OPERAND_FP8, &wgmma, 32, .cycles = 4, .hasNarrowSums = true},
+    {"nvvm.mma.sync", OPERAND_F32, &mma, 16, .cycles = 32, .splitsOperands = true},
+    {"math.fma", OPERAND_F32, &fmas, 4, .cycles = 32},
     {0},
 };
 
@@ -125,7 +127,7 @@ static const MatrixOp hopperOps[] = {
   .chiplets = 1, .simdRegisters = 512, .waveRegisters = 255, .ldsReadBanks = 32,                   \
   .ldsWriteBanks = 32, .transposingRead = {"a01bc", 8, 8}, .roundsPairs = true,                    \
   .hasAsyncCopies = true, .truncatesSums = true, .mayExceedRegisters = true,                       \
-  .overlapsMatrixAndVector = true, .memoryLatency = 4200
+  .overlapsMatrixAndVector = true, .memoryLatency = 4200, .reservedLdsBytes = KIB(1)
 // sm_80's instructions, which every later chip runs.
 #define AMPERE                                                                                     \
   NVIDIA, .matrixOps = tensorCoreOps, .ldsBytes = KIB(48), .tileRows = 128, .tileKeys = 64
@@ -239,7 +241,7 @@ int operandBytes(Operand operand) {
 
 bool multiplies(const Chip *chip, Operand operand) {
   for (const MatrixOp *op = chip->matrixOps; op->name; op++)
-    if (op->operand == operand)
+    if (op->operand == operand && !op->hasNarrowSums)
       return true;
   return false;
 }

@@ -51,6 +51,10 @@ typedef struct MatrixOp {
   const MatrixShape *shape;
   int depth;
   int cycles;
+  /// It is three products of the halves of f32 operands, and each half takes a register.
+  bool splitsOperands;
+  /// It keeps fewer bits of a sum than f32 has. Only a kernel that allows for that may use it.
+  bool hasNarrowSums;
 } MatrixOp;
 
 /// The lanes that LDS serves together are those that xor-ing these lane numbers reaches.
@@ -85,7 +89,8 @@ typedef struct Chip {
   int waveRegisters; ///< The most that one wave can have.
   int ldsBytes;      ///< The most that one workgroup can have.
   int unitLdsBytes;
-  int ldsArrays; ///< In a unit, each with banks and a vector cache of its own.
+  int reservedLdsBytes; ///< What the driver keeps of those for each workgroup.
+  int ldsArrays;        ///< In a unit, each with banks and a vector cache of its own.
   int ldsReadBanks, ldsWriteBanks;
   int wideReadLanes[4];      ///< The LaneGroup of a 16-byte read, if its lanes are not consecutive.
   const MatrixOp *matrixOps; ///< Ends with a null name.
@@ -114,12 +119,17 @@ const Chip *findChip(const char *targetId, AttnError *error);
 
 Operand operandOfType(MlirType element);
 int operandBytes(Operand operand);
+/// With sums of f32.
 bool multiplies(const Chip *chip, Operand operand);
 /// The first, and deepest, of that shape; or null.
 const MatrixOp *findMatrixOp(const Chip *chip, Operand operand, const MatrixShape *shape);
 /// Whether LDS has a transposing read for the type.
 bool readsTransposed(const Chip *chip, Operand operand);
 LaneGroup ldsLaneGroup(const Chip *chip, int bytes, bool isWrite);
+
+static inline int workgroupsInLds(const Chip *chip, int64_t bytes) {
+  return (int)(chip->unitLdsBytes / (bytes + chip->reservedLdsBytes));
+}
 
 /// The rows of one instruction, over all the waves that issue it together.
 static inline int matrixSize(const MatrixShape *shape) {

@@ -31,6 +31,7 @@ static const char *const axes[][MAX_CHOICES] = {
     {"", "ping-pong=false", "ping-pong=true"},
     {"", "rescale-threshold=0"},
     {"", "longest-first=false", "longest-first=true"},
+    {"", "producer=false", "producer=true"},
 };
 
 typedef struct Point {

@@ -1,5 +1,6 @@
 // The attention kernel: load Q, fold in each visible block of K and V, store the result.
 #include "Transforms/Blockwise/CacheBlocks.h"
+#include "Transforms/Blockwise/Doubts.h"
 #include "Transforms/Blockwise/Kernels.h"
 #include "Transforms/Blockwise/WorkItem.h"
 #include "Transforms/Quantize.h"
@@ -160,6 +161,10 @@ static void beginAttention(Builder *host, Attention *a, const LaunchSplits *atLa
   a->item = beginWorkItem(host, a->problem, a->tiling, a->rule->guards, splits);
   if (a->tiling->kind == TALL_KERNEL)
     nameKernel(&a->item.kernel, "tall");
+  if (a->tiling->kind == NARROW_KERNEL)
+    nameKernel(&a->item.kernel, "narrow");
+  else if (isPresent(a->problem->doubts))
+    enterIfInDoubt(&a->item.kernel.body, &a->item);
 }
 
 static void emitPart(Builder *b, const Attention *a, const LaunchSplits *atLaunch) {
@@ -182,6 +187,8 @@ static void emitPart(Builder *b, const Attention *a, const LaunchSplits *atLaunc
     totals.outFactor =
         mulf(b, totals.outFactor,
              loadPerSequence(b, &a->item.sequence, problem->vScale, VALUES(a->item.kvHead)));
+  if (tiling->kind == NARROW_KERNEL)
+    storeDoubts(b, &a->item, totals);
   if (atLaunch)
     storeWholeOrPartial(b, a, totals, atLaunch->workspace);
   else if (problem->isPartial)

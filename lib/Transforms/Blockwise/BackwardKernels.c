@@ -7,7 +7,7 @@
 
 KernelKind kindOfKernel(Arena *arena, MlirOperation kernel) {
   static const char *const prefixes[KERNEL_KINDS] = {"",         "dq",     "dk_dv", "d_bias",
-                                                     "d_tables", "decode", "tall"};
+                                                     "d_tables", "decode", "tall",  "narrow"};
   const char *name = hasAttribute(kernel, NAME_ATTRIBUTE)
                          ? textOf(arena, attributeOf(kernel, NAME_ATTRIBUTE))
                          : "";

@@ -1,7 +1,8 @@
-// The kernels of a forward whose splits are chosen at launch.
+// The kernels of a forward, among which each launch chooses by its sizes.
 #include "Analysis/Guards.h"
 #include "Dialect/Kernel.h"
 #include "Target/Cpu.h"
+#include "Transforms/Blockwise/Doubts.h"
 #include "Transforms/Blockwise/Kernels.h"
 #include "Transforms/Buffers.h"
 #include "Transforms/SplitKv.h"
@@ -37,8 +38,8 @@ static void emitWithCombines(Builder *host, const Problem *problem, const Forwar
                      splits);
 }
 
-static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan *plan,
-                        SplitCount count) {
+static void emitExactKernels(Builder *host, const Problem *problem, const ForwardPlan *plan,
+                             SplitCount count) {
   if (isIntegerZero(count.value)) {
     emitAttentionKernel(host, problem, plan->tiling, &plan->rule, NULL);
     return;
@@ -48,6 +49,22 @@ static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan
   splits.count.value = sizeOf(host, splits.workspace, 0);
   emitWithCombines(host, problem, plan, &splits);
   deallocate(host, splits.workspace);
+}
+
+/// A launch that splits its keys waits for memory, and so has no use for the narrow kernel.
+static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan *plan,
+                        SplitCount count) {
+  Problem narrow = *problem, exact = *problem;
+  if (plan->narrowTiling) {
+    MlirValue splits = minBy(host, count.value, 1);
+    narrow.runs =
+        subi(host, isPresent(problem->runs) ? problem->runs : constIndex(host, 1), splits);
+    narrow.doubts = exact.doubts = allocateDoubts(host, problem, narrow.runs);
+    emitAttentionKernel(host, &narrow, plan->narrowTiling, &plan->narrowRule, NULL);
+  }
+  emitExactKernels(host, &exact, plan, count);
+  if (plan->narrowTiling)
+    deallocate(host, exact.doubts);
 }
 
 void emitForwardForCpu(Builder *host, const Problem *problem, const ForwardPlan *plan) {
@@ -70,6 +87,10 @@ static void dealSplits(Builder *host, const Problem *problem, const ForwardPlan 
 }
 
 void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan *plan) {
+  if (!plan->chip) {
+    splitEvenly(host, problem, plan, (SplitCount){.value = constIndex(host, 0)});
+    return;
+  }
   SplitCount count = buildSplitCount(host, problem, plan->chip, &plan->chipTiling);
   Problem dealt = *problem, even = *problem;
   if (plan->tiling->kind == DECODE_KERNEL) {

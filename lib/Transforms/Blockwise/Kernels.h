@@ -25,15 +25,18 @@ void emitCombineKernel(Builder *host, const Combination *combination, Guards gua
 /// inputs are all the workspace.
 void emitCombineKernels(Builder *host, const Combination *combination, Guards guards,
                         const LaunchSplits *splits);
-/// For an attention with SPLIT_FOR_ATTRIBUTE, or for its `decodesOf`.
+/// For an attention, or for its `decodesOf`.
 typedef struct ForwardPlan {
   const Tiling *tiling;
   SoftmaxRule rule;
   const Options *options;
-  const Chip *chip;  ///< That the keys are split for,
-  Tiling chipTiling; ///< with its tiling.
+  const Chip *chip;           ///< That the keys are split for,
+  Tiling chipTiling;          ///< with its tiling.
+  const Tiling *narrowTiling; ///< Null if there is no such kernel.
+  SoftmaxRule narrowRule;
 } ForwardPlan;
 
+/// Without a chip in the plan, the keys stay whole.
 void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan *plan);
 /// The plan has no chip.
 void emitForwardForCpu(Builder *host, const Problem *problem, const ForwardPlan *plan);

@@ -26,7 +26,7 @@ typedef struct Decisions {
   Tiling tilings[KERNEL_KINDS];
   SoftmaxRule rule;
   Options options;
-  ForwardPlan forward, decodes; ///< Each has a chip only if it is used.
+  ForwardPlan forward, decodes; ///< Each has a chip only if the launch splits its keys.
 } Decisions;
 
 /// For a partial attention, that of the combine which reads it, if there is one.
@@ -109,11 +109,31 @@ static bool planSplits(const Problem *problem, KernelKind kind, const Chip *chip
     return true;
   ForwardPlan *own = kind == FORWARD_KERNEL ? &plan->forward : &plan->decodes;
   Arena arena = {0};
-  *own = (ForwardPlan){&plan->tilings[kind], plan->rule, &plan->options,
-                       findChip(textOf(&arena, problem->splitFor), error), plan->tilings[kind]};
+  own->chip = findChip(textOf(&arena, problem->splitFor), error);
+  own->chipTiling = plan->tilings[kind];
   arenaFree(&arena);
   return own->chip && (own->chip == chip || chooseTiling(problem, kind, own->chip, own->options,
                                                          &own->chipTiling, error));
+}
+
+static bool planForward(const Problem *problem, const Chip *chip, Decisions *plan) {
+  Tiling *narrow = &plan->tilings[NARROW_KERNEL];
+  plan->forward = plan->decodes =
+      (ForwardPlan){plan->tilings, plan->rule, .options = &plan->options};
+  plan->decodes.tiling = &plan->tilings[DECODE_KERNEL];
+  if (!findNarrowTiling(problem, chip, &plan->options, narrow))
+    return false;
+  if (narrow->schedule.op) {
+    // That form is for the exact kernel's weights alone.
+    Options options = plan->options;
+    options.exp = options.exp == EXP_FUSED ? EXP_AUTO : options.exp;
+    plan->forward.narrowTiling = narrow;
+    plan->forward.narrowRule = chooseRule(problem, chip, narrow, &options);
+  }
+  AttnError error;
+  return (planSplits(problem, FORWARD_KERNEL, chip, plan, &error) &&
+          planSplits(problem, DECODE_KERNEL, chip, plan, &error)) ||
+         opError(problem->op, "%s", error.message);
 }
 
 static bool plan(MlirOperation op, Options options, Decisions *result) {
@@ -146,9 +166,8 @@ static bool plan(MlirOperation op, Options options, Decisions *result) {
         problem.isBackward
             ? chooseBackwardRule(&problem, chip, &result->tilings[QUERY_GRADIENT_KERNEL], &options)
             : chooseRule(&problem, chip, result->tilings, &options);
-    if (!planSplits(&problem, FORWARD_KERNEL, chip, result, &error) ||
-        !planSplits(&problem, DECODE_KERNEL, chip, result, &error))
-      return opError(op, "%s", error.message);
+    if (!planForward(&problem, chip, result))
+      return false;
   }
   if (options.remarks)
     remarkOnGuards(op, result->rule.guards);
@@ -200,7 +219,8 @@ static void passDecisionsOn(const Builder *b, const Decisions *plan, MlirOperati
       passOptionsOn(b, plan, op);
     if (tiling && tiling->gather == GATHER_BY_WAVE)
       setAttribute(op, GATHERS_BY_WAVE_ATTRIBUTE, unitAttribute(b));
-    if (hasAttribute(plan->op, CONFIG_ATTRIBUTE))
+    // A bare kernel's fp8 would be widened.
+    if (hasAttribute(plan->op, CONFIG_ATTRIBUTE) || (tiling && tiling->kind == NARROW_KERNEL))
       passConfigOn(b->arena, plan, tiling, op);
   }
 }
@@ -253,11 +273,9 @@ static void lower(Arena *arena, const Decisions *plan) {
     else if (plan->forward.chip)
       lowerSplittingAtLaunch(&host, plan, problem);
     else if (plan->options.isa != ISA_AUTO && !plan->options.chip[0])
-      emitForwardForCpu(
-          &host, &problem,
-          &(ForwardPlan){.tiling = plan->tilings, .rule = plan->rule, .options = &plan->options});
+      emitForwardForCpu(&host, &problem, &plan->forward);
     else
-      emitAttentionKernel(&host, &problem, plan->tilings, &plan->rule, NULL);
+      emitForwardKernels(&host, &problem, &plan->forward);
     if (problem.hasOwnMap)
       deallocate(&host, problem.blocks);
   }

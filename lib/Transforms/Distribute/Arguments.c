@@ -17,7 +17,7 @@ static Argument *findOrAdd(Lowering *lowering, ArgumentKind kind, MlirValue sour
   **link = (Argument){.kind = kind,
                       .source = source,
                       .dimension = dimension,
-                      .value = mlirBlockAddArgument(b->block, type, b->location)};
+                      .value = mlirBlockAddArgument(lowering->entry, type, b->location)};
   return *link;
 }
 
@@ -151,7 +151,7 @@ static MlirAttribute attributesOf(const Lowering *lowering, const Argument *argu
 
 void closeSignature(Lowering *lowering, MlirOperation kernel) {
   const Builder *b = &lowering->root->b;
-  intptr_t count = mlirBlockGetNumArguments(b->block);
+  intptr_t count = mlirBlockGetNumArguments(lowering->entry);
   MlirType *types = ARENA_NEW(b->arena, MlirType, count);
   MlirAttribute *attributes = ARENA_NEW(b->arena, MlirAttribute, count);
   int64_t *limits = ARENA_NEW(b->arena, int64_t, count);

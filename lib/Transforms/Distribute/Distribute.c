@@ -1,8 +1,10 @@
 // attn-distribute: each scheduled kernel becomes a gpu.func of per-lane IR, and a launch.
+#include "Configure/Producer.h"
 #include "Ir/Diagnostics.h"
 #include "Transforms/Distribute/Arguments.h"
 #include "Transforms/Distribute/Grid.h"
 #include "Transforms/Distribute/LdsMemory.h"
+#include "Transforms/Distribute/Roles.h"
 #include "Transforms/Distribute/Statements.h"
 #include "Transforms/Passes.h"
 
@@ -50,8 +52,40 @@ static const char *kernelName(const Lowering *lowering) {
   return unusedName(lowering->arena, lowering->module.block, name);
 }
 
-static bool isAsyncStore(MlirOperation op) {
-  return isOp(op, "attn.lds_store") && hasAttribute(op, "async");
+static void beginRoot(Lowering *lowering, Builder b) {
+  lowering->root = newScope(NULL, bodyOf(lowering->kernel->op, 0), b);
+  lowering->root->lowering = lowering;
+}
+
+/// All that the waves of one role do, at `b`.
+static void lowerRole(Lowering *lowering, Builder b, MlirValue thread, bool isProducer) {
+  const Schedule *schedule = &lowering->kernel->config.schedule;
+  if (schedule->producerRegisters)
+    lowering->instructions->setRegisters(
+        &b, isProducer ? schedule->producerRegisters : consumerRegisters(lowering->chip, schedule),
+        isProducer);
+  lowering->role = findRole(lowering, isProducer);
+  lowering->thread = isProducer ? andBy(&b, thread, lowering->role->threads - 1) : thread;
+  beginRoot(lowering, b);
+  bindGridIndices(lowering);
+  lowerStatements(lowering->root);
+  // A copy that is still on its way would land in the LDS of the next workgroup.
+  if (!lowering->hasFailed && lowering->role->copiesAsync)
+    lowering->instructions->awaitCopies(&b);
+}
+
+static void lowerRoles(Lowering *lowering, Builder *b, MlirValue thread) {
+  if (!lowering->kernel->config.schedule.producerRegisters) {
+    lowerRole(lowering, *b, thread, false);
+    return;
+  }
+  MlirValue first = lowering->instructions->firstLane(b, thread);
+  MlirValue isProducer = cmpi(b, INT_GE, first, constI32(b, lowering->kernel->threads));
+  Branch roles = beginIf(b, isProducer, (Types){0});
+  lowerRole(lowering, roles.then, thread, true);
+  yield(&roles.then, NO_VALUES);
+  lowerRole(lowering, roles.otherwise, thread, false);
+  yield(&roles.otherwise, NO_VALUES);
 }
 
 static void lowerKernel(Lowering *lowering) {
@@ -66,26 +100,20 @@ static void lowerKernel(Lowering *lowering) {
                .attributes = ATTRIBUTES(
                    {"sym_name", stringAttribute(module, lowering->name)},
                    {"gpu.kernel", unitAttribute(module)},
-                   {"known_block_size", I32_ARRAY(module, kernel->threads, 1, 1)},
+                   {"known_block_size", I32_ARRAY(module, launchedThreads(kernel), 1, 1)},
                    {READ_REGISTERS_ATTRIBUTE, intAttribute(module, 32, schedule->readRegisters)}),
                .regions = 1});
-  lowering->instructions->describeKernel(module, module->before, schedule);
-  Scope *root =
-      newScope(NULL, bodyOf(kernel->op, 0), addBlock(module, module->before, 0, (Types){0}));
-  root->lowering = lowering;
-  lowering->root = root;
-  Builder *b = &root->b;
-  MlirValue thread = buildWith(b, "gpu.thread_id", indexType(b), NO_VALUES,
-                               ATTRIBUTES({"dimension", parseAttribute(b, "#gpu<dim x>")}));
-  lowering->thread = castInt(b, thread, intType(b, 32));
+  lowering->instructions->describeKernel(module, module->before, lowering->chip, schedule);
+  Builder b = addBlock(module, module->before, 0, (Types){0});
+  lowering->entry = b.block;
+  beginRoot(lowering, b);
+  MlirValue thread = buildWith(&b, "gpu.thread_id", indexType(&b), NO_VALUES,
+                               ATTRIBUTES({"dimension", parseAttribute(&b, "#gpu<dim x>")}));
+  thread = castInt(&b, thread, intType(&b, 32));
   declareLds(lowering);
   declareBuffers(lowering);
-  bindGridIndices(lowering);
-  lowerStatements(root);
-  // A copy that is still on its way would land in the LDS of the next workgroup.
-  if (!lowering->hasFailed && collectOps(lowering->arena, kernel->op, isAsyncStore).count > 0)
-    lowering->instructions->awaitCopies(b);
-  buildOp(b, (OpSpec){.name = "gpu.return"});
+  lowerRoles(lowering, &b, thread);
+  buildOp(&b, (OpSpec){.name = "gpu.return"});
   closeSignature(lowering, module->before);
 }
 

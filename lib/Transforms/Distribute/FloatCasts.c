@@ -176,6 +176,13 @@ MlirValue widenI8(Scope *scope, MlirValue bytes, MlirType to) {
   return concatVectors(b, parts, pairs);
 }
 
+/// NVIDIA's instruction saturates, where the op gives NaN. The weights of a product stay in range.
+static bool mayUseOwnNarrowing(const Lowering *lowering, MlirOperation cast) {
+  const MatrixOp *op = lowering->kernel->config.schedule.op;
+  return multiplies(lowering->chip, lowering->chip->fp8) ||
+         (op && op->hasNarrowSums && isUsedIn(resultOf(cast, 0), "attn.mma", lowering->kernel->op));
+}
+
 MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
   Lowering *lowering = scope->lowering;
   Builder *b = &scope->b;
@@ -184,7 +191,7 @@ MlirValue convertFloats(Scope *scope, MlirOperation cast, MlirValue vector) {
   if ((isFp8(from) && operandOfType(from) != OPERAND_NONE) || mlirTypeIsAFloat8E5M2(from))
     return widenFp8(scope, cast, vector);
   if (isFp8(to) && operandOfType(to) == lowering->chip->fp8 &&
-      lowering->chip->fp8 != OPERAND_NONE && lowering->instructions->narrowToFp8)
+      lowering->chip->fp8 != OPERAND_NONE && mayUseOwnNarrowing(lowering, cast))
     return narrowToFp8(scope, castFloat(b, vector, f32Type(b)));
   if (isFp8(to) && isSmallFloat(to) && bitsOf(from) > 8 && bitsOf(from) <= 32 &&
       !roundsTowardZero(cast))

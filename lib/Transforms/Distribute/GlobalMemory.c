@@ -5,6 +5,7 @@
 #include "Dialect/Strides.h"
 #include "Transforms/Distribute/Arguments.h"
 #include "Transforms/Distribute/Elements.h"
+#include "Transforms/Distribute/Roles.h"
 #include "Transforms/Distribute/WideStores.h"
 
 /// Offsets into a bounded buffer stay below this, and one with the top bit set is out of bounds.
@@ -120,8 +121,27 @@ static Offset threadOffset(const ScopedAccess *a, Point point, MlirType type) {
   return (Offset){varying, constant};
 }
 
+static bool hasRampsAlongRows(const ScopedAccess *a, Point point) {
+  Ramp ramp;
+  for (int d = 0; d < a->indices.count; d++)
+    if (rowsOf(a->indices.items[d]) > 1 &&
+        (!matchRamp(a->indices.items[d], &ramp) || isShared(a, d, point)))
+      return false;
+  return true;
+}
+
 static MlirValue addressAt(const ScopedAccess *a, Point point) {
   Builder *b = &a->scope->b;
+  // Each row's multiple of a dynamic stride would take two registers of the few that a producer
+  // has. So it goes from one row to the next in powers of two.
+  int step = point.row.offset & -point.row.offset;
+  if (a->scope->lowering->role->isProducer && step < point.row.offset &&
+      hasRampsAlongRows(a, point)) {
+    Point earlier = point, distance = {{point.row.basis, step}, {point.column.basis, 0}};
+    earlier.row.offset -= step;
+    MlirValue address = addressAt(a, earlier);
+    return advance(b, address, threadOffset(a, distance, intType(b, 64)).constant);
+  }
   MlirValue shared = sharedAddress(a, point, false);
   Offset offset = threadOffset(a, point, intType(b, 64));
   // AMD's instructions add one offset to a scalar address themselves.

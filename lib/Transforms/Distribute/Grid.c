@@ -79,7 +79,7 @@ static void checkGridSize(Lowering *lowering, const Bounds *bounds) {
       return;
     workgroups *= (double)bound;
   }
-  uint32_t limit = UINT32_MAX / (uint32_t)lowering->kernel->threads;
+  uint32_t limit = UINT32_MAX / (uint32_t)launchedThreads(lowering->kernel);
   if (workgroups > limit)
     refuse(lowering, lowering->kernel->op, "needs %.0f workgroups, but a launch takes at most %u",
            workgroups, limit);
@@ -105,7 +105,10 @@ void bindGridIndices(Lowering *lowering) {
   MlirType i32 = intType(b, 32);
   MlirValue tiles = castInt(b, bounds.values[last], i32);
   MlirValue heads = castInt(b, productOf(b, &bounds, bounds.firstOfX, last), i32);
-  MlirValue inFlight = minsi(b, headsInFlight(lowering, b, tiles), heads);
+  MlirValue inFlight = headsInFlight(lowering, b, tiles);
+  int64_t known = 0;
+  if (!matchInteger(inFlight, &known) || known > 1)
+    inFlight = minsi(b, inFlight, heads);
   MlirValue id = workgroupId(b, "x");
   MlirValue firstHead = muli(b, divui(b, id, muli(b, inFlight, tiles)), inFlight);
   id = subi(b, id, muli(b, firstHead, tiles));
@@ -128,7 +131,7 @@ void bindGridIndices(Lowering *lowering) {
 static void launch(Lowering *lowering, Builder *host, const char *moduleName, MlirValue x,
                    MlirValue y) {
   MlirValue one = constIndex(host, 1);
-  MlirValue threads = constIndex(host, lowering->kernel->threads);
+  MlirValue threads = constIndex(host, launchedThreads(lowering->kernel));
   Values arguments = hostArguments(lowering, host);
   MlirAttribute name = mlirFlatSymbolRefAttrGet(host->context, stringRef(lowering->name));
   buildOp(

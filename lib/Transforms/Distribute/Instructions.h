@@ -28,13 +28,15 @@ typedef struct LdsProduct {
   LdsOperand lhsInLds, rhs;
   const MlirValue *lhs;    ///< By step and row, in place of `lhsInLds`; or null.
   MlirValue *accumulators; ///< Row by row; updated in place.
+  MlirValue *addends;      ///< Null, or the sums that those are then added to.
   int vectorsPerRow;
   bool startsAtZero;
 } LdsProduct;
 
 typedef struct Instructions {
   MlirAttribute (*target)(const Builder *b, const Chip *chip);
-  void (*describeKernel)(const Builder *b, MlirOperation kernel, const Schedule *schedule);
+  void (*describeKernel)(const Builder *b, MlirOperation kernel, const Chip *chip,
+                         const Schedule *schedule);
 
   void (*multiply)(Builder *b, Multiplication multiplication);
   /// Waits for the workgroup and for its LDS accesses, but not for loads from global memory.
@@ -56,6 +58,8 @@ typedef struct Instructions {
   MlirValue (*widenFp8)(Builder *b, const Chip *chip, MlirValue word, MlirType wanted);
   /// Four of the eight bytes of two words. Each digit of `choice`, from the lowest, picks one.
   MlirValue (*pickBytes)(Builder *b, MlirValue low, MlirValue high, unsigned choice);
+  /// The same i32, of which LLVM then knows nothing.
+  MlirValue (*hideFromOptimizer)(Builder *b, MlirValue word);
   /// Keeps the instruction scheduler from moving anything across.
   void (*fence)(Builder *b);
   /// Of the waves on a SIMD that could issue, the highest does. Null where there is no such thing.
@@ -78,9 +82,7 @@ typedef struct Instructions {
   /// `constant` is added to the offset, and may or may not count against the bound.
   MlirValue (*loadFromBuffer)(Builder *b, MlirValue buffer, MlirValue offset, int constant,
                               MlirType words);
-  /// The same i32, of which LLVM then knows nothing.
-  MlirValue (*hideFromOptimizer)(Builder *b, MlirValue word);
-  /// Likewise, for one that all lanes of a wave share.
+  /// `hideFromOptimizer`, for an i32 that all lanes of a wave share.
   MlirValue (*hideScalar)(Builder *b, MlirValue word);
   /// The word that this one of each 16 lanes has.
   MlirValue (*broadcastLane)(Builder *b, MlirValue word, int lane);
@@ -93,6 +95,10 @@ typedef struct Instructions {
   void (*awaitProduct)(Builder *b, const LdsProduct *product);
   /// Lets such products see what the thread has written to LDS, once a barrier follows.
   void (*publishLds)(Builder *b);
+  /// A barrier for only the first so many threads.
+  void (*barrierOfFirst)(Builder *b, int threads);
+  /// A group of waves gives up registers, or waits for those that another has given up.
+  void (*setRegisters)(Builder *b, int count, bool isFewer);
 } Instructions;
 
 extern const Instructions amdInstructions, nvidiaInstructions;

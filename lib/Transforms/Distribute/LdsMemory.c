@@ -53,11 +53,11 @@ void declareLds(Lowering *lowering) {
 LdsTile ldsTileOf(Scope *scope, MlirValue buffer) {
   Lowering *lowering = scope->lowering;
   Key key = {swizzleAttributeOf(buffer).ptr, (uintptr_t)typeOf(buffer).ptr, 0};
-  Map *offsets = (Map *)mapFind(&lowering->ldsAddresses, key);
+  Map *offsets = (Map *)mapFind(&lowering->root->known, key);
   if (!offsets) {
     offsets = ARENA_NEW(lowering->arena, Map, 1);
     offsets->arena = lowering->arena;
-    mapInsert(&lowering->ldsAddresses, key, offsets);
+    mapInsert(&lowering->root->known, key, offsets);
   }
   return (LdsTile){scalarOf(scope, buffer), swizzleOf(buffer), offsets};
 }
@@ -185,7 +185,8 @@ void lowerLdsStore(Scope *scope, MlirOperation store) {
   LdsStore s = {scope, store, ldsTileOf(scope, operandOf(store, 1)),
                 .isOwner = isOwnerIn(scope->lowering, layout)};
   const Swizzle *swizzle = &s.buffer.swizzle;
-  if (swizzle->panelColumns && coordinateBitsOf(layout.columns.basis) >= swizzle->panelColumns) {
+  Axis alongPanels = swizzle->isTransposed ? layout.rows : layout.columns;
+  if (swizzle->panelColumns && coordinateBitsOf(alongPanels.basis) >= swizzle->panelColumns) {
     refuse(scope->lowering, store, "has a layout whose threads reach across panels");
     return;
   }

@@ -126,6 +126,18 @@ static void multiplyChunk(const Mma *mma, const MlirValue *lhs, const MlirValue 
   }
 }
 
+/// LLVM would split a left operand before the loop, where it would take twice the registers.
+static MlirValue keepWhole(const Mma *mma, MlirValue lhs) {
+  if (!mma->layout.op->splitsOperands)
+    return lhs;
+  Builder *b = &mma->scope->b;
+  MlirValue words[MAX_VECTOR];
+  for (int i = 0; i < vectorLength(lhs); i++)
+    words[i] = mma->scope->lowering->instructions->hideFromOptimizer(
+        b, asWords(b, extractElement(b, lhs, i)));
+  return reinterpret(b, fromElements(b, words, vectorLength(lhs)), typeOf(lhs));
+}
+
 /// The columns are the inner loop, so instructions that follow each other have other accumulators.
 static void multiplySlice(const Mma *mma) {
   Layout result = mma->layout.result;
@@ -144,7 +156,7 @@ static void multiplySlice(const Mma *mma) {
       if (column == 0)
         beginSection(mma, SECTION_LHS);
       for (int row = 0; column == 0 && row < rowCount(result); row++)
-        lhs[row] = lhsAt(mma, row, firstDepth + k);
+        lhs[row] = keepWhole(mma, lhsAt(mma, row, firstDepth + k));
       multiplyChunk(mma, lhs, rhs, mma->result->vectors + (firstColumn + column) / result.vector);
     }
   }

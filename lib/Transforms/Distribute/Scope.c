@@ -1,6 +1,7 @@
 #include "Transforms/Distribute/Scope.h"
 
 #include "Ir/Diagnostics.h"
+#include "Transforms/Distribute/Roles.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -75,7 +76,7 @@ MlirValue isFirstThread(Lowering *lowering, unsigned threadBits) {
 }
 
 MlirValue isOwnerIn(Lowering *lowering, Layout layout) {
-  unsigned copyBits = (unsigned)(lowering->kernel->threads - 1) &
+  unsigned copyBits = (unsigned)(lowering->role->threads - 1) &
                       ~threadBitsOf(layout.rows.basis | layout.columns.basis);
   return copyBits ? isFirstThread(lowering, copyBits) : NO_VALUE;
 }

@@ -15,12 +15,14 @@ typedef struct Lowering {
   const Chip *chip;
   const Instructions *instructions;
   const char *name;
-  Builder module; ///< In the gpu.module, before the kernel.
-  struct Scope *root;
-  MlirValue thread;
+  Builder module;  ///< In the gpu.module, before the kernel.
+  MlirBlock entry; ///< Of the kernel, whose arguments it has.
+  const struct Role *role;
+  struct Scope *root; ///< For the waves that have that role.
+  MlirValue thread;   ///< Among those.
   bool isRenumbered;
   struct Argument *arguments;
-  Map ldsAddresses; ///< Of each allocation, and for each swizzle the threads' parts of them.
+  Map ldsAddresses; ///< Of each allocation.
   bool hasFailed;
 } Lowering;
 

@@ -7,6 +7,7 @@
 #include "Transforms/Distribute/GlobalMemory.h"
 #include "Transforms/Distribute/MatrixProducts.h"
 #include "Transforms/Distribute/PartialResults.h"
+#include "Transforms/Distribute/Roles.h"
 #include "Transforms/Distribute/WideLoads.h"
 
 /// The layout of a tile that a loop or a branch gives. Without an attribute each thread has it all.
@@ -28,18 +29,21 @@ static MlirType carriedType(const Builder *b, MlirValue result, bool isPacked) {
                               : laneVectorType(element, length);
 }
 
-static int carriedCount(MlirValue result) {
+static int carriedCount(const Scope *scope, MlirValue result) {
+  if (!carries(scope->lowering, result))
+    return 0;
   return isTile(result) ? vectorCount(carriedLayout(result)) : 1;
 }
 
-static Types carriedTypes(const Builder *b, MlirOperation carrier) {
+static Types carriedTypes(const Scope *scope, MlirOperation carrier) {
+  const Builder *b = &scope->b;
   int count = 0;
   for (int i = 0; i < resultCount(carrier); i++)
-    count += carriedCount(resultOf(carrier, i));
+    count += carriedCount(scope, resultOf(carrier, i));
   MlirType *types = ARENA_NEW(b->arena, MlirType, count);
   for (int i = 0, used = 0; i < resultCount(carrier); i++) {
     MlirType type = carriedType(b, resultOf(carrier, i), true);
-    for (int end = used + carriedCount(resultOf(carrier, i)); used < end; used++)
+    for (int end = used + carriedCount(scope, resultOf(carrier, i)); used < end; used++)
       types[used] = type;
   }
   return (Types){types, count};
@@ -47,10 +51,12 @@ static Types carriedTypes(const Builder *b, MlirOperation carrier) {
 
 /// The per-lane values for the operands of `op`, from `first` on, that become results of `carrier`.
 static Values flatten(Scope *scope, MlirOperation carrier, MlirOperation op, int first) {
-  Types types = carriedTypes(&scope->b, carrier);
+  Types types = carriedTypes(scope, carrier);
   MlirValue *values = ARENA_NEW(scope->b.arena, MlirValue, types.count);
   for (int i = 0, used = 0; i < resultCount(carrier); i++) {
     MlirValue value = operandOf(op, first + i);
+    if (!carries(scope->lowering, resultOf(carrier, i)))
+      continue;
     if (!isTile(value)) {
       values[used++] = scalarOf(scope, value);
       continue;
@@ -70,6 +76,8 @@ static void bindCarried(Scope *scope, MlirOperation carrier, const MlirValue *va
   for (int i = 0; i < resultCount(carrier); i++) {
     MlirValue result = resultOf(carrier, i);
     MlirValue bound = isInside ? mlirBlockGetArgument(scope->source, i + 1) : result;
+    if (!carries(scope->lowering, result))
+      continue;
     if (!isTile(result)) {
       bindScalar(scope, bound, *values++);
       continue;
@@ -140,7 +148,7 @@ static void lowerBranch(Scope *scope, MlirOperation op) {
   if (isDefinedBy(operandOf(op, 0), "attn.any") && !hasMma)
     condition =
         build(b, "llvm.intr.expect", typeOf(condition), VALUES(condition, constBool(b, false)));
-  Branch branch = beginIf(b, condition, carriedTypes(b, op));
+  Branch branch = beginIf(b, condition, carriedTypes(scope, op));
   b->before = branch.op;
   for (int region = 0; region < 2; region++) {
     Scope *arm = newScope(scope, bodyOf(op, region), region ? branch.otherwise : branch.then);
@@ -222,6 +230,8 @@ void lowerStatements(Scope *scope) {
   FOR_EACH_OP(op, scope->source) {
     if (scope->lowering->hasFailed)
       return;
+    if (!runsOp(scope->lowering, op))
+      continue;
     if (isMma(op)) {
       running = startMma(scope, op);
       section = SECTION_MATRIX;

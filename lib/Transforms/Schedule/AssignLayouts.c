@@ -18,8 +18,7 @@ static void setLayout(const GpuKernel *kernel, MlirOperation op, const char *nam
 }
 
 /// From the lowest bit of a wave's number up: the depth's waves, the columns', and the rows'. But
-/// the four waves of a `wgmma` come first, and groups that share a chained product's columns each
-/// compute the whole of the others, which spares them an exchange.
+/// the four waves of a `wgmma` come first.
 static ProductSplit splitOf(const GpuKernel *kernel, const Product *product, int index) {
   const Schedule *s = &kernel->config.schedule;
   unsigned depthBits = (unsigned)((s->depthWaves - 1) * kernel->chip->waveSize);
@@ -36,7 +35,7 @@ static ProductSplit splitOf(const GpuKernel *kernel, const Product *product, int
                         .depthBits = isChained ? columnBits : depthBits,
                         .isRhsTransposed = product->isRhsTransposed,
                         .slices = s->products[index].slices};
-  split.depthBits = usesWarpgroups(s) ? 0 : split.depthBits;
+  split.depthBits = repeatsFirstPhase(s) ? 0 : split.depthBits;
   return split;
 }
 
@@ -44,7 +43,8 @@ static ProductSplit splitOf(const GpuKernel *kernel, const Product *product, int
 static bool needsColumnsInOrder(const GpuKernel *kernel, Ops products) {
   const Schedule *s = &kernel->config.schedule;
   for (int i = 0; usesWarpgroups(s) && i < s->productCount; i++)
-    if (s->products[i].isChained && readProduct(products.items[i]).isRhsTransposed)
+    if (s->products[i].isChained &&
+        (readProduct(products.items[i]).isRhsTransposed || needsRowsAlongDepth(s->op)))
       return true;
   return false;
 }
@@ -67,6 +67,12 @@ typedef struct StagingPlan {
   TileReader readers[MAX_PRODUCTS];
 } StagingPlan;
 
+static void layOutPanels(TileReader *reader, StagedTile tile) {
+  bool isTransposed = !reader->isRhsTransposed && needsRowsAlongDepth(reader->layout.op);
+  reader->swizzle = panelSwizzle(tile.rows, tile.columns, tile.elementBytes, isTransposed);
+  reader->swizzle.dealtRows = dealtRowsOf(&reader->layout, reader->isRhsTransposed == isTransposed);
+}
+
 static const StagingPlan *planStaging(const GpuKernel *kernel, Ops readers, StagedTile tile) {
   const Schedule *s = &kernel->config.schedule;
   StagingPlan *plan = ARENA_NEW(kernel->arena, StagingPlan, 1);
@@ -75,14 +81,13 @@ static const StagingPlan *planStaging(const GpuKernel *kernel, Ops readers, Stag
     plan->readers[i] = (TileReader){{kernel->chip, instructionOf(kernel, op),
                                      layoutOn(op, LAYOUT_ATTRIBUTE, resultOf(op, 0)),
                                      layoutOn(op, LHS_LAYOUT_ATTRIBUTE, operandOf(op, 0))},
-                                    readProduct(op).isRhsTransposed,
-                                    panelSwizzle(tile.rows, tile.columns, tile.elementBytes)};
-    TileReader *reader = &plan->readers[i];
-    reader->swizzle.dealtRows = dealtRowsOf(&reader->layout, reader->isRhsTransposed);
+                                    .isRhsTransposed = readProduct(op).isRhsTransposed};
+    if (usesWarpgroups(s))
+      layOutPanels(&plan->readers[i], tile);
   }
   plan->layout =
       usesWarpgroups(s)
-          ? layOutPanelStaging(kernel->threads, tile, &plan->readers[0].swizzle)
+          ? layOutPanelStaging(stagingThreads(kernel), tile, &plan->readers[0].swizzle)
           : layOutStaging(kernel->chip, kernel->threads, tile, plan->readers, readers.count);
   return plan;
 }

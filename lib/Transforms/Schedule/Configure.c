@@ -63,11 +63,14 @@ static bool configureAttention(MlirOperation op, const Options *options, Config 
     return true;
   }
   Problem problem = problemOf(op);
+  Tiling narrow;
+  if (!findNarrowTiling(&problem, config.chip, options, &narrow))
+    return false;
   for (KernelKind kind = 0; kind < KERNEL_KINDS; kind++) {
-    if (!hasKernel(&problem, kind))
+    if (kind == NARROW_KERNEL ? !narrow.schedule.op : !hasKernel(&problem, kind))
       continue;
-    Tiling tiling;
-    if (!findTiling(&problem, kind, config.chip, options, &tiling))
+    Tiling tiling = narrow;
+    if (kind != NARROW_KERNEL && !findTiling(&problem, kind, config.chip, options, &tiling))
       return false;
     if (hasAttribute(op, configNameOf(kind)))
       continue;

@@ -21,8 +21,16 @@ typedef struct GpuKernel {
   MlirOperation op;
   Config config;
   const Chip *chip;
-  int threads;
+  int threads; ///< Without the producer's.
 } GpuKernel;
+
+static inline int stagingThreads(const GpuKernel *kernel) {
+  return stagingWaves(&kernel->config.schedule) * kernel->chip->waveSize;
+}
+
+static inline int launchedThreads(const GpuKernel *kernel) {
+  return kernel->threads + producerWaves(&kernel->config.schedule) * kernel->chip->waveSize;
+}
 
 /// Takes back the tiles that were hoisted out of a kernel, refuses ops, types and sizes that no
 /// GPU kernel can have, and legalizes the rest. Everything else relies on it.

@@ -11,6 +11,7 @@ typedef struct Memory {
   MlirValue value;
   Ops allocations; ///< None for a memref.
   bool *aliases;   ///< By memory.
+  bool isProduced; ///< The producer accesses it, or an alias.
 } Memory;
 
 /// The buffers that a loop carries, as numbers of memories.
@@ -112,6 +113,14 @@ static bool mayAlias(const Memory *a, const Memory *b) {
   return a == b;
 }
 
+static bool mayShareBytes(const Memory *a, const Memory *b) {
+  for (int i = 0; i < a->allocations.count; i++)
+    for (int j = 0; j < b->allocations.count; j++)
+      if (overlapInLds(a->allocations.items[i], b->allocations.items[j]))
+        return true;
+  return false;
+}
+
 Hazards readEvents(const GpuKernel *kernel) {
   int most = collectOps(kernel->arena, kernel->op, mayBeEvent).count;
   Hazards h = {kernel, .events = ARENA_NEW(kernel->arena, Event *, most),
@@ -121,6 +130,13 @@ Hazards readEvents(const GpuKernel *kernel) {
     memory->aliases = ARENA_NEW(kernel->arena, bool, h.memoryCount);
     for (int other = 0; other < h.memoryCount; other++)
       memory->aliases[other] = mayAlias(memory, &h.memories[other]);
+  }
+  for (int i = 0; kernel->config.schedule.producerRegisters && i < h.eventCount; i++) {
+    MlirOperation op = h.events[i]->op;
+    int written =
+        hasAttribute(op, PRODUCER_ATTRIBUTE) || joinsScalar(op) ? h.events[i]->written : -1;
+    for (int other = 0; written >= 0 && other < h.memoryCount; other++)
+      h.memories[other].isProduced |= mayShareBytes(&h.memories[written], &h.memories[other]);
   }
   return h;
 }
@@ -199,21 +215,31 @@ static void access(Walk *w, Event *event, State *state, int memory, bool isWrite
   setAges(state, isWrite ? state->ages[memory].written : state->ages[memory].read);
 }
 
+/// Who meets a barrier, and what it orders. The producer has no part in most exchanges.
+typedef enum Reach { CONSUMERS_LDS, ALL_LDS, ALL_MEMORY } Reach;
+
+static Reach reachOf(bool isGlobal) { return isGlobal ? ALL_MEMORY : ALL_LDS; }
+
 /// Returns whether the waves have to wait for their copies.
-static bool passBarrier(Walk *w, Event *event, State *state, Waves waves, bool isGlobal) {
+static bool passBarrier(Walk *w, Event *event, State *state, Waves waves, Reach reach) {
   bool waits = false;
+  bool leavesCopies =
+      reach == CONSUMERS_LDS && w->hazards->kernel->config.schedule.producerRegisters;
   for (int half = 0; half < HALVES; half++) {
     if (waves == (half ? FIRST_HALF : SECOND_HALF))
       continue;
     for (int i = 0; i < w->hazards->memoryCount; i++) {
       Ages *ages = &state->ages[i];
-      if (!isGlobal && !w->hazards->memories[i].allocations.count)
+      const Memory *memory = &w->hazards->memories[i];
+      if (reach < (!memory->allocations.count ? ALL_MEMORY
+                   : memory->isProduced       ? ALL_LDS
+                                              : CONSUMERS_LDS))
         continue;
       ages->read[half] += ages->read[half] < SAFE_AGE;
       ages->written[half] += ages->written[half] < SAFE_AGE;
     }
     waits |= state->isCopying[half];
-    state->isCopying[half] = false;
+    state->isCopying[half] &= leavesCopies;
     state->barriersAhead += half ? 1 : -1;
   }
   // A product goes on reading past a barrier beside it.
@@ -263,14 +289,16 @@ static void walkAccess(Walk *w, Event *event, State *state) {
   if (state->barriersAhead)
     report(w, event, -1,
            "needs all waves at one barrier, but with ping-pong half of them are behind");
-  event->opWaits |= passBarrier(w, event, state, ALL_WAVES, false);
+  event->opWaits |=
+      passBarrier(w, event, state, ALL_WAVES, joinsScalar(event->op) ? ALL_LDS : CONSUMERS_LDS);
   setAges(state, state->ages[event->written].read);
 }
 
 static void walk(Walk *w, Event *event, State *state) {
   for (; event && !w->hazard.event; event = event->next) {
     if (event->hasBarrier)
-      event->barrierWaits |= passBarrier(w, event, state, ALL_WAVES, event->isBarrierGlobal);
+      event->barrierWaits |=
+          passBarrier(w, event, state, ALL_WAVES, reachOf(event->isBarrierGlobal));
     if (event->written >= 0 || event->read[0] >= 0) {
       walkAccess(w, event, state);
     } else if (event->carry) {
@@ -282,7 +310,7 @@ static void walk(Walk *w, Event *event, State *state) {
       join(w, event, state, &otherwise);
     } else {
       event->opWaits |= passBarrier(w, event, state, (Waves)intAttributeOf(event->op, "waves"),
-                                    hasAttribute(event->op, "global"));
+                                    reachOf(hasAttribute(event->op, "global")));
     }
   }
 }

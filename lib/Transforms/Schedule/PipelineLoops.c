@@ -14,6 +14,7 @@
 #include "Analysis/FixedLayouts.h"
 #include "Analysis/Indices.h"
 #include "Analysis/Streams.h"
+#include "Configure/Estimate.h"
 #include "Ir/Arithmetic.h"
 #include "Layout/LayoutAttributes.h"
 #include "Transforms/Schedule/EarlyArithmetic.h"
@@ -86,9 +87,14 @@ static void setPriority(const LoopPipeline *p, Builder *b, int priority) {
 
 /// A staggered loop does all of an iteration's traffic at once. Between two barriers all waves then
 /// read the same buffers, and write the others.
-static void advanceIteration(Cursor now) {
-  for (int i = 0; i < now.prefetcher->stepCount; i++, now.position++)
-    advanceStreams(&now);
+static void advanceIteration(const LoopPipeline *p, Cursor first) {
+  // A producer waits for what passes through its registers, so its copies start before that.
+  bool copiesFirst = p->schedule->producerRegisters && deepestPrefetch(p->schedule) == 0;
+  for (int round = 0; round < 2; round++)
+    for (Cursor now = first; now.position < first.position + p->prefetcher.stepCount;
+         now.position++)
+      if ((copiesFirst && writesAsync(&now)) == (round == 0))
+        advanceStreams(&now);
 }
 
 static void hoistBefore(MlirValue value, MlirOperation place) {
@@ -143,8 +149,8 @@ static MlirValue multiplySlice(const LoopPipeline *p, const Cursor *now, MlirVal
                                step->sliceNumber, bufferToRead(now), accumulator);
   if (now->position == 0 && p->prefetcher.aheadCount == 0)
     advanceRowStreams(now->b, p->kernel, productAt(p, 0), &p->rows);
-  if (isStaggered && step->product == p->firstPhase)
-    advanceIteration(*now);
+  if (isStaggered && step->product == p->firstPhase && step->sliceNumber == 0)
+    advanceIteration(p, *now);
   else if (!isStaggered && !isEarly && !isLate)
     advanceStreams(now);
   if (step->sliceNumber == 0)
@@ -258,9 +264,7 @@ static void emitPrologue(LoopPipeline *p, Builder *b) {
   Cursor now = {prefetcher, b, operandOf(prefetcher->loop, 0),
                 .isBeforeFirst = prefetcher->aheadCount > 0};
   fetchFirstIndices(&now);
-  // A staggered loop needs only its first phase's operands to start.
-  int end = p->schedule->isStaggered ? p->firstPhase - prefetcher->stepCount : 0;
-  for (now.position = -prefetcher->stepCount - prefetcher->writeDistance; now.position < end;
+  for (now.position = -prefetcher->stepCount - prefetcher->writeDistance; now.position < 0;
        now.position++) {
     if (now.position == -prefetcher->writeDistance)
       prefetchLhs(p, b);
@@ -270,8 +274,10 @@ static void emitPrologue(LoopPipeline *p, Builder *b) {
     stageLhs(b, prefetcher->pipeliner, productAt(p, i));
   if (p->schedule->isStaggered || p->schedule->isPingPong)
     buildBarrier(b, ALL_WAVES, NULL);
-  if (p->schedule->isStaggered)
-    advanceIteration(now);
+  // A staggered iteration fetches from its second phase on, so the first has missed its turn.
+  for (; p->schedule->isStaggered && prefetcher->steps[now.position].product < p->firstPhase;
+       now.position++)
+    advanceStreams(&now);
   if (p->schedule->isPingPong)
     buildBarrier(b, SECOND_HALF, NULL);
   if (!now.isBeforeFirst)

@@ -148,6 +148,12 @@ static Layout indexLayoutAt(const Cursor *now, int position) {
   return layout;
 }
 
+static void prefetchForStream(const Cursor *now, MlirValue tile, Layout layout) {
+  const GpuKernel *kernel = now->prefetcher->pipeliner->kernel;
+  Builder b = producerBuilder(now->b, kernel);
+  prefetch(&b, kernel, tile, layout);
+}
+
 static MlirValue fetchIndices(const Cursor *now, int position) {
   MlirOperation load = indexLoadAt(now, position);
   const Slice *slice = stepAt(now->prefetcher, position)->slice;
@@ -155,7 +161,7 @@ static MlirValue fetchIndices(const Cursor *now, int position) {
     return NO_VALUE;
   Lookahead l = lookAhead(now, position);
   MlirValue indices = copyValue(&l, resultOf(load, 0));
-  prefetch(now->b, now->prefetcher->pipeliner->kernel, indices, slice->indexLayout);
+  prefetchForStream(now, indices, slice->indexLayout);
   return indices;
 }
 
@@ -219,7 +225,8 @@ static bool writesCopiesApart(const Prefetcher *p, const Slice *slice) {
 
 static void storeCopy(const Cursor *now, int position, int copy, MlirValue tile) {
   const Prefetcher *p = now->prefetcher;
-  storeToLds(now->b, tile, bufferAt(p, position, copy),
+  Builder b = producerBuilder(now->b, p->pipeliner->kernel);
+  storeToLds(&b, tile, bufferAt(p, position, copy),
              attributeOf(productAt(p, position), RHS_LAYOUT_ATTRIBUTE),
              stepAt(p, position)->slice->isAsync);
 }
@@ -252,7 +259,9 @@ static void fetchSlice(const Cursor *now, int position) {
     Layout layout = stagingLayoutAt(p, position);
     layout.vector = contiguousPerThread(layout.columns,
                                         accessWidth(kernel->chip, &access, layout.columns.basis));
-    prefetch(now->b, kernel, data, layout);
+    // A producer has few registers, and no other work to wait behind its loads.
+    if (prefetchOf(p, slice) > 0 || !kernel->config.schedule.producerRegisters)
+      prefetchForStream(now, data, layout);
     slice->data = data;
     slice->dataLayout = layout;
   }
@@ -320,6 +329,8 @@ bool mustWriteLate(const Cursor *now) {
     return false;
   if (isReadThroughout(p, slice))
     return !writesCopiesApart(p, slice);
+  if (usesWarpgroups(&p->pipeliner->kernel->config.schedule))
+    return false;
   // Slices take turns in two places, so of an odd number the last and the first have the same one.
   for (int i = 0; i < p->stepCount; i++)
     if (p->steps[i].slice->firstStep != i)

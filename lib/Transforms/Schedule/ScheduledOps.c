@@ -59,6 +59,12 @@ bool canCopyAsync(const GpuKernel *kernel, MlirValue tile, MlirAttribute layoutA
          accessWidth(kernel->chip, &load, layout.columns.basis) >= length;
 }
 
+Builder producerBuilder(const Builder *b, const GpuKernel *kernel) {
+  Builder producer = *b;
+  producer.mark = kernel->config.schedule.producerRegisters ? PRODUCER_ATTRIBUTE : NULL;
+  return producer;
+}
+
 void storeToLds(Builder *b, MlirValue tile, MlirValue buffer, MlirAttribute layout, bool isAsync) {
   buildOp(b, (OpSpec){.name = "attn.lds_store",
                       .operands = VALUES(tile, buffer),
@@ -86,16 +92,19 @@ void stageLhs(Builder *b, Pipeliner *pipeliner, MlirOperation contract) {
   if (!belongsInLds(kernel, contract) || (isPresent(buffer) && isVisibleAt(buffer, contract)))
     return;
   int bytes = bytesOf(elementTypeOf(lhs));
-  Swizzle panels = panelSwizzle(rowsOf(lhs), columnsOf(lhs), bytes);
+  Swizzle panels = panelSwizzle(rowsOf(lhs), columnsOf(lhs), bytes, false);
   panels.separatesRowPairs = true;
   MlirAttribute swizzle = swizzleAttribute(b, &panels);
   MlirAttribute layout = attributeOf(contract, LHS_LAYOUT_ATTRIBUTE);
-  if (hasFreeLayout(b->arena, lhs)) {
+  bool isFree = hasFreeLayout(b->arena, lhs);
+  if (isFree) {
     StagedTile tile = {rowsOf(lhs), columnsOf(lhs), bytes, .loadedBytes = bytes};
-    layout = layoutAttribute(b, kernel->chip, layOutPanelStaging(kernel->threads, tile, &panels));
+    layout =
+        layoutAttribute(b, kernel->chip, layOutPanelStaging(stagingThreads(kernel), tile, &panels));
   }
   buffer = allocateLds(b, elementTypeOf(lhs), rowsOf(lhs), columnsOf(lhs), swizzle);
-  storeToLds(b, lhs, buffer, layout, canCopyAsync(kernel, lhs, layout, buffer));
+  Builder writer = isFree ? producerBuilder(b, kernel) : *b;
+  storeToLds(&writer, lhs, buffer, layout, canCopyAsync(kernel, lhs, layout, buffer));
   mapValue(&pipeliner->lhsBuffers, lhs, buffer);
 }
 

@@ -25,6 +25,8 @@ int firstColumnOf(const Pipeliner *pipeliner, MlirOperation contract, int slice)
 
 /// Whether `tile` can go from global memory to LDS without passing through registers.
 bool canCopyAsync(const GpuKernel *kernel, MlirValue tile, MlirAttribute layout, MlirValue buffer);
+/// For the writes and the prefetches that are the producer's, if there is one.
+Builder producerBuilder(const Builder *b, const GpuKernel *kernel);
 void storeToLds(Builder *b, MlirValue tile, MlirValue buffer, MlirAttribute layout, bool isAsync);
 
 /// Puts the left operand into LDS, if it belongs there and is not there yet.

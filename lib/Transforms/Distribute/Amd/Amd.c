@@ -8,7 +8,9 @@ static MlirAttribute target(const Builder *b, const Chip *chip) {
                         arenaFormat(b->arena, "#rocdl.target<chip = \"%s\"%s>", chip->name, flags));
 }
 
-static void describeKernel(const Builder *b, MlirOperation kernel, const Schedule *schedule) {
+static void describeKernel(const Builder *b, MlirOperation kernel, const Chip *chip,
+                           const Schedule *schedule) {
+  (void)chip;
   setAttribute(kernel, "rocdl.waves_per_eu", intAttribute(b, 32, schedule->wavesPerSimd));
 }
 

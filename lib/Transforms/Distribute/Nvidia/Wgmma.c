@@ -2,6 +2,7 @@
 // statement holds a whole product: nothing can then come between its fence and its commit.
 #include "Transforms/Distribute/Nvidia/Wgmma.h"
 
+#include "Layout/MatrixLayout.h"
 #include "mlir-c/Dialect/LLVM.h"
 
 enum { OPERAND_WORDS = 4, SUMS_PER_TILE = 4, ATOM_ROWS = 8 };
@@ -107,12 +108,16 @@ static void addStep(Assembly *a, const LdsProduct *product, int step, const char
                     const char *columns) {
   Builder *b = a->b;
   const MatrixOp *op = product->op;
-  const char *type = op->operand == OPERAND_F16 ? "f16" : "bf16";
+  static const char *const types[] = {
+      [OPERAND_F16] = "f16", [OPERAND_BF16] = "bf16", [OPERAND_FP8] = "e4m3"};
+  const char *type = types[op->operand];
+  const char *transposes =
+      arenaFormat(b->arena, "%s, %d", product->lhs ? "" : ", 0", product->rhs.rowsAreDepth);
   a->text = arenaFormat(
-      b->arena, "%s%s.sync.aligned.m64n%dk%d.f32.%s.%s {%s}, %s, %s, %d, 1, 1, %s%d;\n\t", a->text,
-      op->name, product->vectorsPerRow * op->shape->columns, op->depth, type, type,
+      b->arena, "%swgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s {%s}, %s, %s, %d, 1, 1%s;\n\t",
+      a->text, product->vectorsPerRow * op->shape->columns, op->depth, type, type,
       operandList(b->arena, 0, a->outputCount), rows, columns, step > 0 || !product->startsAtZero,
-      product->lhs ? "" : "0, ", product->rhs.rowsAreDepth);
+      needsRowsAlongDepth(op) ? "" : transposes);
 }
 
 void startWgmma(Builder *b, const LdsProduct *product) {
