@@ -16,6 +16,10 @@ bool joinsScalar(MlirOperation op) {
 
 int bufferBytes(MlirValue buffer) {
   int64_t bytes = (int64_t)rowsOf(buffer) * columnsOf(buffer) * bytesOf(elementTypeOf(buffer));
+  if (swizzleAttributeOf(buffer).ptr) {
+    Swizzle swizzle = swizzleOf(buffer);
+    bytes += paddingBytes(&swizzle);
+  }
   return (int)minOf(bytes, INT32_MAX);
 }
 

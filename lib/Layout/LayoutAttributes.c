@@ -94,7 +94,8 @@ MlirAttribute swizzleAttribute(const Builder *b, const Swizzle *swizzle) {
                                 {"joined_rows", optionalInt(b, swizzle->joinedRows, 1)},
                                 {"panel_columns", optionalInt(b, swizzle->panelColumns, 0)},
                                 {"separate_pairs", optionalFlag(b, swizzle->separatesRowPairs)},
-                                {"dealt_rows", optionalInt(b, swizzle->dealtRows, 0)}));
+                                {"dealt_rows", optionalInt(b, swizzle->dealtRows, 0)},
+                                {"padding", optionalInt(b, swizzle->padding, 0)}));
 }
 
 static bool isPanelSwizzle(const Swizzle *swizzle) {
@@ -119,10 +120,15 @@ bool readSwizzle(MlirAttribute attribute, MlirType buffer, Swizzle *swizzle, Att
   swizzle->panelColumns = readInt(&record, "panel_columns", 0, MAX_TILE_SIZE, 0);
   swizzle->separatesRowPairs = readFlag(&record, "separate_pairs");
   swizzle->dealtRows = readInt(&record, "dealt_rows", 0, MAX_TILE_SIZE, 0);
+  swizzle->padding = readInt(&record, "padding", 0, MAX_TILE_SIZE, 0);
   readInts(&record, "xor", readField(&record, "xor"), MAX_TILE_SIZE, SWIZZLED_ROW_BITS,
            swizzle->xorMasks);
   if (!closeRecord(&record, error))
     return false;
+  if (swizzle->padding && (swizzle->padding * swizzle->elementBytes % WIDEST_ACCESS_BYTES ||
+                           swizzle->joinedRows > 1 || swizzle->panelColumns))
+    return fail(error,
+                "padding must be a multiple of 16 bytes, and excludes joined rows and panels");
   if (swizzle->panelColumns || swizzle->separatesRowPairs || swizzle->dealtRows)
     return (swizzle->elementBytes <= 2 && isPanelSwizzle(swizzle)) ||
            fail(error, "panels have only the swizzle that wgmma dictates");
@@ -131,7 +137,8 @@ bool readSwizzle(MlirAttribute attribute, MlirType buffer, Swizzle *swizzle, Att
                                   pitchOf(swizzle) > MAX_TILE_SIZE || rows % swizzle->joinedRows))
     return fail(error, "joined_rows must divide the rows, and give a pitch that is a power of two");
   for (int bit = 0; bit < SWIZZLED_ROW_BITS; bit++)
-    if (swizzle->xorMasks[bit] >= powerOfTwoFactor(pitchOf(swizzle), MAX_TILE_SIZE))
+    if (swizzle->xorMasks[bit] >=
+        powerOfTwoFactor(pitchOf(swizzle) - swizzle->padding, MAX_TILE_SIZE))
       return fail(error, "xor with %d leaves a row of %d", swizzle->xorMasks[bit],
                   pitchOf(swizzle));
   return true;

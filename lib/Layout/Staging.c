@@ -103,7 +103,7 @@ static bool needsTransposedBuffer(const TileReader *reader) {
 
 /// Completes a plain swizzle for the readers that need its orientation. Returns the conflicts.
 static int swizzleFor(const Chip *chip, Layout layout, const TileReader *readers, int readerCount,
-                      Swizzle *swizzle) {
+                      bool mayPad, Swizzle *swizzle) {
   LdsPattern patterns[MAX_PRODUCTS + 1];
   int count = 0;
   for (const TileReader *reader = readers; reader < readers + readerCount; reader++) {
@@ -116,6 +116,8 @@ static int swizzleFor(const Chip *chip, Layout layout, const TileReader *readers
     return 0;
   Point first = {coordinateAt(layout.rows, 0), coordinateAt(layout.columns, 0)};
   patterns[count++] = (LdsPattern){first, ldsWriteLength(layout, swizzle), true};
+  if (mayPad && choosePadding(chip, patterns, count, swizzle))
+    return 0;
   return chooseSwizzle(chip, patterns, count, swizzle);
 }
 
@@ -138,7 +140,7 @@ Layout layOutStaging(const Chip *chip, int threads, StagedTile tile, TileReader 
     int conflicts = 0;
     for (int i = 0; i < COUNT_OF(swizzles); i++) {
       swizzles[i] = plainSwizzle(tile.rows, tile.columns, tile.elementBytes, i == 1);
-      conflicts += swizzleFor(chip, layout, readers, readerCount, &swizzles[i]);
+      conflicts += swizzleFor(chip, layout, readers, readerCount, tile.mayPad, &swizzles[i]);
     }
     if (conflicts >= fewest)
       continue;

@@ -13,6 +13,7 @@ typedef struct StagedTile {
   /// If not 0, memory has only so many columns together, and then the same ones of the next row.
   int columnRun;
   bool gathersColumns; ///< The table is for the columns, so it is those that a wave keeps.
+  bool mayPad;
 } StagedTile;
 
 /// A product that has the tile as its right operand.

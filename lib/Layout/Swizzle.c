@@ -15,7 +15,14 @@ static int rowLength(const Swizzle *swizzle) {
   return swizzle->panelColumns ? swizzle->panelColumns : storedColumnsOf(swizzle);
 }
 
-int pitchOf(const Swizzle *swizzle) { return rowLength(swizzle) * swizzle->joinedRows; }
+int pitchOf(const Swizzle *swizzle) {
+  return rowLength(swizzle) * swizzle->joinedRows + swizzle->padding;
+}
+
+int64_t paddingBytes(const Swizzle *swizzle) {
+  int64_t rows = swizzle->isTransposed ? swizzle->columns : swizzle->rows;
+  return rows * swizzle->padding * swizzle->elementBytes;
+}
 
 int xorMaskOf(const Swizzle *swizzle, int row) {
   int mask = 0;
@@ -134,6 +141,23 @@ static int descend(const Search *search, Swizzle *swizzle) {
     }
   }
   return best;
+}
+
+bool choosePadding(const Chip *chip, const LdsPattern *patterns, int count, Swizzle *swizzle) {
+  Swizzle padded = *swizzle;
+  for (int bytes = WIDEST_ACCESS_BYTES; bytes <= MOST_PADDING_BYTES; bytes += WIDEST_ACCESS_BYTES) {
+    padded.padding = bytes / swizzle->elementBytes;
+    int conflicts = 0;
+    for (int i = 0; i < count; i++) {
+      Access access = firstAccess(chip, patterns[i], &padded);
+      conflicts += countConflicts(&access, &padded);
+    }
+    if (conflicts == 0) {
+      *swizzle = padded;
+      return true;
+    }
+  }
+  return false;
 }
 
 int chooseSwizzle(const Chip *chip, const LdsPattern *patterns, int count, Swizzle *swizzle) {

@@ -23,10 +23,12 @@ typedef struct Swizzle {
   /// `wgmma` deals a right operand's rows to four lanes, two at a time. If this is not 0, they lie
   /// so that each lane gets this many in a row, and can load what goes with them in one piece.
   int dealtRows;
+  int padding; ///< Unused elements after each row, which count towards the pitch.
 } Swizzle;
 
 Swizzle plainSwizzle(int rows, int columns, int elementBytes, bool isTransposed);
 int pitchOf(const Swizzle *swizzle);
+int64_t paddingBytes(const Swizzle *swizzle); ///< Of all rows.
 int xorMaskOf(const Swizzle *swizzle, int row);
 /// The row of a panel that holds this row of the tile. It permutes the bits.
 int rowInPanel(const Swizzle *swizzle, int row);
@@ -42,6 +44,10 @@ typedef struct LdsPattern {
   bool isWrite;
 } LdsPattern;
 
+/// Completes a plain swizzle by padding alone, if that leaves no conflict. It takes more LDS, but
+/// all of a thread's addresses then follow from one register.
+bool choosePadding(const Chip *chip, const LdsPattern *patterns, int count, Swizzle *swizzle);
+enum { MOST_PADDING_BYTES = 64 };
 /// Completes a plain swizzle. Returns how many pairs of lanes still conflict.
 int chooseSwizzle(const Chip *chip, const LdsPattern *patterns, int count, Swizzle *swizzle);
 

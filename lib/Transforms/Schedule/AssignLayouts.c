@@ -92,6 +92,20 @@ static const StagingPlan *planStaging(const GpuKernel *kernel, Ops readers, Stag
   return plan;
 }
 
+/// Buffers that are swapped cost an addition for each address register, which ping-pong has no time
+/// for. Its workgroup has the unit's LDS to itself.
+static bool padsBuffers(const GpuKernel *kernel, Ops products) {
+  const Schedule *s = &kernel->config.schedule;
+  int64_t bytes = 0;
+  for (int i = 0; i < s->productCount; i++) {
+    MlirValue rhs = operandOf(products.items[i], 1);
+    int64_t rows = rowsOf(rhs), columns = columnsOf(rhs);
+    bytes += rows * columns * bytesOf(elementTypeOf(rhs)) +
+             maxOf(rows * s->products[i].slices, columns) * MOST_PADDING_BYTES;
+  }
+  return s->isPingPong && s->overlap == OVERLAP_BOTH && 2 * bytes <= kernel->chip->ldsBytes;
+}
+
 /// `plans` keeps the searches' results for the loops that repeat these products.
 static void layOutRhs(const GpuKernel *kernel, Ops products, int first, Map *plans) {
   MlirOperation op = products.items[first], readers[MAX_PRODUCTS];
@@ -105,10 +119,12 @@ static void layOutRhs(const GpuKernel *kernel, Ops products, int first, Map *pla
     return;
   int index = first % kernel->config.schedule.productCount;
   MlirOperation load = findDataLoad(kernel->arena, source);
-  StagedTile tile = {rowsOf(rhs), columnsOf(rhs) / kernel->config.schedule.products[index].slices,
+  StagedTile tile = {rowsOf(rhs),
+                     columnsOf(rhs) / kernel->config.schedule.products[index].slices,
                      bytesOf(elementTypeOf(rhs)),
                      bytesOf(elementTypeOf(load.ptr ? resultOf(load, 0) : rhs)),
-                     .keepsRowsByWave = kernel->config.gather == GATHER_BY_WAVE};
+                     .keepsRowsByWave = kernel->config.gather == GATHER_BY_WAVE,
+                     .mayPad = padsBuffers(kernel, products)};
   if (load.ptr) {
     Access access = readAccess(kernel->arena, load);
     tile.columnRun = columnRunOf(&access);
