@@ -167,9 +167,8 @@ bool hasDerivative(MlirOperation op) { return findRule(op) || isOp(op, "arith.se
 bool passesDerivative(MlirOperation op, const Map *varying) {
   static const char *const steps[] = {"math.floor", "math.ceil", "math.round", "math.roundeven",
                                       "math.trunc"};
-  for (int i = 0; i < COUNT_OF(steps); i++)
-    if (isOp(op, steps[i]))
-      return false;
+  if (isOpAmong(op, steps, COUNT_OF(steps)))
+    return false;
   // A float's bits are no step function: they can become the float again.
   if (resultCount(op) == 0 ||
       (!mlirTypeIsAFloat(typeOf(resultOf(op, 0))) && !isOp(op, "arith.bitcast")))

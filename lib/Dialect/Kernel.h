@@ -13,6 +13,8 @@
 #define NAME_ATTRIBUTE "attn.name"
 /// On a kernel: its first index counts splits.
 #define SPLITS_ATTRIBUTE "attn.splits"
+/// On a kernel: a table says which split of which sequence a work item has.
+#define DEALT_ATTRIBUTE "attn.dealt"
 /// On a kernel: the work grows with its last index, so that is best started from the end.
 #define WORK_GROWS_ATTRIBUTE "attn.work_grows"
 /// On a kernel: the work shrinks with its last index.

@@ -8,10 +8,7 @@ static bool isMemoryOp(MlirOperation op) {
   static const char *const names[] = {"gpu.alloc",          "gpu.dealloc", "gpu.memcpy",
                                       "gpu.memset",         "gpu.wait",    "gpu.host_register",
                                       "gpu.host_unregister"};
-  for (int i = 0; i < COUNT_OF(names); i++)
-    if (isOp(op, names[i]))
-      return true;
-  return false;
+  return isOpAmong(op, names, COUNT_OF(names));
 }
 
 bool hasDeviceMemory(Arena *arena, MlirOperation module) {

@@ -49,9 +49,8 @@ static const Expression *expressOp(const Expresser *e, MlirValue value) {
     if (isOp(op, binaries[i].name))
       return binaryExpression(e->arena, binaries[i].op, express(e, operandOf(op, 0)),
                               express(e, operandOf(op, 1)));
-  for (int i = 0; i < COUNT_OF(casts); i++)
-    if (isOp(op, casts[i]))
-      return express(e, operandOf(op, 0));
+  if (isOpAmong(op, casts, COUNT_OF(casts)))
+    return express(e, operandOf(op, 0));
   if (isOp(op, "arith.cmpi"))
     return expressComparison(e, op);
   if (isOp(op, "arith.select"))

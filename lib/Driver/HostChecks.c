@@ -61,10 +61,7 @@ static bool isDivision(MlirOperation op) {
   static const char *const names[] = {"arith.divsi",     "arith.divui",     "arith.remsi",
                                       "arith.remui",     "arith.ceildivsi", "arith.ceildivui",
                                       "arith.floordivsi"};
-  for (int i = 0; i < COUNT_OF(names); i++)
-    if (isOp(op, names[i]))
-      return !mlirTypeIsAShaped(typeOf(resultOf(op, 0)));
-  return false;
+  return isOpAmong(op, names, COUNT_OF(names)) && !mlirTypeIsAShaped(typeOf(resultOf(op, 0)));
 }
 
 static void checkDivision(Session *session, MlirOperation op) {

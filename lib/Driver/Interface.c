@@ -50,9 +50,8 @@ static bool writesOperand(MlirOperation op, int operand) {
   static const char *const writeSecond[] = {"attn.store_tile", "memref.store",
                                             "memref.copy",     "affine.store",
                                             "vector.store",    "vector.transfer_write"};
-  for (int i = 0; i < COUNT_OF(writeSecond); i++)
-    if (isOp(op, writeSecond[i]))
-      return operand == 1;
+  if (isOpAmong(op, writeSecond, COUNT_OF(writeSecond)))
+    return operand == 1;
   // It stands for a launch, which has only a pointer.
   if (isOp(op, "memref.prefetch"))
     return mlirBoolAttrGetValue(attributeOf(op, "isWrite"));

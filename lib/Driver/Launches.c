@@ -1,5 +1,6 @@
 #include "Driver/Launches.h"
 
+#include "Dialect/Kernel.h"
 #include "Driver/Express.h"
 #include "Driver/ManifestArguments.h"
 #include "Ir/Diagnostics.h"
@@ -152,6 +153,7 @@ static bool describeArgument(const Reader *reader, const KernelLaunch *launch, i
 static bool describeLaunch(const Reader *reader, MlirOperation op, Launch *described) {
   KernelLaunch launch = readKernelLaunch(reader->arena, op);
   described->symbol = textOf(reader->arena, attributeOf(launch.kernel, "sym_name"));
+  described->isDealt = hasAttribute(launch.kernel, DEALT_ATTRIBUTE);
   for (int d = 0; d < 3; d++) {
     described->grid[d] = expressIn(reader, launch.grid[d]);
     if (!described->grid[d])
@@ -167,8 +169,6 @@ static bool describeLaunch(const Reader *reader, MlirOperation op, Launch *descr
   return true;
 }
 
-static bool isAlloc(MlirOperation op) { return isOp(op, "memref.alloc"); }
-
 bool isHostWork(MlirOperation op) {
   static const char *const described[] = {"func.func",
                                           "func.return",
@@ -181,12 +181,11 @@ bool isHostWork(MlirOperation op) {
                                           "memref.prefetch",
                                           "memref.extract_aligned_pointer_as_index",
                                           "memref.extract_strided_metadata"};
-  for (int i = 0; i < COUNT_OF(described); i++)
-    if (isOp(op, described[i]))
-      return false;
+  if (isOpAmong(op, described, COUNT_OF(described)))
+    return false;
   if (isInDialect(op, "arith"))
     return mlirTypeIsAShaped(typeOf(resultOf(op, 0)));
-  return !isBufferBridge(op) && !isAlloc(op) && !isKernelLaunch(op);
+  return !isBufferBridge(op) && !isAllocation(op) && !isKernelLaunch(op);
 }
 
 bool describeLaunches(Arena *arena, MlirOperation host, ManifestFunction *function) {
@@ -199,13 +198,13 @@ bool describeLaunches(Arena *arena, MlirOperation host, ManifestFunction *functi
     reader.origins[i] = mlirBlockGetArgument(body, i);
   for (int i = 0; i < function->resultCount; i++) {
     MlirValue origin = originOfBuffer(operandOf(mlirBlockGetTerminator(body), i));
-    if (!isAlloc(definingOp(origin)))
+    if (!isAllocation(definingOp(origin)))
       return opError(host, "result %d is not a buffer of its own", i);
     reader.origins[function->argumentCount + i] = origin;
   }
 
   function->workspaceBytes = reader.nextOffset = constantExpression(arena, 0);
-  Ops allocs = collectOps(arena, host, isAlloc);
+  Ops allocs = collectOps(arena, host, isAllocation);
   for (int i = 0; i < allocs.count; i++)
     if (!describeAlloc(&reader, allocs.items[i]))
       return false;

@@ -121,8 +121,6 @@ static void outline(Outliner *outliner, MlirOperation op) {
   replaceOp(op, buildHostCall(&host, piece, outlined.inputs, typesOf(&host, resultsOf(&host, op))));
 }
 
-static bool isCall(MlirOperation op) { return isOp(op, "func.call"); }
-
 static Map findCallees(const Outliner *outliner, MlirOperation module) {
   Map callees = {.arena = &outliner->session->arena};
   Ops calls = collectOps(callees.arena, module, isCall);

@@ -4,6 +4,17 @@
 
 bool isOp(MlirOperation op, const char *name) { return op.ptr && strcmp(nameOf(op), name) == 0; }
 
+bool isOpAmong(MlirOperation op, const char *const *names, int count) {
+  for (int i = 0; i < count; i++)
+    if (isOp(op, names[i]))
+      return true;
+  return false;
+}
+
+bool isAllocation(MlirOperation op) { return isOp(op, "memref.alloc"); }
+
+bool isCall(MlirOperation op) { return isOp(op, "func.call"); }
+
 bool isInDialect(MlirOperation op, const char *dialect) {
   size_t length = strlen(dialect);
   return op.ptr && strncmp(nameOf(op), dialect, length) == 0 && nameOf(op)[length] == '.';

@@ -60,9 +60,12 @@ static inline MlirBlock bodyOf(MlirOperation op, int region) {
   return mlirRegionGetFirstBlock(mlirOperationGetRegion(op, region));
 }
 
-/// These two are false for a null op.
+/// These are false for a null op.
 bool isOp(MlirOperation op, const char *name);
 bool isInDialect(MlirOperation op, const char *dialect);
+bool isOpAmong(MlirOperation op, const char *const *names, int count);
+bool isAllocation(MlirOperation op); ///< A `memref.alloc`.
+bool isCall(MlirOperation op);       ///< A `func.call`.
 
 bool haveSameNameAndAttributes(MlirOperation a, MlirOperation b);
 /// Whether `op` is `ancestor` or is nested in it.

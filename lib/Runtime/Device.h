@@ -19,7 +19,7 @@ typedef struct Dispatch {
   size_t argumentBytes;
   const Region *regions;
   int regionCount;
-  const char *previousSymbol; ///< Of the launch before this one, or null.
+  bool isDealt;
   void *stream;
   const AttnRunOptions *options;
 } Dispatch;

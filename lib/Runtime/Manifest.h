@@ -50,6 +50,7 @@ typedef struct KernelArgument {
 
 typedef struct Launch {
   const char *symbol;
+  bool isDealt; ///< A row's splits lie along x, where a table puts them.
   const Expression *grid[3];
   int64_t block[3];
   int64_t ldsBytes;

@@ -121,7 +121,7 @@ bool enqueuePlan(const AttnFunction *function, const LaunchPlan *plan, void *str
                  const AttnRunOptions *options, AttnError *error) {
   for (int i = 0; i < function->described->launchCount; i++) {
     Dispatch dispatch = {.kernel = function->kernels[i], .stream = stream, .options = options};
-    dispatch.previousSymbol = i > 0 ? function->described->launches[i - 1].symbol : NULL;
+    dispatch.isDealt = function->described->launches[i].isDealt;
     if (!enqueueLaunch(function->device, plan, &function->described->launches[i], dispatch, error))
       return false;
   }

@@ -202,6 +202,8 @@ static bool checkOffsets(const Reader *reader, const Json *launch) {
 
 static bool readLaunch(const Reader *reader, const Json *json, void *item) {
   Launch *launch = item;
+  const Json *splits = jsonMember(json, "splits");
+  launch->isDealt = splits && splits->kind == JSON_STRING && strcmp(splits->string, "dealt") == 0;
   if (!readString(reader, json, "symbol", &launch->symbol) ||
       !readExpressions(reader, json, "grid", 3, launch->grid) || !readBlock(reader, json, launch) ||
       !readInteger(reader, json, "lds_bytes", 0, INT32_MAX, &launch->ldsBytes))

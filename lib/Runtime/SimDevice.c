@@ -48,15 +48,6 @@ static void *findKernel(void *device, const char *symbol, AttnError *error) {
   return (void *)attnSimFindKernel(((const Simulator *)device)->module, symbol, error);
 }
 
-/// Its symbol ends in that name, and perhaps a number.
-static bool isDealKernel(const char *symbol) {
-  static const char name[] = "_deal";
-  size_t end = strlen(symbol), length = strlen(name);
-  while (end > 0 && strchr("_0123456789", symbol[end - 1]))
-    end--;
-  return end >= length && strncmp(symbol + end - length, name, length) == 0;
-}
-
 /// A grid with splits needs all those of a row. The kernel that combines them, which reads little
 /// but the workspace, runs whole so as to reach those rows. So does one that can write only
 /// integers, such as a block map, which later kernels branch on.
@@ -70,7 +61,7 @@ static Sampling chooseSampling(const Dispatch *dispatch) {
     hasOutput |= region->writable && !region->isWorkspace;
     writesFloats |= region->writable && region->holdsFloats;
   }
-  bool isDealt = dispatch->previousSymbol && isDealKernel(dispatch->previousSymbol);
+  bool isDealt = dispatch->isDealt;
   bool combines = workspaceBytes > inputBytes && hasOutput && dispatch->grid[1] == 1 && !isDealt;
   if (!dispatch->options->report->samples || combines || !writesFloats)
     return SAMPLE_NONE;

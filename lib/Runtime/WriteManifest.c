@@ -81,6 +81,8 @@ static void writeArgument(const Writer *w, const KernelArgument *argument, int64
 static void writeLaunch(const Writer *w, int index) {
   const Launch *launch = &w->function->launches[index];
   jsonString(w->json, "symbol", launch->symbol);
+  if (launch->isDealt)
+    jsonString(w->json, "splits", "dealt");
   jsonNewLine(w->json, LAUNCH_MEMBER);
   writeExpressions(w, "grid", launch->grid, 3);
   beginLine(w->json, LAUNCH_MEMBER, "block", '[');

@@ -61,8 +61,10 @@ static const MatrixOp cdna4Ops[] = {
     {"rocdl.mfma.f32.16x16x4f32", OPERAND_F32, &mfma16, 4, .cycles = 32},
     {"rocdl.mfma.f32.32x32x16.fp8.fp8", OPERAND_FP8, &mfma32, 16, .cycles = 32},
     {"rocdl.mfma.f32.16x16x32.fp8.fp8", OPERAND_FP8, &mfma16, 32, .cycles = 16},
-    {"rocdl.mfma.scale.f32.32x32x64.f8f6f4", OPERAND_FP8, &mfma32, 64, .cycles = 64},
-    {"rocdl.mfma.scale.f32.16x16x128.f8f6f4", OPERAND_FP8, &mfma16, 128, .cycles = 32},
+    {"rocdl.mfma.scale.f32.32x32x64.f8f6f4", OPERAND_FP8, &mfma32, 64, .cycles = 64,
+     .takesScales = true},
+    {"rocdl.mfma.scale.f32.16x16x128.f8f6f4", OPERAND_FP8, &mfma16, 128, .cycles = 32,
+     .takesScales = true},
     {"rocdl.mfma.i32.32x32x32.i8", OPERAND_I8, &mfma32, 32, .cycles = 32},
     {"rocdl.mfma.i32.16x16x64.i8", OPERAND_I8, &mfma16, 64, .cycles = 16},
     {0},
@@ -108,7 +110,7 @@ static const MatrixOp hopperOps[] = {
   .ldsArrays = 1, .hasCountedBarriers = true, .simdRegisters = 512, .waveRegisters = 512,          \
   .ldsWriteBanks = 32, .hasBufferLoads = true, .hasUnalignedAccess = true,                         \
   .overlapsMatrixAndVector = true, .hasScalarLoads = true, .hasPackedShifts = true,                \
-  .memoryLatency = 1100
+  .hasScalarBases = true, .hasCycleModel = true, .memoryLatency = 1100
 
 // A unit is a workgroup processor.
 #define RDNA                                                                                       \
@@ -117,7 +119,7 @@ static const MatrixOp hopperOps[] = {
   .unitLdsBytes = KIB(128), .ldsReadBanks = 32, .ldsWriteBanks = 32, .hasBufferLoads = true,       \
   .hasUnalignedAccess = true, .hasRowExchange = true, .hasDualIssue = true,                        \
   .broadcastsLanes = true, .tileRows = 128, .tileKeys = 64, .hasScalarLoads = true,                \
-  .hasPackedShifts = true, .memoryLatency = 1100
+  .hasPackedShifts = true, .hasScalarBases = true, .hasCycleModel = true, .memoryLatency = 1100
 #define RDNA3 RDNA, .matrixOps = rdna3Ops
 #define RDNA4 RDNA, .matrixOps = rdna4Ops, .fp8 = OPERAND_FP8, .simdRegisters = 1536
 

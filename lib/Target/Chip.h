@@ -55,6 +55,7 @@ typedef struct MatrixOp {
   bool splitsOperands;
   /// It keeps fewer bits of a sum than f32 has. Only a kernel that allows for that may use it.
   bool hasNarrowSums;
+  bool takesScales; ///< It has operands for them and for the formats. Zeros mean none, and fp8.
 } MatrixOp;
 
 /// The lanes that LDS serves together are those that xor-ing these lane numbers reaches.
@@ -102,6 +103,8 @@ typedef struct Chip {
   bool hasAsyncCopies, overlapsMatrixAndVector;
   bool broadcastsLanes;       ///< Each 16 lanes can take an operand from any one of them.
   bool hasPackedShifts;       ///< One instruction shifts both halves of a word.
+  bool hasScalarBases;        ///< A load adds a lane's offset to a scalar address itself.
+  bool hasCycleModel;         ///< Estimates of its time are fitted to one, and so can be compared.
   bool hasDualIssue;          ///< Two simple vector instructions can issue as one.
   bool flushesHalfSubnormals; ///< Its 16-bit matrix instructions take subnormal operands as 0.
   bool truncatesSums;         ///< Its matrix instructions round each addition towards zero.

@@ -54,9 +54,6 @@ static void moveToDevice(Arena *arena, MlirOperation alloc, Fate fate) {
   mlirOperationDestroy(alloc);
 }
 
-static bool isAllocation(MlirOperation op) { return isOp(op, "memref.alloc"); }
-static bool isCall(MlirOperation op) { return isOp(op, "func.call"); }
-
 bool allocateOnDevice(MlirOperation module, const Options *options) {
   (void)options;
   Arena arena = {0};

@@ -269,10 +269,9 @@ MlirValue buildSeparatesDecodes(Builder *host, const Problem *problem, const Chi
   if (!hasKernel(problem, DECODE_KERNEL))
     return constIndex(host, 0);
   MlirValue separates = canAfford(host, problem, chip, LAUNCHES);
-  // Where memory hides the tall tile's products, only the deal is a gain. The cycle model can tell
-  // that for AMD's chips.
+  // Where memory hides the tall tile's products, only the deal is a gain.
   Pace pace = paceOf(problem, chip, prefills);
-  bool isHidden = chip->vendor == VENDOR_AMD && 4 * pace.compute < 3 * pace.memory;
+  bool isHidden = chip->hasCycleModel && 4 * pace.compute < 3 * pace.memory;
   return isHidden ? muli(host, separates, mayBeLong(host, problem)) : separates;
 }
 

@@ -165,6 +165,7 @@ SequenceGrid beginDealtGrid(Builder *host, const Deal *deal, int rows, Hand *han
   MlirValue heads = constIndex(host, problem->nKvHead);
   SequenceGrid grid = {
       .kernel = beginKernel(host, VALUES(items, heads, constIndex(host, tiles / folded)))};
+  setAttribute(grid.kernel.op, DEALT_ATTRIBUTE, unitAttribute(host));
   Builder *b = &grid.kernel.body;
   const MlirValue *index = grid.kernel.indices.items;
   grid.kvHead = index[1];

@@ -23,10 +23,7 @@ static bool movesBits(MlirOperation op) {
                                       "llvm.mlir.poison",
                                       "llvm.shufflevector",
                                       "llvm.mlir.undef"};
-  for (int i = 0; i < COUNT_OF(names); i++)
-    if (isOp(op, names[i]))
-      return true;
-  return false;
+  return isOpAmong(op, names, COUNT_OF(names));
 }
 
 static bool isOnHost(MlirOperation op) {

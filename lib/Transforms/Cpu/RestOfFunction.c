@@ -106,8 +106,6 @@ static void copyByLoops(Builder *b, MlirOperation copy) {
   mlirOperationDestroy(copy);
 }
 
-static bool isAllocation(MlirOperation op) { return isOp(op, "memref.alloc"); }
-
 typedef struct Lifetime {
   Map visited;
   MlirOperation last; ///< In the allocation's block.

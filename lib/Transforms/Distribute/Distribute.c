@@ -100,6 +100,7 @@ static void lowerKernel(Lowering *lowering) {
                .attributes = ATTRIBUTES(
                    {"sym_name", stringAttribute(module, lowering->name)},
                    {"gpu.kernel", unitAttribute(module)},
+                   {DEALT_ATTRIBUTE, attributeOf(kernel->op, DEALT_ATTRIBUTE)},
                    {"known_block_size", I32_ARRAY(module, launchedThreads(kernel), 1, 1)},
                    {READ_REGISTERS_ATTRIBUTE, intAttribute(module, 32, schedule->readRegisters)}),
                .regions = 1});

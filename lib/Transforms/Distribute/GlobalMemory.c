@@ -144,8 +144,7 @@ static MlirValue addressAt(const ScopedAccess *a, Point point) {
   }
   MlirValue shared = sharedAddress(a, point, false);
   Offset offset = threadOffset(a, point, intType(b, 64));
-  // AMD's instructions add one offset to a scalar address themselves.
-  if (a->scope->lowering->chip->vendor == VENDOR_AMD)
+  if (a->scope->lowering->chip->hasScalarBases)
     return advance(b, shared, addi(b, offset.varying, offset.constant));
   return advance(b, advance(b, shared, offset.varying), offset.constant);
 }

@@ -39,9 +39,8 @@ static bool isKernelOp(MlirOperation op) {
       "scf.for",    "scf.if",      "scf.yield",    "scf.forall.in_parallel",
       "memref.dim", "memref.load", "memref.store", "affine.apply",
       "affine.min", "affine.max"};
-  for (int i = 0; i < COUNT_OF(names); i++)
-    if (isOp(op, names[i]))
-      return true;
+  if (isOpAmong(op, names, COUNT_OF(names)))
+    return true;
   return isElementwise(op) || (isInDialect(op, "attn") && !isAttentionOp(op)) ||
          (isInDialect(op, "vector") && resultCount(op) > 0 && !mlirOperationGetNumRegions(op));
 }

@@ -1,7 +1,5 @@
 #include "Transforms/Distribute/Instructions.h"
 
-#include <string.h>
-
 static MlirAttribute target(const Builder *b, const Chip *chip) {
   const char *flags = chip->waveSize == 32 ? ", flags = {no_wave64}" : "";
   return parseAttribute(b,
@@ -13,9 +11,6 @@ static void describeKernel(const Builder *b, MlirOperation kernel, const Chip *c
   (void)chip;
   setAttribute(kernel, "rocdl.waves_per_eu", intAttribute(b, 32, schedule->wavesPerSimd));
 }
-
-/// Such an instruction has operands for them and for the formats. Zeros mean none, and fp8.
-static bool takesScales(const MatrixOp *op) { return strstr(op->name, ".scale.") != NULL; }
 
 /// The older intrinsics take bf16 as i16, and all take 8-bit types as integers.
 static MlirValue matrixOperand(Builder *b, const MatrixOp *op, MlirValue vector) {
@@ -51,7 +46,7 @@ static void multiply(Builder *b, Multiplication m) {
   if (m.op->shape->family == FAMILY_MFMA) {
     MlirValue noBroadcast = constI32(b, 0);
     Values zeros = VALUES(noBroadcast, noBroadcast, noBroadcast);
-    operands = joinValues(b, operands, takesScales(m.op) ? joinValues(b, zeros, zeros) : zeros);
+    operands = joinValues(b, operands, m.op->takesScales ? joinValues(b, zeros, zeros) : zeros);
   }
   m.accumulators[0] = build(b, m.op->name, typeOf(m.accumulators[0]), operands);
   if (m.op->shape->family == FAMILY_WMMA && m.op->operand == OPERAND_I8) {
@@ -59,7 +54,7 @@ static void multiply(Builder *b, Multiplication m) {
     setAttribute(definingOp(m.accumulators[0]), "signB", mlirBoolAttrGet(b->context, true));
   }
   // Its result needs 20 wait states, but LLVM 22 is content once it has counted 19.
-  if (takesScales(m.op) && m.op->shape->rows == 32) {
+  if (m.op->takesScales && m.op->shape->rows == 32) {
     fence(b);
     assembly(b, "s_nop 0", "", NO_VALUES);
   }
