@@ -35,11 +35,12 @@ typedef struct KernelShape {
   /// One more lives from the first phase into the second: a soft cap's tanh, or dropout's mask.
   bool keepsTile;
   int loadedRows; ///< That have an element for each column of the first product.
-  // These four rank schedules, but rule none out.
+  // These five rank schedules, but rule none out.
   int furtherTiles; ///< Beside the one of `loadsPerElement`.
   Gather gather;
   bool widensOperands; ///< The right ones are narrower in memory, so they pass through registers.
   bool hasNarrowLoads; ///< The operands' rows are no whole words, so each element is a load.
+  int shortCopyBytes;  ///< If they are whole words, but no multiple of 16 bytes: 4 or 8. Else 0.
   /// There is no other tile to try, so a slow schedule is better than none.
   bool isTileFixed;
 } KernelShape;

@@ -215,8 +215,11 @@ static KernelShape shapeOf(const Problem *problem, const Tiling *tile) {
                        .isTileFixed = tile->isLastResort,
                        .gather = tile->gather};
   shape.widensOperands = bitsOf(elementTypeOf(problem->k)) < bitsOf(tile->operandType);
-  shape.hasNarrowLoads =
-      (problem->dHead | problem->dValue) * bytesOf(elementTypeOf(problem->k)) % 4 != 0;
+  int64_t rowBytes = (problem->dHead | problem->dValue) * bytesOf(elementTypeOf(problem->k));
+  int widest = (int)powerOfTwoFactor(rowBytes, WIDEST_ACCESS_BYTES);
+  shape.hasNarrowLoads = widest < 4;
+  if (!problem->isBackward && widest >= 4 && widest < WIDEST_ACCESS_BYTES)
+    shape.shortCopyBytes = widest;
   shape.furtherTiles = countFurtherTiles(problem, tile);
   int factorRows = isPerToken(problem->kScale) + isPerToken(problem->vScale);
   shape.loadedRows += factorRows;

@@ -179,8 +179,18 @@ static int estimateWarpgroupRegisters(const Candidate *c) {
   return registers;
 }
 
+/// What no tile of aligned rows and at most one clause for each score needs. Fitted to ptxas: an
+/// address for each copy that is narrower than it could be.
+static int unusualRegisters(const Candidate *c) {
+  const KernelShape *shape = c->shape;
+  int registers = narrowLoadRegisters(c) + shape->furtherTiles * resultRegisters(c, 0) / 2;
+  if (shape->shortCopyBytes > 0)
+    registers += 2 * loadedBytes(c) / shape->shortCopyBytes / threadCount(c);
+  return registers;
+}
+
 static int loadedRegisters(const Candidate *c) {
-  return (c->shape->loadsWords ? resultRegisters(c, 0) : 0) + narrowLoadRegisters(c);
+  return (c->shape->loadsWords ? resultRegisters(c, 0) : 0) + unusualRegisters(c);
 }
 
 static void prefetchBy(Schedule *s, int steps) {
@@ -203,7 +213,7 @@ static bool shareRegisters(Candidate *c, int workgroups) {
   // It matters only for operands that pass through registers: those go a step ahead if they fit.
   prefetchBy(s, c->registers + largestSliceBytes(c) / 4 / threadCount(c) <=
                     chip->simdRegisters / s->wavesPerSimd);
-  c->spilled = c->shape->hasNarrowLoads && wanted > available;
+  c->spilled = unusualRegisters(c) > 0 && wanted > available;
   return true;
 }
 
