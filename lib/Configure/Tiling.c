@@ -578,7 +578,9 @@ bool findNarrowTiling(const Problem *problem, const Chip *chip, const Options *o
   if (hasAttribute(problem->op, CONFIG_ATTRIBUTE))
     return !hasAttribute(problem->op, NARROW_CONFIG_ATTRIBUTE) ||
            findTiling(problem, NARROW_KERNEL, chip, options, tiling);
-  if (!chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL))
+  // A lone group of waves would lose more than the type gains.
+  if (!chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL) ||
+      waveCount(&tiling->schedule) == GROUP_WAVES)
     *tiling = (Tiling){0};
   return true;
 }
