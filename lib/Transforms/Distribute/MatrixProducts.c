@@ -200,7 +200,8 @@ Mma *startMma(Scope *scope, MlirOperation op) {
   return mma;
 }
 
-void finishMma(Mma *mma, MlirOperation wait) {
+void finishMma(Mma *mma) {
+  MlirOperation wait = mlirOpOperandGetOwner(mlirValueGetFirstUse(resultOf(mma->op, 0)));
   if (mma->warpgroupParts)
     finishWarpgroupMma(mma);
   beginSection(mma, SECTION_END);

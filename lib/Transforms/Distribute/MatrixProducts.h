@@ -20,7 +20,7 @@ typedef struct Mma {
 Mma *startMma(Scope *scope, MlirOperation op);
 /// Says that the ops which follow run beside the product.
 void beginSection(const Mma *mma, Section section);
-void finishMma(Mma *mma, MlirOperation wait);
+void finishMma(Mma *mma);
 
 /// The left operand of the thread's row number `row`, for a chunk of its depth from `first`.
 MlirValue lhsAt(const Mma *mma, int row, int first);

@@ -224,8 +224,27 @@ static const struct {
     {"attn.set_priority", lowerSetPriority, SECTION_MEMORY},
 };
 
+/// Whether the next product can start before this one has ended: nothing up to there needs the
+/// result, and no barrier frees the operands. The matrix core then has no gap between the two.
+/// After a narrow operand's product it gains more to start on the arithmetic.
+static bool mayWaitForNext(const Mma *mma, MlirOperation wait) {
+  enum { FEWEST_COLUMNS = 128 };
+  if (!mma->warpgroupParts || mma->rhs.swizzle.columns < FEWEST_COLUMNS)
+    return false;
+  for (MlirOperation op = wait; (op = mlirOperationGetNextInBlock(op)).ptr;) {
+    if (isOp(op, "attn.mma_wait"))
+      return true;
+    if (isInDialect(op, "scf") || isOp(op, "attn.barrier") || isExchange(op))
+      return false;
+    for (int i = 0; i < operandCount(op); i++)
+      if (isSame(operandOf(op, i), resultOf(wait, 0)))
+        return false;
+  }
+  return false;
+}
+
 void lowerStatements(Scope *scope) {
-  Mma *running = NULL;
+  Mma *running = NULL, *unfinished = NULL;
   Section section = SECTION_MATRIX;
   FOR_EACH_OP(op, scope->source) {
     if (scope->lowering->hasFailed)
@@ -236,7 +255,12 @@ void lowerStatements(Scope *scope) {
       running = startMma(scope, op);
       section = SECTION_MATRIX;
     } else if (running && isOp(op, "attn.mma_wait")) {
-      finishMma(running, op);
+      bool waitsLater = !unfinished && mayWaitForNext(running, op);
+      if (unfinished)
+        finishMma(unfinished);
+      if (!waitsLater)
+        finishMma(running);
+      unfinished = waitsLater ? running : NULL;
       running = NULL;
     }
     for (int i = 0; i < COUNT_OF(statements); i++) {

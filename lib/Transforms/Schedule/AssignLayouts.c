@@ -163,6 +163,11 @@ static void layOutResults(const GpuKernel *kernel, MlirBlock block) {
         !(isOp(op, "attn.load_tile") && isUsedIn(operandOf(op, 0), "attn.store_tile", kernel->op)))
       continue;
     Layout layout = naturalLayout(kernel, isTileReduction(op) ? operandOf(op, 0) : resultOf(op, 0));
+    // `wgmma` leaves a lane pairs of columns, but a tile that is only loaded may have any.
+    unsigned columnBits = threadBitsOf(layout.columns.basis);
+    if (isTileReduction(op) && usesWarpgroups(&kernel->config.schedule) &&
+        hasFreeLayout(kernel->arena, operandOf(op, 0)))
+      layout.columns = widestBlockedAxis(layout.columns.size, WIDEST_ACCESS_BYTES / 2, columnBits);
     for (int bit = 0; isTileReduction(op) && bit < THREAD_BITS; bit++)
       if (!(joinableBits(kernel->chip, op) >> bit & 1))
         layout.columns.basis = withWeight(layout.columns.basis, bit, 0);
