@@ -178,7 +178,7 @@ SplitCount buildCpuSplitCount(Builder *host, const Problem *problem, const Tilin
 
 SplitCount buildSplitCount(Builder *host, const Problem *problem, const Chip *chip,
                            const Tiling *tiling) {
-  static const int counts[] = {2, 3, 4, 6, 8, 12, 16, 24, 32, 64};
+  static const int counts[] = {2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128};
   Builder *b = host;
   Estimator e = beginEstimates(b, problem, chip, tiling);
   const Work *work = &e.work;
