@@ -166,7 +166,7 @@ static void layOutResults(const GpuKernel *kernel, MlirBlock block) {
     // `wgmma` leaves a lane pairs of columns, but a tile that is only loaded may have any.
     unsigned columnBits = threadBitsOf(layout.columns.basis);
     if (isTileReduction(op) && usesWarpgroups(&kernel->config.schedule) &&
-        hasFreeLayout(kernel->arena, operandOf(op, 0)))
+        !findSourceLayout(kernel->arena, operandOf(op, 0), &(Layout){0}))
       layout.columns = widestBlockedAxis(layout.columns.size, WIDEST_ACCESS_BYTES / 2, columnBits);
     for (int bit = 0; isTileReduction(op) && bit < THREAD_BITS; bit++)
       if (!(joinableBits(kernel->chip, op) >> bit & 1))
