@@ -578,9 +578,7 @@ bool findNarrowTiling(const Problem *problem, const Chip *chip, const Options *o
   if (hasAttribute(problem->op, CONFIG_ATTRIBUTE))
     return !hasAttribute(problem->op, NARROW_CONFIG_ATTRIBUTE) ||
            findTiling(problem, NARROW_KERNEL, chip, options, tiling);
-  // A lone group of waves would lose more than the type gains.
-  if (!chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL) ||
-      waveCount(&tiling->schedule) == GROUP_WAVES)
+  if (!chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL))
     *tiling = (Tiling){0};
   return true;
 }

@@ -273,6 +273,8 @@ bool planWarpgroups(Candidate *c, const Options *options) {
     s->products[i].slices = 1;
   if (s->depthWaves > 1 && options->dimWaves == OPTION_AUTO && !needsTwoGroups(c->shape))
     return fail(c->why, "one group of waves holds all of its columns");
+  if (needsRowsAlongDepth(s->op) && options->waves == OPTION_AUTO && waveCount(s) == GROUP_WAVES)
+    return fail(c->why, "one group of waves does not repay the transposition of this type");
   if (options->producer != OPTION_AUTO)
     return completeSchedule(c, options, options->producer);
   Candidate plain = *c;
