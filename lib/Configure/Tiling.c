@@ -383,6 +383,10 @@ static bool chooseTile(const Problem *problem, KernelKind kind, const Chip *chip
   if (isPresent(problem->blocks) || mapsBlocks(problem, options))
     tallest =
         minOf(tallest, powerOfTwoCeil(problem->nHead / problem->nKvHead) * DEFAULT_BLOCK_SIZE);
+  // A dynamic length may be as short as this, and would then leave half of a taller tile idle.
+  enum { SHORT_LENGTH = 128 };
+  if (chip && chip->vendor == VENDOR_AMD && problem->nCtxQ == DYNAMIC && !problem->isBackward)
+    tallest = minOf(tallest, SHORT_LENGTH);
   Sizes rows = candidateSizes(options->tileRows, (int)tallest);
   int widest = chip ? chip->tileKeys : NEUTRAL_KEYS;
   if (bitsOf(operandTypeFor(problem, kind, chip)) == 8 || mayHaveIntegerDots(problem, chip))
