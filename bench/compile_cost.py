@@ -32,7 +32,7 @@ def _fastest(*command: object) -> Json:
 
 
 def measure(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
-    """Triton compiles one configuration, its best."""
+    """The fastest of a few processes. Triton compiles one configuration, its best."""
     config = triton_search.finalists(SHAPE, inputs.element, chip, triton_search.FORWARD)[0]
     path, output = inputs.directory / "in.mlir", inputs.directory / "out.hsaco"
     path.write_text(ours.called_source(inputs, chip))

@@ -191,7 +191,8 @@ def _measure_packed(
 
 
 def measure_mixed(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
-    """Run apart, the decodes get a kernel that is compiled for one query a sequence."""
+    """A paged, packed batch of one causal prefill and of decodes. Run apart, the decodes get a
+    kernel that is compiled for one query a sequence."""
     prefill, decodes = [inputs.shape.n_ctx], [1] * (inputs.shape.batch_size - 1)
     return {
         name: _measure_packed(inputs, chip, options, rows, [inputs.shape.n_ctx] * len(rows))
@@ -204,6 +205,7 @@ def measure_mixed(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
 
 
 def measure_uneven(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
+    """One long decode among short ones, and as many that share those keys evenly."""
     even = [sum(UNEVEN_LENGTHS) // len(UNEVEN_LENGTHS)] * len(UNEVEN_LENGTHS)
     return {
         name: _measure_packed(inputs, chip, options, [1] * len(lengths), lengths)
@@ -225,6 +227,7 @@ def _measure_int8(inputs: Inputs, chip: str, options: str) -> Json:
 
 
 def measure_fp8(inputs: Inputs, chip: str, options: str) -> dict[str, Json]:
+    """fp8 gains less on peaked scores than on these, since it rescales more often."""
     runs = {}
     for name, element in (("bf16", "bf16"), ("fp8", fp8_type(chip))):
         own = Inputs(inputs.shape, element, inputs.directory)
