@@ -233,6 +233,7 @@ bool agreesWithOptions(MlirOperation op, const Config *config, const Options *op
                   s->overlap},
                  {"ping-pong", options->pingPong, s->isPingPong || s->isStaggered},
                  {"producer", options->producer, s->producerRegisters > 0},
+                 {"narrow-sums", options->narrowSums ? OPTION_AUTO : 0, s->op->hasNarrowSums},
                  {"longest-first", options->longestFirst, !s->runsInOrder}};
   for (int i = 0; i < COUNT_OF(choices); i++)
     if (choices[i].option != OPTION_AUTO && choices[i].option != choices[i].value)

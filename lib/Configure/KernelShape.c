@@ -130,7 +130,7 @@ bool readKernelShape(Arena *arena, MlirOperation kernel, const bool *isChained, 
                      KernelShape *shape) {
   enum { MAX_KERNEL_PRODUCTS = 256 };
   Ops products = collectOps(arena, kernel, isContraction);
-  *shape = (KernelShape){.isTileFixed = true};
+  *shape = (KernelShape){.isTileFixed = true, .isOfBareKernel = true};
   if (products.count == 0)
     return true;
   if (products.count > MAX_KERNEL_PRODUCTS)

@@ -43,6 +43,8 @@ typedef struct KernelShape {
   int shortCopyBytes;  ///< If they are whole words, but no multiple of 16 bytes: 4 or 8. Else 0.
   /// There is no other tile to try, so a slow schedule is better than none.
   bool isTileFixed;
+  /// It is read from any kernel's IR, where a producer may lack a value, or an exchange its LDS.
+  bool isOfBareKernel;
 } KernelShape;
 
 /// The right operand's shape, as it is loaded.

@@ -554,10 +554,12 @@ static bool readTiling(Arena *arena, const Problem *problem, KernelKind kind, co
   tiling->hasValuesInKeys = !tiling->isBatchInvariant && findsValuesInKeys(&seen, chip, tiling);
   if (tiling->headWidth < problem->dHead ||
       (tiling->valueWidth < problem->dValue && !takesValuesInParts(problem, tiling)))
-    return opError(problem->op, "has an attn.config whose tile is narrower than its heads");
+    return opError(problem->op, "has an %s whose tile is narrower than its heads",
+                   configNameOf(kind));
   AttnError error;
   return checkTiling(problem, chip, tiling, &error) ||
-         opError(problem->op, "has an attn.config that does not suit it: %s", error.message);
+         opError(problem->op, "has an %s that does not suit it: %s", configNameOf(kind),
+                 error.message);
 }
 
 bool findTiling(const Problem *problem, KernelKind kind, const Chip *chip, const Options *options,
@@ -575,14 +577,13 @@ bool findTiling(const Problem *problem, KernelKind kind, const Chip *chip, const
 bool findNarrowTiling(const Problem *problem, const Chip *chip, const Options *options,
                       Tiling *tiling) {
   *tiling = (Tiling){0};
-  if (!chip || !options->narrowSums || !allowsNarrowSums(problem) ||
-      isBatchInvariant(problem, options) ||
+  if (!chip || !allowsNarrowSums(problem) || isBatchInvariant(problem, options) ||
       multiplies(chip, operandOfType(elementTypeOf(problem->q))))
     return true;
   if (hasAttribute(problem->op, CONFIG_ATTRIBUTE))
     return !hasAttribute(problem->op, NARROW_CONFIG_ATTRIBUTE) ||
            findTiling(problem, NARROW_KERNEL, chip, options, tiling);
-  if (!chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL))
+  if (!options->narrowSums || !chooseTiling(problem, NARROW_KERNEL, chip, options, tiling, NULL))
     *tiling = (Tiling){0};
   return true;
 }

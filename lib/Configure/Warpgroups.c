@@ -120,7 +120,8 @@ static double estimateWarpgroupCycles(const Candidate *c, int workgroups) {
   double independent = workgroups * (s->isStaggered ? 2 : 1);
   double issue = cyclesPerGroup * waveCount(s) / GROUP_WAVES;
   double cycles = bound + issue + (serial - bound) / (independent * independent);
-  return s->producerRegisters && s->isStaggered ? cycles * withProducer : cycles;
+  bool isRelieved = s->producerRegisters && (s->isStaggered || c->shape->widensOperands);
+  return isRelieved ? cycles * withProducer : cycles;
 }
 
 static bool chooseBuffering(Candidate *c, const Options *options) {
@@ -154,6 +155,8 @@ static bool fitsWithBuffers(Candidate *c, const Options *options) {
 static bool shareLds(Candidate *c, const Options *options) {
   enum { FEWEST_EXCHANGED = 8, MOST_EXCHANGED = 32 };
   Schedule *s = &c->schedule;
+  if (c->shape->isOfBareKernel && !s->producerRegisters && fitsWithBuffers(c, options))
+    return true;
   for (int slices = 1; s->depthWaves > 1 && slices <= 2; slices++) {
     s->products[0].slices = slices;
     for (s->exchangeRegisters = (int)minOf(powerOfTwoCeil(resultRegisters(c, 0)), MOST_EXCHANGED);
@@ -257,7 +260,13 @@ static bool wantsProducer(const Candidate *c) {
                                        (c->shape->widensOperands && waveCount(s) == GROUP_WAVES));
 }
 
-/// Or where that would not fit anyway, and the consumers have registers to spare.
+static bool displacesLoneGroup(const Candidate *produced, const Candidate *plain) {
+  return waveCount(&plain->schedule) == GROUP_WAVES &&
+         produced->schedule.residentWorkgroups < plain->schedule.residentWorkgroups;
+}
+
+/// A producer also pays where a second workgroup would not fit anyway, and the consumers have
+/// registers to spare.
 static bool hasRoomForProducer(const Candidate *planned) {
   enum { MOST_REGISTERS = 160 };
   const KernelShape *shape = planned->shape;
@@ -275,12 +284,12 @@ bool planWarpgroups(Candidate *c, const Options *options) {
     return fail(c->why, "one group of waves holds all of its columns");
   if (needsRowsAlongDepth(s->op) && options->waves == OPTION_AUTO && waveCount(s) == GROUP_WAVES)
     return fail(c->why, "one group of waves does not repay the transposition of this type");
-  if (options->producer != OPTION_AUTO)
-    return completeSchedule(c, options, options->producer);
+  if (options->producer != OPTION_AUTO || c->shape->isOfBareKernel)
+    return completeSchedule(c, options, options->producer == 1);
   Candidate plain = *c;
   bool fits = completeSchedule(&plain, options, false);
   if ((wantsProducer(c) || (fits && hasRoomForProducer(&plain))) &&
-      completeSchedule(c, options, true))
+      completeSchedule(c, options, true) && !(fits && displacesLoneGroup(c, &plain)))
     return true;
   *c = plain;
   // Consumers that transpose an operand themselves lose all that its type gains.

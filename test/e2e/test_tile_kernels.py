@@ -423,6 +423,26 @@ def test_kernels_compile_for_nvidia(chip):
         assert "mma" in succeed("attn-compile", "-", "--chip", chip, stdin=kernel.text())
 
 
+@pytest.mark.parametrize(("rows", "keys", "width"), [(128, 128, 128), (64, 32, 512)])
+@pytest.mark.parametrize("twist", ["centred keys", "stored queries"])
+def test_sm_90_takes_kernels_that_no_producer_could_load_for(rows, keys, width, twist):
+    tile, cache = f"{rows}x{width}x", f"1024x{width}xf16"
+    t = Kernel(q=tile + "f16", k=cache, v=cache, out=tile + "f32")
+    places = t.rows(rows), t.columns(width)
+    if twist == "stored queries":
+        t.store(t.narrow(t.constant(1.0, (rows, width))), "q", *places)
+    q = t.load("q", *places)
+    sums = t.narrow(t.reduce("add", t.widen(t.load("k", t.rows(64), t.columns(width))), 0))
+    carried = [t.constant(0.0, (rows, width))]
+    with t.loop(0, 1024, keys, carried) as key:
+        k, v = (t.load(name, t.rows(keys, key), t.columns(width)) for name in "kv")
+        if twist == "centred keys":
+            k = t.apply("arith.subf", k, sums)
+        carried[0] = t.product(t.narrow(t.product(q, k, form="mk,nk")), v, carried[0])
+    t.store(carried[0], "out", *places)
+    assert "wgmma" in succeed("attn-compile", "-", "--chip", "sm_90", stdin=t.text())
+
+
 def test_upstream_scalar_ops_and_a_branch_with_no_else(run):
     t = Kernel(6, a="32x32xf16", keep="3xi32", c="6x32x32xf32", seen="6xi32")
     place = t.op("affine.apply affine_map<(i) -> ((i - 4) mod 3)>(%item)", (), "index")

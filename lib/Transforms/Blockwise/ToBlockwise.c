@@ -121,7 +121,8 @@ static bool planForward(const Problem *problem, const Chip *chip, Decisions *pla
   plan->forward = plan->decodes =
       (ForwardPlan){plan->tilings, plan->rule, .options = &plan->options};
   plan->decodes.tiling = &plan->tilings[DECODE_KERNEL];
-  if (!findNarrowTiling(problem, chip, &plan->options, narrow))
+  if (hasAttribute(problem->op, CONFIG_ATTRIBUTE) &&
+      !findNarrowTiling(problem, chip, &plan->options, narrow))
     return false;
   if (narrow->schedule.op) {
     // That form is for the exact kernel's weights alone.
@@ -219,8 +220,7 @@ static void passDecisionsOn(const Builder *b, const Decisions *plan, MlirOperati
       passOptionsOn(b, plan, op);
     if (tiling && tiling->gather == GATHER_BY_WAVE)
       setAttribute(op, GATHERS_BY_WAVE_ATTRIBUTE, unitAttribute(b));
-    // A bare kernel's fp8 would be widened.
-    if (hasAttribute(plan->op, CONFIG_ATTRIBUTE) || (tiling && tiling->kind == NARROW_KERNEL))
+    if (hasAttribute(plan->op, CONFIG_ATTRIBUTE))
       passConfigOn(b->arena, plan, tiling, op);
   }
 }

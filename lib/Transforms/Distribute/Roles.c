@@ -37,7 +37,9 @@ static void needOp(const Marker *m, MlirOperation op) {
     return;
   bool isProducer = m->role->isProducer;
   if (isProducer && !suitsProducer(m, op))
-    refuse(m->lowering, op, "is needed by the producer, but only the other waves can compute it");
+    refuse(
+        m->lowering, op,
+        "is needed by the producer, but only the other waves can compute it: use producer=false");
   needOp(m, mlirOperationGetParentOperation(op));
   // Of an exchange it needs only the scratch memory.
   for (int i = isProducer && joinsScalar(op);
