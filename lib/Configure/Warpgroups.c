@@ -233,6 +233,13 @@ static bool shareRegistersWithProducer(Candidate *c, int workgroups) {
   return false;
 }
 
+/// Each paged factor that a lane loads has an address of its own. Measured on an H200, more than
+/// these spill, and take up to three times as long.
+static bool spillsAddresses(const Candidate *c) {
+  enum { MOST_GATHERED = 16 };
+  return c->shape->gather != GATHER_NONE && rowRegisters(c) > MOST_GATHERED;
+}
+
 /// Leaves the candidate as it was if it fails.
 static bool completeSchedule(Candidate *candidate, const Options *options, bool hasProducer) {
   Candidate c = *candidate;
@@ -245,7 +252,8 @@ static bool completeSchedule(Candidate *candidate, const Options *options, bool 
   if (!(hasProducer ? shareRegistersWithProducer : shareRegisters)(&c, workgroups))
     return false;
   s->residentWorkgroups = residentWorkgroupsOf(s);
-  s->cycles = estimateWarpgroupCycles(&c, s->residentWorkgroups) * (c.spilled ? 1.5 : 1);
+  bool spills = c.spilled || spillsAddresses(&c);
+  s->cycles = estimateWarpgroupCycles(&c, s->residentWorkgroups) * (spills ? 1.5 : 1);
   s->aloneCycles = estimateWarpgroupCycles(&c, 1);
   *candidate = c;
   return true;
@@ -260,9 +268,10 @@ static bool wantsProducer(const Candidate *c) {
                                        (c->shape->widensOperands && waveCount(s) == GROUP_WAVES));
 }
 
-static bool displacesLoneGroup(const Candidate *produced, const Candidate *plain) {
-  return waveCount(&plain->schedule) == GROUP_WAVES &&
-         produced->schedule.residentWorkgroups < plain->schedule.residentWorkgroups;
+/// A lone group overlaps only with that of a second workgroup, which no producer makes up for.
+static bool leavesGroupAlone(const Candidate *produced) {
+  return waveCount(&produced->schedule) == GROUP_WAVES &&
+         produced->schedule.residentWorkgroups == 1;
 }
 
 /// A producer also pays where a second workgroup would not fit anyway, and the consumers have
@@ -289,7 +298,7 @@ bool planWarpgroups(Candidate *c, const Options *options) {
   Candidate plain = *c;
   bool fits = completeSchedule(&plain, options, false);
   if ((wantsProducer(c) || (fits && hasRoomForProducer(&plain))) &&
-      completeSchedule(c, options, true) && !(fits && displacesLoneGroup(c, &plain)))
+      completeSchedule(c, options, true) && !(fits && leavesGroupAlone(c)))
     return true;
   *c = plain;
   // Consumers that transpose an operand themselves lose all that its type gains.
