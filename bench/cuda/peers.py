@@ -10,7 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from bench.cuda.problem import Kernel, Problem, fastest
-from bench.peers import triton_kernels
+from bench.peers import triton_kernels, triton_peer
 from bench.shapes import DECODE, PREFILL
 
 LARGEST_HEAD = 256  # Beyond it the tiles of Triton's kernels do not fit.
@@ -74,13 +74,12 @@ def _flex(problem: Problem) -> Kernel | None:
 def _triton_prefill(problem: Problem, rows: int, keys: int, warps: int, stages: int) -> Kernel:
     shape, out = problem.shape, torch.empty_like(problem.q)
     tensors = (problem.q, problem.k, problem.v, problem.lengths, out)
-    sizes = (shape.n_ctx, shape.n_head, shape.group, shape.d_head)
-    constants = (shape.causal, shape.window, shape.padded, rows, keys, False)
+    constants = triton_peer.prefill_constants(shape, rows, keys)
 
     def launch() -> torch.Tensor:
         grid = (shape.batch_size * shape.n_head, shape.n_ctx // rows)
         triton_kernels.prefill[grid](
-            *tensors, *sizes, *constants, num_warps=warps, num_stages=stages
+            *tensors, shape.n_ctx_q, shape.n_ctx, **constants, num_warps=warps, num_stages=stages
         )
         return out
 

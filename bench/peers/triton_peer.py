@@ -9,7 +9,7 @@ from pathlib import Path
 from bench import gradients
 from bench.data import Inputs
 from bench.peers.launch import Launch
-from bench.shapes import cache_type
+from bench.shapes import Shape, cache_type
 from bench.tools import CACHE, Json, Refused, cached, digest, store
 
 POINTERS = {
@@ -120,12 +120,8 @@ def matmul(chip: str, a: Path, b: Path, c: Path, sizes: tuple[int, int, int]) ->
     return _launch(source, (-(-m // 64), -(-n // 64)), [a, b], [c])
 
 
-def prefill_source(inputs: Inputs, chip: str, config: Config) -> Source:
-    shape, pointer = inputs.shape, POINTERS[inputs.element]
-    parameters = {"q": pointer, "k": pointer, "v": pointer, "lengths": "*i32", "o": pointer}
-    lengths = ("n_ctx_q", "n_ctx")
-    parameters |= dict.fromkeys(lengths, "i32")
-    constants = {
+def prefill_constants(shape: Shape, rows: int, keys: int, early_v: bool = False) -> Json:
+    return {
         "N_HEAD": shape.n_head,
         "GROUP": shape.group,
         "D_HEAD": shape.d_head,
@@ -134,12 +130,20 @@ def prefill_source(inputs: Inputs, chip: str, config: Config) -> Source:
         "CAUSAL": shape.causal,
         "WINDOW": shape.window,
         "PADDED": shape.padded,
-        "RAGGED_ROWS": shape.n_ctx_q % config.rows != 0,
-        "RAGGED_KEYS": shape.padded or shape.n_ctx % config.keys != 0,
-        "TILE_ROWS": config.rows,
-        "TILE_KEYS": config.keys,
-        "EARLY_V": config.early_v,
+        "RAGGED_ROWS": shape.n_ctx_q % rows != 0,
+        "RAGGED_KEYS": shape.padded or shape.n_ctx % keys != 0,
+        "TILE_ROWS": rows,
+        "TILE_KEYS": keys,
+        "EARLY_V": early_v,
     }
+
+
+def prefill_source(inputs: Inputs, chip: str, config: Config) -> Source:
+    shape, pointer = inputs.shape, POINTERS[inputs.element]
+    parameters = {"q": pointer, "k": pointer, "v": pointer, "lengths": "*i32", "o": pointer}
+    lengths = ("n_ctx_q", "n_ctx")
+    parameters |= dict.fromkeys(lengths, "i32")
+    constants = prefill_constants(shape, config.rows, config.keys, config.early_v)
     multiples = tuple(name for name in lengths if getattr(shape, name) % 16 == 0)
     return Source("prefill", chip, parameters, constants, config, round=multiples)
 
