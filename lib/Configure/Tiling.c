@@ -131,7 +131,7 @@ static bool findsValuesInKeys(const Problem *problem, const Chip *chip, const Ti
   bool isWide = chip && chip->vendor == VENDOR_NVIDIA && tiling->valueWidth > 256;
   return problem->slicesValues && !problem->isVectorized && isSame(problem->k, problem->v) &&
          (rowsPerHead(problem) <= (isCramped ? 32 : 128) || isWide) &&
-         problem->firstValue % MIN_PADDING == 0 &&
+         problem->firstValue % MIN_PADDING == 0 && tiling->valueWidth >= problem->dValue &&
          problem->firstValue + tiling->valueWidth <= tiling->headWidth &&
          (tiling->headWidth + tiling->valueWidth) * bytesOf(tiling->operandType) <= MOST_ROW_BYTES;
 }

@@ -25,6 +25,7 @@ PRODUCER, NARROW, TF32 = "setmaxnreg", "f32.e4m3.e4m3", "tf32.tf32"
         ("lse d_head=1024 type=bf16 kv_lens", "", PRODUCER),
         ("lse d_head=1024", "tile-keys=16", PRODUCER),
         ("lse d_head=576 d_value=512 v_slice=0 page_size=64 type=bf16", "", PRODUCER),
+        ("lse d_head=593 d_value=593 v_slice=0", "", "wgmma"),
         ("lse d_head=128 n_ctx_q=1 page_size=16 kv_type=f8E4M3FN", "", PRODUCER),
         (f"{FP8} d_head=128", "", NARROW),
         (f"{FP8} d_head=64 causal window_left=400 sinks", "", NARROW),
