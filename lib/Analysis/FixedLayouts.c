@@ -60,7 +60,7 @@ bool findLayout(MlirValue value, Layout *layout) {
     return isOp(owner, "scf.for") &&
            findCarriedLayout(owner, (int)mlirBlockArgumentGetArgNumber(value) - 1, value, layout);
   }
-  if (isOp(op, "scf.for") || isOp(op, "scf.if"))
+  if (isLoopOrBranch(op))
     return findCarriedLayout(op, (int)mlirOpResultGetResultNumber(value), value, layout);
   if (isOp(op, "attn.mma_wait"))
     return findLayout(operandOf(op, 0), layout);

@@ -220,7 +220,7 @@ static Demand demandOf(const Candidate *c) {
                   .cache = loaded / CACHE_BYTES_PER_CYCLE / chip->ldsArrays};
 }
 
-int narrowLoadRegisters(const Candidate *c) {
+static int narrowLoadRegisters(const Candidate *c) {
   enum { MASK_REGISTERS = 32 }; // Fitted: the offsets that the columns' masks choose.
   if (!c->shape->hasNarrowLoads)
     return 0;
@@ -231,13 +231,16 @@ int narrowLoadRegisters(const Candidate *c) {
   return MASK_REGISTERS + 2 * bytes / operandBytes(c->shape->operand) / threadCount(c);
 }
 
+int furtherRegisters(const Candidate *c) {
+  return narrowLoadRegisters(c) + c->shape->furtherTiles * resultRegisters(c, 0) / 2;
+}
+
 /// How many more there would be than fit, with a table's entries, the addresses that follow from
 /// them, and the further tiles beside the scores.
 static int excessRegisters(const Candidate *c, int registers) {
   // Fitted: an entry and an address for each of a thread's loads, or for each row.
   static const int gatherRegisters[] = {[GATHER_BY_WAVE] = 8, [GATHER_BY_LANE] = 24};
-  registers += gatherRegisters[c->shape->gather] + narrowLoadRegisters(c);
-  return registers + c->shape->furtherTiles * resultRegisters(c, 0) / 2 - VECTOR_REGISTERS;
+  return registers + gatherRegisters[c->shape->gather] + furtherRegisters(c) - VECTOR_REGISTERS;
 }
 
 static bool maySpill(const Candidate *c, int registers) {

@@ -46,7 +46,8 @@ int loadedBytes(const Candidate *c);
 int resultRegisters(const Candidate *c, int product);
 /// What it holds of the loaded rows.
 int rowRegisters(const Candidate *c);
-int narrowLoadRegisters(const Candidate *c);
+/// For loads of single elements, and for the further tiles beside the scores.
+int furtherRegisters(const Candidate *c);
 
 /// Sets `ldsBytes` to what `attn-allocate-lds` will need.
 bool fitsLds(Candidate *c);

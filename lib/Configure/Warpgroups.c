@@ -186,7 +186,7 @@ static int estimateWarpgroupRegisters(const Candidate *c) {
 /// address for each copy that is narrower than it could be.
 static int unusualRegisters(const Candidate *c) {
   const KernelShape *shape = c->shape;
-  int registers = narrowLoadRegisters(c) + shape->furtherTiles * resultRegisters(c, 0) / 2;
+  int registers = furtherRegisters(c);
   if (shape->shortCopyBytes > 0)
     registers += 2 * loadedBytes(c) / shape->shortCopyBytes / threadCount(c);
   return registers;

@@ -119,7 +119,7 @@ static bool controlDiffers(Map *seen, MlirOperation op) {
 
 bool isDivergent(Arena *arena, MlirOperation op) {
   Map seen = {.arena = arena};
-  return (isOp(op, "scf.for") || isOp(op, "scf.if")) && controlDiffers(&seen, op);
+  return isLoopOrBranch(op) && controlDiffers(&seen, op);
 }
 
 bool isAccess(MlirOperation op) {

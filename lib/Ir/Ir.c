@@ -11,6 +11,8 @@ bool isOpAmong(MlirOperation op, const char *const *names, int count) {
   return false;
 }
 
+bool isLoopOrBranch(MlirOperation op) { return isOp(op, "scf.for") || isOp(op, "scf.if"); }
+
 bool isAllocation(MlirOperation op) { return isOp(op, "memref.alloc"); }
 
 bool isCall(MlirOperation op) { return isOp(op, "func.call"); }

@@ -64,8 +64,9 @@ static inline MlirBlock bodyOf(MlirOperation op, int region) {
 bool isOp(MlirOperation op, const char *name);
 bool isInDialect(MlirOperation op, const char *dialect);
 bool isOpAmong(MlirOperation op, const char *const *names, int count);
-bool isAllocation(MlirOperation op); ///< A `memref.alloc`.
-bool isCall(MlirOperation op);       ///< A `func.call`.
+bool isLoopOrBranch(MlirOperation op); ///< An `scf.for` or an `scf.if`.
+bool isAllocation(MlirOperation op);   ///< A `memref.alloc`.
+bool isCall(MlirOperation op);         ///< A `func.call`.
 
 bool haveSameNameAndAttributes(MlirOperation a, MlirOperation b);
 /// Whether `op` is `ancestor` or is nested in it.

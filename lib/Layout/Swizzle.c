@@ -20,8 +20,7 @@ int pitchOf(const Swizzle *swizzle) {
 }
 
 int64_t paddingBytes(const Swizzle *swizzle) {
-  int64_t rows = swizzle->isTransposed ? swizzle->columns : swizzle->rows;
-  return rows * swizzle->padding * swizzle->elementBytes;
+  return (int64_t)storedRowsOf(swizzle) * swizzle->padding * swizzle->elementBytes;
 }
 
 int xorMaskOf(const Swizzle *swizzle, int row) {

@@ -7,7 +7,7 @@
 static const double largeScore = 64;
 
 MlirValue allocateDoubts(Builder *host, const Problem *problem, MlirValue runs) {
-  Values sizes = joinValues(host, VALUES(runs), NO_VALUES);
+  Values sizes = VALUES(runs);
   for (int d = 0; d < rankOf(problem->q) - 1; d++)
     sizes = joinValues(host, sizes, VALUES(sizeOf(host, problem->q, d)));
   return allocateWithSizes(host, f32Type(host), sizes);

@@ -51,14 +51,17 @@ static void emitExactKernels(Builder *host, const Problem *problem, const Forwar
   deallocate(host, splits.workspace);
 }
 
+static MlirValue runsOf(Builder *host, const Problem *problem) {
+  return isPresent(problem->runs) ? problem->runs : constIndex(host, 1);
+}
+
 /// A launch that splits its keys waits for memory, and so has no use for the narrow kernel.
 static void splitEvenly(Builder *host, const Problem *problem, const ForwardPlan *plan,
                         SplitCount count) {
   Problem narrow = *problem, exact = *problem;
   if (plan->narrowTiling) {
     MlirValue splits = minBy(host, count.value, 1);
-    narrow.runs =
-        subi(host, isPresent(problem->runs) ? problem->runs : constIndex(host, 1), splits);
+    narrow.runs = subi(host, runsOf(host, problem), splits);
     narrow.doubts = exact.doubts = allocateDoubts(host, problem, narrow.runs);
     emitAttentionKernel(host, &narrow, plan->narrowTiling, &plan->narrowRule, NULL);
   }
@@ -98,7 +101,7 @@ void emitForwardKernels(Builder *host, const Problem *problem, const ForwardPlan
     return;
   }
   dealt.runs = buildDeals(host, problem, plan->chip, plan->options);
-  MlirValue runs = isPresent(problem->runs) ? problem->runs : constIndex(host, 1);
+  MlirValue runs = runsOf(host, problem);
   dealt.runs = muli(host, dealt.runs, runs);
   even.runs = subi(host, runs, dealt.runs);
   if (!isIntegerZero(even.runs))

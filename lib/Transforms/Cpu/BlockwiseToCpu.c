@@ -232,17 +232,15 @@ static Emitter emitterOf(MlirOperation op) {
   return isOp(op, "vector.extract") ? emitExtract : NULL;
 }
 
-static bool isControlFlow(MlirOperation op) { return isOp(op, "scf.for") || isOp(op, "scf.if"); }
-
 static bool isYield(MlirOperation op) {
-  return isOp(op, "scf.yield") && isControlFlow(mlirOperationGetParentOperation(op));
+  return isOp(op, "scf.yield") && isLoopOrBranch(mlirOperationGetParentOperation(op));
 }
 
 static void lower(Builder *b, Tiles *tiles, MlirOperation op) {
   if (isComputedOnDemand(op)) {
     for (int i = 0; i < resultCount(op); i++)
       storeIfWorthwhile(b, tiles, resultOf(op, i));
-  } else if (isControlFlow(op)) {
+  } else if (isLoopOrBranch(op)) {
     beginControlFlow(b, tiles, op);
   } else if (isYield(op)) {
     emitYield(b, tiles, op);
@@ -339,7 +337,7 @@ static bool check(const Builder *b, MlirOperation op) {
       return false;
   if (isOp(op, "vector.contract") && !isMatrixProduct(op))
     return opError(op, "on tiles must add a product of float matrices to an f32 matrix");
-  return isComputedOnDemand(op) || isControlFlow(op) || isYield(op) || emitterOf(op) ||
+  return isComputedOnDemand(op) || isLoopOrBranch(op) || isYield(op) || emitterOf(op) ||
          opError(op, "cannot work on the tiles of a blockwise kernel on the CPU");
 }
 
@@ -355,7 +353,7 @@ bool blockwiseToCpu(MlirOperation module, const Options *options) {
     lowerAll(&arena, ops, cpuOf(options->isa));
   for (int i = ops.count - 1; i >= 0 && isSupported; i--) {
     b = builderBefore(&arena, ops.items[i]);
-    if (isControlFlow(ops.items[i]) || isOp(ops.items[i], "scf.yield"))
+    if (isLoopOrBranch(ops.items[i]) || isOp(ops.items[i], "scf.yield"))
       rebuildWithoutTiles(&b, ops.items[i]);
     mlirOperationDestroy(ops.items[i]);
   }

@@ -130,7 +130,7 @@ void findLiveRows(Builder *b, Tiles *tiles, MlirValue mask, Ops later) {
     if (isStoreUnder(b->arena, op, mask))
       mapInsert(&tiles->liveRows, (Key){.pointer = op.ptr}, count.ptr);
     for (int r = 0; r < resultCount(op); r++) {
-      bool isCarried = isOp(op, "scf.for") || isOp(op, "scf.if");
+      bool isCarried = isLoopOrBranch(op);
       if (isCarried ? !carriesWhole(&demand, op, r) : !isWhole(&demand, resultOf(op, r)))
         mapValue(&tiles->liveRows, resultOf(op, r), count);
     }

@@ -16,14 +16,12 @@ static bool isFirstVisit(const Marker *m, const void *pointer) {
   return isFirst;
 }
 
-static bool isCarrier(MlirOperation op) { return isOp(op, "scf.for") || isOp(op, "scf.if"); }
-
 static void needValue(const Marker *m, MlirValue value);
 
 /// Whether the producer's waves, which stand for the first consumers, can compute the op's result.
 static bool suitsProducer(const Marker *m, MlirOperation op) {
   Layout layout;
-  if (isCarrier(op) || resultCount(op) == 0 || joinsScalar(op))
+  if (isLoopOrBranch(op) || resultCount(op) == 0 || joinsScalar(op))
     return true;
   if (isExchange(op) || isOp(op, "attn.mma") || isOp(op, "attn.any"))
     return false;

@@ -176,7 +176,7 @@ static void layOutResults(const GpuKernel *kernel, MlirBlock block) {
 }
 
 static bool carriesTiles(MlirOperation op) {
-  for (int i = 0; (isOp(op, "scf.for") || isOp(op, "scf.if")) && i < resultCount(op); i++)
+  for (int i = 0; isLoopOrBranch(op) && i < resultCount(op); i++)
     if (isTile(resultOf(op, i)))
       return !hasAttribute(op, LAYOUTS_ATTRIBUTE);
   return false;

@@ -137,7 +137,7 @@ static bool checkCarriedLayouts(const GpuKernel *kernel, MlirOperation op) {
 }
 
 static bool checkLayoutsOf(const GpuKernel *kernel, MlirOperation op) {
-  if (isOp(op, "scf.for") || isOp(op, "scf.if"))
+  if (isLoopOrBranch(op))
     return checkCarriedLayouts(kernel, op);
   MlirValue lhs = operandOf(op, 0), rhs = isContraction(op) ? operandOf(op, 1) : NO_VALUE,
             tile = lhs;
@@ -157,7 +157,7 @@ static bool checkLayoutsOf(const GpuKernel *kernel, MlirOperation op) {
 
 static bool mayHaveLayout(MlirOperation op) {
   return operandCount(op) > 0 && (isInDialect(op, "attn") || isContraction(op) ||
-                                  isTileReduction(op) || isOp(op, "scf.for") || isOp(op, "scf.if"));
+                                  isTileReduction(op) || isLoopOrBranch(op));
 }
 
 static bool isProduct(MlirOperation op) { return isContraction(op) || isOp(op, "attn.mma"); }

@@ -60,9 +60,7 @@ static LdsUses usesOf(const Hazards *h, MlirOperation op) {
   return isStore ? (LdsUses){.written = memref} : (LdsUses){.read = {memref}};
 }
 
-static bool mayBeEvent(MlirOperation op) {
-  return isInDialect(op, "attn") || isOp(op, "scf.for") || isOp(op, "scf.if");
-}
+static bool mayBeEvent(MlirOperation op) { return isInDialect(op, "attn") || isLoopOrBranch(op); }
 
 static Event *readBlock(Hazards *h, MlirBlock block, Event *parent) {
   Event *first = NULL, **link = &first, *product = NULL;
